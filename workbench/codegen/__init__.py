@@ -1,0 +1,1 @@
+"""Print the Loops IR as CUDA C++."""

@@ -1,0 +1,163 @@
+"""Print scalar expressions in C, with no more parentheses than a reader needs."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from workbench.ir.basics import BOOL, FLOAT16, FLOAT32, DType
+from workbench.ir.expr import TRUE, Call, Const, Expr, Var, const
+from workbench.ir.indices import Below, Quotient, Remainder, Sum, Wrapped, bounds, is_index, shifted
+from workbench.ir.loops import Buffer, Load
+from workbench.ir.ops import POINTWISE
+from workbench.ir.text import sum_text
+
+CHOICE, OR, AND, BITS, COMPARE, ADD, MULTIPLY, UNARY, ATOM = range(9)  # how tightly each binds
+_BINDS = {"||": OR, "&&": AND, "+": ADD, "-": ADD, "*": MULTIPLY, "/": MULTIPLY}
+_BINDS |= dict.fromkeys("&|^", BITS) | dict.fromkeys(["<", "<=", ">", ">=", "==", "!="], COMPARE)
+_TYPES = {
+    "b1": "bool",
+    "i1": "signed char",
+    "i2": "short",
+    "i4": "int",
+    "i8": "long long",
+    "u1": "unsigned char",
+    "u2": "unsigned short",
+    "u4": "unsigned",
+    "u8": "unsigned long long",
+    "f2": "__half",
+    "f4": "float",
+    "f8": "double",
+    "c8": "Complex<float>",
+    "c16": "Complex<double>",
+}
+
+Text: TypeAlias = tuple[str, int]  # C code, and how tightly it binds
+
+
+def c_type(dtype: DType) -> str:
+    return _TYPES[dtype.str[1:]]
+
+
+def _bound(text: Text, context: int) -> str:
+    return text[0] if text[1] >= context else f"({text[0]})"
+
+
+def _literal(value: Any, dtype: DType) -> Text:
+    if dtype == BOOL:
+        return str(bool(value)).lower(), ATOM
+    if dtype.kind == "c":
+        real, imag = (_literal(part, part.dtype)[0] for part in (value.real, value.imag))
+        return f"make_complex({real}, {imag})", ATOM
+    if dtype == FLOAT16:
+        return f"__float2half({_literal(np.float32(value), FLOAT32)[0]})", ATOM
+    if dtype.kind == "f":
+        text = str(abs(value)) + "f" * (dtype == FLOAT32)
+        if not np.isfinite(value):
+            text = f"{'infinity' if np.isinf(value) else 'not_a_number'}<{c_type(dtype)}>()"
+        return ("-" + text, UNARY) if np.signbit(value) else (text, ATOM)
+    if dtype.itemsize < 4:
+        return f"({c_type(dtype)}){value}", UNARY
+    suffix = "U" * (dtype.kind == "u") + "LL" * (dtype.itemsize == 8)
+    if value < 0 and value == np.iinfo(dtype).min:  # C has no literal for it
+        return f"{value + 1}{suffix} - 1", ADD
+    return f"{value}{suffix}", UNARY if value < 0 else ATOM
+
+
+def _convert(value: Text, source: DType, target: DType) -> Text:
+    if source == target:
+        return value
+    if source == FLOAT16:
+        return _convert((f"__half2float({value[0]})", ATOM), FLOAT32, target)
+    if source.kind == "c":
+        if target == BOOL or target.kind == "c":
+            return f"{'is_nonzero' if target == BOOL else f'complex_cast<{c_type(np.finfo(target).dtype)}>'}({value[0]})", ATOM
+        return _convert((f"real_part({value[0]})", ATOM), np.finfo(source).dtype, target)
+    if target.kind == "c":
+        part = np.finfo(target).dtype
+        return f"make_complex({_convert(value, source, part)[0]}, {_literal(part.type(0), part)[0]})", ATOM
+    if target == FLOAT16:
+        wide = value if source == np.float64 else _convert(value, source, FLOAT32)
+        return f"{'__double2half' if source == np.float64 else '__float2half'}({wide[0]})", ATOM
+    if source.kind == "f" and target.kind in "iu":
+        return f"to_integer<{c_type(target)}>({value[0]})", ATOM
+    return f"({c_type(target)}){_bound(value, UNARY)}", UNARY
+
+
+class Expressions:
+    def __init__(self, name: Callable[[Var | Buffer], str]) -> None:
+        self._name = name
+
+    def __call__(self, node: Expr, context: int = CHOICE) -> str:
+        return _bound(self._text(node), context)
+
+    def _text(self, node: Expr) -> Text:
+        match node:
+            case Var():
+                return self._name(node), ATOM
+            case Const():
+                return _literal(node.value, node.dtype)
+            case Load():
+                element = self._name(node.buffer) + ("" if node.buffer.is_scalar else f"[{self(node.index)}]")
+                if node.mask is TRUE:
+                    return element, ATOM
+                return f"{self(node.mask, OR)} ? {element} : {self(const(0, node.dtype))}", CHOICE
+            case Sum():
+                terms = [(self(atom, MULTIPLY if factor > 0 else UNARY), factor) for atom, factor in node.terms]
+                return sum_text(terms, node.constant), ADD if terms or node.constant < 0 else ATOM
+            case Quotient() | Remainder():
+                # C truncates where Python floors, so a negative operand is lifted by a multiple of n.
+                lift = max(0, -(bounds(node.operand)[0] // node.n))
+                operand = self(shifted(node.operand, lift * node.n), MULTIPLY)
+                if isinstance(node, Remainder):
+                    return f"{operand} % {node.n}", MULTIPLY
+                return (f"{operand} / {node.n} - {lift}", ADD) if lift else (f"{operand} / {node.n}", MULTIPLY)
+            case Wrapped():
+                return f"wrap_index({self(node.operand)}, {node.n})", ATOM
+            case Below():
+                return f"{self(node.operand, ADD)} {'== 0' if _is_zero_test(node) else f'< {node.n}'}", COMPARE
+            case Call():
+                return self._call(node)
+        raise TypeError(f"cannot print {type(node).__name__}")
+
+    def _call(self, node: Call) -> Text:
+        first = node.args[0]
+        match node.op:
+            case "where":
+                return f"{self(first, OR)} ? {self(node.args[1], OR)} : {self(node.args[2])}", CHOICE
+            case "cast" if is_index(first):
+                return f"({c_type(node.dtype)}){self(first, UNARY)}", UNARY
+            case "cast":
+                return _convert(self._text(first), first.dtype, node.dtype)
+            case "bitcast":
+                return f"bit_cast<{c_type(node.dtype)}>({self(first)})", ATOM
+            case "shuffle_xor":
+                return self._shuffle(node)
+            case "logical_not" if isinstance(first, Below):
+                return f"{self(first.operand, ADD)} {'> 0' if first.n == 1 else f'>= {first.n}'}", COMPARE
+
+        spelling = POINTWISE[node.op].c[first.dtype.kind].format(f="f" * (first.dtype == FLOAT32))
+        if not spelling:
+            return self._text(first)
+        if spelling.isidentifier():
+            return f"{spelling}({', '.join(map(self, node.args))})", ATOM
+        if len(node.args) == 1:
+            text = spelling + self(first, ATOM), UNARY
+        else:
+            binds = _BINDS[spelling]
+            # Few readers know how C ranks `&&` in `||`, or the bit operators.
+            left, right = {OR: (BITS, BITS), BITS: (UNARY, UNARY), COMPARE: (ADD, ADD)}.get(binds, (binds, binds + 1))
+            text = f"{self(first, left)} {spelling} {self(node.args[1], right)}", binds
+        promoted = node.dtype.kind in "iu" and node.dtype.itemsize < 4
+        return (f"({c_type(node.dtype)}){_bound(text, UNARY)}", UNARY) if promoted else text
+
+    def _shuffle(self, node: Call) -> Text:
+        arguments = ", ".join(map(self, node.args))
+        if node.dtype.kind == "c":
+            return f"shuffle_complex({arguments})", ATOM
+        narrow = f"({c_type(node.dtype)})" if node.dtype.itemsize < 4 else ""
+        return f"{narrow}__shfl_xor_sync(0xffffffff, {arguments})", UNARY
+
+
+def _is_zero_test(node: Below) -> bool:
+    return node.n == 1 and bounds(node.operand)[0] == 0

@@ -1,0 +1,20 @@
+"""The exceptions that users catch."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class FuseError(Exception):
+    """The compiler cannot do what was asked. The message gives the cause and the way out."""
+
+
+class KernelFault(FuseError):
+    """A kernel did something on the simulator that is undefined on a GPU."""
+
+
+def unknown(what: str, name: object, known: Iterable[str]) -> FuseError:
+    """The error for a misspelt name, with the nearest right one."""
+    choices = list(known)
+    nearest = difflib.get_close_matches(str(name), choices, n=1, cutoff=0.5)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return FuseError(f"Unknown {what} {name!r}.{hint} The choices are: {', '.join(choices)}.")

@@ -1,0 +1,1 @@
+"""Run Python with lazy arrays, and record what it does to them as a Graph."""

@@ -1,0 +1,122 @@
+"""Run a cell with lazy arrays, in the user's own namespace."""
+
+import functools
+import weakref
+from collections.abc import Collection
+from dataclasses import dataclass
+from types import MethodType
+from typing import Any
+
+import numpy as np
+
+from workbench.errors import unknown
+from workbench.frontend.cell_source import CALL_HOOK, IMPORT_HOOK, CellSource
+from workbench.frontend.dispatch import dispatch
+from workbench.frontend.function import Structure
+from workbench.frontend.lazy import LazyArray
+from workbench.frontend.proxies import Proxy, needing_values, proxy_for
+from workbench.frontend.reach import Reach, Transparent, facts_of, is_users_class, is_users_function
+from workbench.frontend.swap import Swap, replace_escaped
+from workbench.frontend.temporary import Temporary
+from workbench.frontend.trace import Trace, tracing
+from workbench.ir.graph import Node, base_of, views_to
+
+# Python's own code works through the operators, so it can take lazy arrays. These few look at the type.
+_TAKE_LAZY = frozenset("builtins collections copy dataclasses functools _functools itertools types typing".split())
+_TAKE_LAZY |= frozenset(["operator", "_operator"])
+_NEED_REAL = (print, type, memoryview, bytes, bytearray)
+
+
+@dataclass(frozen=True)
+class CellResult:
+    value: Any  # of the last expression
+    temporaries: tuple[str, ...]
+
+
+def run_cell(cell: CellSource, namespace: dict[str, Any], trace: Trace, keep: Collection[str] = ()) -> CellResult:
+    """Whatever happens, no lazy array is left in the namespace."""
+    codes = [code for code in (cell.statements, cell.last_expression) if code]
+    variables = [name for code in codes for name in facts_of(code).variables]
+    for name in keep:
+        if name not in cell.bound and name not in namespace:
+            raise unknown("name after -o:", name, cell.bound)
+    reach = Reach([namespace.get(name) for name in variables], {n for code in codes for n in facts_of(code).names})
+    swap = Swap(trace, reach, private=False)
+    try:
+        swap.variables(namespace, variables)
+        swap.methods()
+        namespace.update({CALL_HOOK: _prepared, IMPORT_HOOK: functools.partial(_proxy_imports, namespace, variables)})
+        try:
+            with tracing(trace):
+                exec(cell.statements, namespace)
+                value = eval(cell.last_expression, namespace) if cell.last_expression else None
+        except Exception:
+            trace.flush()  # the plain cell would have got this far too
+            raise
+        temporaries = _release_temporaries(cell, namespace, trace, keep)
+        kept = [namespace[name] for name in cell.bound if type(namespace.get(name)) is LazyArray]
+        lazies: list[LazyArray] = []
+        structure = Structure(kept[0] if len(kept) == 1 else tuple(kept), lazies)
+        trace.flush(lazies, structure)
+        del kept, lazies
+        value = swap.real(value)
+        return CellResult(value, temporaries)
+    finally:
+        trace.is_open = False
+        for hook in (CALL_HOOK, IMPORT_HOOK):
+            namespace.pop(hook, None)
+        swap.restore()
+        replace_escaped(trace)
+
+
+def _prepared(function: Any) -> Any:
+    """What the cell calls in place of `function`."""
+    function = proxy_for(function)
+    inner = function
+    while type(inner) in (MethodType, functools.partial):
+        inner = inner.func if type(inner) is functools.partial else inner.__func__
+    if any(function is each for each in _NEED_REAL):
+        return needing_values(function)
+    kind = inner if isinstance(inner, type) else type(inner)
+    if not callable(function) or issubclass(kind, Proxy | Transparent) or is_users_function(inner) or is_users_class(kind):
+        return function
+    owner = getattr(inner, "__self__", None)
+    module = getattr(inner, "__module__", None) or type(owner).__module__
+    if module in _TAKE_LAZY or module.startswith("workbench.frontend"):
+        return function
+    if module == "numpy" and issubclass(kind, np.number | np.bool_) and kind is function:
+        return lambda *args: dispatch("scalar type", lambda _, *values: kind(*values), (kind, *args), {})
+    return function if isinstance(function, np.ufunc) or isinstance(owner, np.ufunc) else needing_values(function)
+
+
+def _proxy_imports(namespace: dict[str, Any], variables: list[str]) -> None:
+    for name in variables:
+        if name in namespace and type(namespace[name]) is not LazyArray:
+            namespace[name] = proxy_for(namespace[name])
+
+
+def _release_temporaries(cell: CellSource, namespace: dict[str, Any], trace: Trace, keep: Collection[str]) -> tuple[str, ...]:
+    """Unbind the names whose arrays need never exist."""
+    nodes = trace.recording.build.nodes
+    operands = {arg for node in nodes if node.kind != "view" for arg in node.args}
+    consumed = {each for arg in operands for each in (base_of(arg), *views_to(arg))}
+    needed = {base_of(node.args[0]) for node in nodes if node.kind == "inplace"} | set(trace.recording.arrays)
+    candidates = {
+        name: lazy
+        for name in cell.bound
+        if name in cell.bound_once and name not in keep and type(lazy := namespace.get(name)) is LazyArray
+        if lazy._node in consumed and base_of(lazy._node) not in needed
+    }
+    lazy = None
+    # Take the names away. An array that is still alive then is held by something else, and so is its base.
+    parked = {name: (weakref.ref(each), each._twin()) for name, each in candidates.items()}
+    namespace.update({name: Temporary(name) for name in candidates})
+    candidates.clear()
+    held = {base_of(each._node) for each in trace.pending if each._node}
+    revived: dict[Node | None, LazyArray] = {}
+    for name, (reference, twin) in parked.items():
+        if twin._node and base_of(twin._node) in held:
+            original = reference()
+            namespace[name] = revived.setdefault(twin._node, twin if original is None else original)
+            trace.register(namespace[name])
+    return tuple(name for name in parked if type(namespace[name]) is Temporary)

@@ -1,0 +1,129 @@
+"""Every operation on a lazy array comes through here. It is recorded if a spelling takes it.
+
+If none does, or NumPy would refuse it, the graph so far is run, and then the real function is called
+on the real arrays. So what the compiler lacks is slow, but its result and its errors are NumPy's.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from workbench.errors import FuseError
+from workbench.frontend.lazy import LazyArray
+from workbench.frontend.locate import name_being_bound, origin_of, users_frame
+from workbench.frontend.program import Split
+from workbench.frontend.recording import Unsupported
+from workbench.frontend.spellings import SPELLINGS
+from workbench.frontend.trace import Trace, current_trace, tracing
+from workbench.runtime.arrays import kernels_can_take
+
+_REFUSALS = (Unsupported, TypeError, ValueError, IndexError, ArithmeticError)
+_MAX_DEPTH = 8  # of the containers that are searched for lazy arrays
+
+
+def dispatch(name: str, real: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], xp: Any = None) -> Any:
+    """`name` is the key of the spelling. `xp` is the module that was called, for functions that make arrays."""
+    trace = current_trace()
+    if trace is None:
+        return call_with_values(real, args, kwargs, "")
+    if trace.is_recording:  # one spelling uses another
+        return _spell(name, args, kwargs, xp)
+
+    frame = users_frame()
+    if trace.is_too_long(frame):
+        trace.flush()
+        trace.report(Split(origin_of(frame), "the trace is long, so it is cut where this line comes round again"))
+    recording = trace.recording
+    recording.build.origin = origin_of(frame)
+    nodes, checks = len(recording.build.nodes), len(recording.checks)
+    trace.is_recording = True
+    try:
+        result = _spell(name, args, kwargs, xp)
+    except BaseException as refusal:
+        del recording.build.nodes[nodes:], recording.checks[checks:]
+        if not isinstance(refusal, _REFUSALS):
+            raise
+        reason = f"{name.lstrip('.').strip('_')} is not compiled" + (f": {refusal}" if str(refusal) else "")
+    else:
+        if isinstance(result, LazyArray) and result._node and (bound := name_being_bound(frame)):
+            recording.names.setdefault(result._node, bound)
+        return result
+    finally:
+        trace.is_recording = False
+    return call_with_values(real, args, kwargs, reason, adopt=True)
+
+
+def _spell(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], xp: Any) -> Any:
+    spelling = SPELLINGS.get(name)
+    if spelling is None:
+        raise Unsupported
+    if spelling.makes_arrays:
+        return spelling.function(xp or np, *args, **kwargs)
+    return spelling.function(*args, **kwargs)
+
+
+def call_with_values(
+    real: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], reason: str, adopt: bool = False
+) -> Any:
+    """Call a function that needs real arrays. With `adopt`, the arrays that it returns become lazy."""
+    trace, lazies = current_trace(), list(lazies_in([args, kwargs]))
+    if trace and trace.is_recording:
+        raise Unsupported("it needs the value of an array")
+    for owner in {lazy._trace for lazy in lazies}:
+        if owner.is_open:
+            owner.flush()
+    with tracing(None):
+        result = real(*with_values(args), **with_values(dict(kwargs)))
+    if trace is None:
+        return result
+    if any(lazy._trace is trace for lazy in lazies):
+        trace.report(Split(origin_of(users_frame()), reason))
+    known = {id(lazy._value): lazy for lazy in lazies if not lazy._is_scalar}
+    return adopted(trace, result, known) if adopt else result
+
+
+def adopted(trace: Trace, result: Any, known: Mapping[int, LazyArray]) -> Any:
+    if type(result) in (tuple, list) and len(result) <= 64:
+        return type(result)(adopted(trace, each, known) for each in result)
+    if id(result) in known:
+        return known[id(result)]
+    if not kernels_can_take(result):
+        return result
+    trace.made_bytes += result.nbytes
+    return LazyArray._of(trace, result, name_being_bound(users_frame()))
+
+
+def leaves(value: Any, depth: int = _MAX_DEPTH) -> Iterator[Any]:
+    if depth and (isinstance(value, list | tuple) or type(value) is dict):
+        for each in value.values() if isinstance(value, dict) else value:
+            if type(each) not in (int, float, str):
+                yield from leaves(each, depth - 1)
+    elif type(value) is slice:
+        yield from (value.start, value.stop, value.step)
+    else:
+        yield value
+
+
+def lazies_in(value: Any) -> Iterator[LazyArray]:
+    return (leaf for leaf in leaves(value) if type(leaf) is LazyArray)
+
+
+def with_values(value: Any) -> Any:
+    """`value` with each lazy array in it replaced. A container that holds none stays the same object."""
+    if type(value) is LazyArray:
+        if value._value is None:
+            raise FuseError("This array was never computed, since its cell was interrupted. Run the cell again.")
+        return value._value
+    if next(lazies_in(value), None) is None:
+        return value
+    if type(value) is slice:
+        return slice(*with_values((value.start, value.stop, value.step)))
+    if type(value) is dict:
+        return {key: with_values(each) for key, each in value.items()}
+    return like(value, [with_values(each) for each in value])
+
+
+def like(sequence: Any, items: list[Any]) -> Any:
+    """A list, a tuple or a named tuple like `sequence`."""
+    return sequence._make(items) if hasattr(sequence, "_make") else items if isinstance(sequence, list) else tuple(items)

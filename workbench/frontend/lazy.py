@@ -1,0 +1,228 @@
+"""The lazy array: it stands in for a NumPy or CuPy array, and records what is done to it.
+
+It has no public attribute that an array lacks, and so its own all start with an underscore.
+"""
+
+import copy
+import math
+import operator
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from workbench.frontend.locate import is_users_file
+from workbench.frontend.trace import Trace
+from workbench.ir.basics import Array, DType, Shape
+from workbench.ir.graph import Node
+from workbench.ir.layout import Layout
+from workbench.runtime.arrays import layout_of, module_of
+
+
+class LazyArray:
+    """It has either a node of the graph being recorded or, once that has run, a value."""
+
+    __slots__ = ("__weakref__", "_is_scalar", "_known", "_name", "_node", "_trace", "_value", "_writeable", "_xp")
+
+    def __init__(self, trace: Trace, node: Node | None, layout: Layout | None, xp: Any) -> None:
+        self._trace, self._node, self._known, self._xp = trace, node, layout, xp
+        self._value: Array = None
+        self._name: str | None = None
+        self._is_scalar = False  # a NumPy scalar, such as a full reduction gives, cannot be written to
+        self._writeable = True
+        trace.register(self)
+
+    @staticmethod
+    def _of(trace: Trace, array: Array, name: str | None) -> "LazyArray":
+        lazy = LazyArray(trace, None, None, module_of(array))
+        lazy._value, lazy._name = array, name
+        return lazy
+
+    def _twin(self) -> "LazyArray":
+        """A copy that the trace does not know of."""
+        twin = object.__new__(LazyArray)
+        for slot in self.__slots__[1:]:
+            setattr(twin, slot, getattr(self, slot))
+        return twin
+
+    def _settle(self, value: Array) -> None:
+        self._name = self._trace.recording.names.get(self._node, self._name) if self._node else self._name
+        self._value, self._node, self._known = value, None, None
+
+    def _as_node(self) -> Node:
+        if self._node:
+            return self._node
+        value = np.asarray(self._value) if self._is_scalar else self._value
+        return self._trace.recording.input(value, self._name)
+
+    @property
+    def _layout(self) -> Layout:
+        return self._known or layout_of(self._value)
+
+    @property
+    def _can_be_written(self) -> bool:
+        if self._value is None or self._is_scalar:
+            return self._writeable and not self._is_scalar
+        return self._xp is not np or bool(self._value.flags.writeable)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:  # type: ignore[override]
+        """The user's `isinstance` sees an array. A library's must not, or it would pass us to C as one."""
+        if not is_users_file(sys._getframe(1).f_code.co_filename):
+            return LazyArray
+        return self.dtype.type if self._is_scalar else self._xp.ndarray  # type: ignore[no-any-return]
+
+    @property
+    def shape(self) -> Shape:
+        return self._layout.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._layout.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return self._layout.size
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        if not self.shape:
+            raise TypeError("iteration over a 0-d array")
+        if self.ndim == 1 and self.size > 16:  # Python is about to work element by element
+            return iter(_with_values(iter, "Python loops over the elements of an array")(self))
+        return (self[i] for i in range(self.shape[0]))
+
+    def __getitem__(self, key: Any) -> Any:
+        return _dispatch("getitem", operator.getitem, (self, key), {})
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        _dispatch("setitem", operator.setitem, (self, key, value), {})
+
+    def __getattr__(self, name: str) -> Any:
+        """A method has the spelling ".name" and a property ".name" too, called with the array alone."""
+        kind = self.dtype.type if self._is_scalar else self._xp.ndarray
+        if name in ("__array_interface__", "__array_struct__") or not hasattr(kind, name):
+            raise AttributeError(f"'{kind.__module__}.{kind.__name__}' object has no attribute {name!r}")
+        if name == "__array_priority__":
+            return getattr(np.empty(0), name) if self._xp is np else kind.__array_priority__
+        if not callable(getattr(kind, name)):
+            return _dispatch("." + name, operator.attrgetter(name), (self,), {})
+
+        def real(array: Array, *args: Any, **kwargs: Any) -> Any:
+            return getattr(array, name)(*args, **kwargs)
+
+        return lambda *args, **kwargs: _dispatch("." + name, real, (self, *args), kwargs)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.startswith("_"):
+            object.__setattr__(self, name, value)
+        else:
+            _dispatch(f".{name}=", lambda array, new: setattr(array, name, new), (self, value), {})
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        name = ufunc_name(ufunc) + ("" if method == "__call__" else f".{method}")
+        return _dispatch(name, getattr(ufunc, method), args, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return _dispatch(function_name(function), function, args, kwargs)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return _with_values(np.array, "code outside NumPy reads the array")(self, dtype, copy=copy)
+
+    def __copy__(self) -> Any:
+        return _dispatch(".copy", lambda array, order: copy.copy(array), (self, "K"), {})
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self.__copy__()
+
+    def __array_namespace__(self, **options: Any) -> Any:
+        from workbench.frontend.proxies import proxy_for
+
+        return proxy_for(self._xp)
+
+
+def function_name(function: Any) -> str:
+    """The key of a NumPy function's spelling, such as "sum" or "linalg.norm"."""
+    package, _, module = (getattr(function, "__module__", None) or "").partition(".")
+    prefix = module if package == "numpy" else f"{package}.{module}"
+    return f"{prefix}.{function.__name__}".lstrip(".")
+
+
+def ufunc_name(ufunc: np.ufunc) -> str:
+    """Other packages' ufuncs may have the names of NumPy's."""
+    name = ufunc.__name__
+    if getattr(np, name, None) is ufunc:
+        return name
+    return ("special." if getattr(sys.modules.get("scipy.special"), name, None) is ufunc else "ufunc ") + name
+
+
+def _dispatch(name: str, real: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    from workbench.frontend.dispatch import dispatch
+
+    return dispatch(name, real, args, kwargs)
+
+
+def _with_values(real: Callable[..., Any], reason: str) -> Callable[..., Any]:
+    def method(*args: Any, **kwargs: Any) -> Any:
+        from workbench.frontend.dispatch import call_with_values
+
+        return call_with_values(real, args, kwargs, reason)
+
+    return method
+
+
+def _operator(name: str, real: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
+    return lambda *args: _dispatch(name, real, args[::-1] if reflected else args, {})
+
+
+def _in_place(name: str, real: Callable[..., Any]) -> Callable[..., Any]:
+    def method(self: LazyArray, other: Any) -> Any:
+        if self._is_scalar:
+            return NotImplemented  # Python then binds the name to a new scalar
+        return _dispatch(name, lambda a, b, out: real(a, b), (self, other), {"out": (self,)})
+
+    return method
+
+
+_ARITHMETIC = {"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide"}
+_ARITHMETIC |= {"mod": "remainder", "pow": "**", "matmul": "matmul", "lshift": "left_shift", "rshift": "right_shift"}
+_ARITHMETIC |= {"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"}
+_OTHERS = {"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal", "ne": "not_equal"}
+_OTHERS |= {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
+_NEED_VALUES: dict[str, tuple[Callable[..., Any], str]] = {
+    "bool": (bool, "Python branches on the value of an array"),
+    "contains": (operator.contains, "Python searches an array"),
+    "reduce_ex": (lambda array, protocol: array.__reduce_ex__(protocol), "an array is pickled"),
+    **{f.__name__: (f, "an array is printed") for f in (str, repr, format)},
+    **{
+        f.__name__: (f, "Python needs the number in an array")
+        for f in (int, float, complex, operator.index, round, hash, math.floor, math.ceil, math.trunc)
+    },
+}
+
+for _method, _spelling in (_ARITHMETIC | _OTHERS).items():
+    setattr(LazyArray, f"__{_method}__", _operator(_spelling, getattr(operator, f"__{_method}__")))
+for _method, _spelling in _ARITHMETIC.items():
+    setattr(LazyArray, f"__r{_method}__", _operator(_spelling, getattr(operator, f"__{_method}__"), reflected=True))
+    setattr(LazyArray, f"__i{_method}__", _in_place(_spelling, getattr(operator, f"__i{_method}__")))
+for _method, _reflected in ("__divmod__", False), ("__rdivmod__", True):
+    setattr(LazyArray, _method, _operator("divmod", divmod, _reflected))
+for _method, (_real, _reason) in _NEED_VALUES.items():
+    setattr(LazyArray, f"__{_method}__", _with_values(_real, _reason))

@@ -1,0 +1,116 @@
+"""What a trace hands to the compiler: a graph, and how its outputs become the user's arrays."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from workbench.ir.array_ops import OPS
+from workbench.ir.basics import Array, Names, Origin
+from workbench.ir.graph import Graph, Node, base_of
+from workbench.ir.layout import Input, Layout
+from workbench.runtime.arrays import module_of
+
+MAX_REMEMBERED_GRAPHS = 64
+
+
+@dataclass(frozen=True)
+class Result:
+    """An array for the user: views of one of the program's inputs and outputs, numbered in that order."""
+
+    base: int
+    views: tuple[Node, ...]
+    is_scalar: bool
+
+
+@dataclass(frozen=True)
+class Check:
+    """An error that depends on data: NumPy would have raised it if this output is true."""
+
+    output: int
+    error: type[Exception]
+    message: str
+
+
+@dataclass(frozen=True)
+class Split:
+    """A place where Python needed a real value."""
+
+    origin: Origin
+    reason: str
+
+    @property
+    def line(self) -> int:
+        return self.origin.line
+
+    def __str__(self) -> str:
+        return f"line {self.line}: {self.reason}"
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """It holds no array, so caches may keep it."""
+
+    graph: Graph
+    modules: tuple[Any, ...]  # NumPy or CuPy, for each output
+    results: tuple[Result, ...]
+    checks: tuple[Check, ...] = ()
+    present: Callable[[list[Array]], Any] = lambda results: results[0] if len(results) == 1 else tuple(results)
+
+    @cached_property
+    def written(self) -> frozenset[int]:
+        """The positions of the inputs that it writes to."""
+        bases = {base_of(node.args[0]) for node in self.graph.nodes if node.kind == "inplace"}
+        return frozenset(i for i, node in enumerate(self.graph.inputs) if node in bases)
+
+    @property
+    def computes(self) -> bool:
+        """False if every result is only a view of an input."""
+        return bool(self.graph.outputs or self.written)
+
+    def assemble(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> list[Array]:
+        bases, results = [*inputs, *outputs], []
+        for result in self.results:
+            array = bases[result.base]
+            for view in result.views:
+                array = OPS[view.op].evaluate(module_of(array), view, array)
+            results.append(array[()] if result.is_scalar else array)
+        return results
+
+    def raise_failed_check(self, outputs: Sequence[Array]) -> None:
+        for check in self.checks:
+            if outputs[check.output]:
+                raise check.error(check.message)
+
+
+class ChangingScalars:
+    """Makes a constant a kernel argument once it has been seen with two values."""
+
+    def __init__(self) -> None:
+        self._seen: dict[Hashable, list[bytes | None]] = {}  # None stands for a value that has changed
+
+    def lift(self, graph: Graph) -> tuple[Graph, list[np.generic]]:
+        constants = [node for node in graph.nodes if node.op == "constant"]
+        if not constants:
+            return graph, []
+        key = graph.key(lambda node: node.dtype if node.op == "constant" else node.meaning)
+        values = [node["value"].tobytes() for node in constants]
+        before = self._seen.pop(key, values)
+        self._seen[key] = now = [new if new == old else None for new, old in zip(values, before, strict=True)]
+        if len(self._seen) > MAX_REMEMBERED_GRAPHS:
+            self._seen.pop(next(iter(self._seen)), None)
+        changing = [node for node, value in zip(constants, now, strict=True) if value is None]
+        if not changing:
+            return graph, []
+
+        names, new = Names(node.name for node in graph.inputs + graph.nodes), {node: node for node in graph.inputs}
+        for node in changing:
+            fact = Input(Layout.dense(node.dtype, ()), len(new), by_value=True)
+            new[node] = replace(node, op="input", attrs={"input": fact}, name=names.fresh("scalar"))
+        inputs, nodes = tuple(new.values()), [node for node in graph.nodes if node not in new]
+        for node in nodes:
+            new[node] = replace(node, args=tuple(new[arg] for arg in node.args))
+        outputs = tuple(replace(output, value=new[output.value]) for output in graph.outputs)
+        return Graph(inputs, tuple(new[node] for node in nodes), outputs), [node["value"] for node in changing]

@@ -1,0 +1,188 @@
+"""What some code can reach: the arrays, containers, objects and helper functions that it names."""
+
+import dis
+import enum
+import functools
+import sys
+from collections import OrderedDict, defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from workbench.frontend.locate import is_users_file
+from workbench.frontend.proxies import unwrapped
+from workbench.ir.basics import Array
+from workbench.runtime.arrays import kernels_can_take
+
+MAX_ITEMS = 10_000  # a longer container is not searched
+MAX_DEPTH = 40
+DICTS = (dict, OrderedDict, defaultdict)
+
+_SEE_ALL_ATTRIBUTES = frozenset(["getattr", "vars", "__dict__", "asdict", "astuple", "attrgetter", "__getattr__"])
+_SEE_ANYTHING = frozenset(["globals", "eval", "exec", "open", "input"])
+_PURE = frozenset("builtins cmath collections cupy cupyx dataclasses functools itertools math numpy".split())
+_PURE |= frozenset("logging operator _functools _operator scipy typing warnings workbench".split())
+_PLAIN = (type(None), bool, int, str, bytes, range, type(...), frozenset)
+
+
+class Transparent:
+    """A callable that takes lazy arrays, and stands for its `__wrapped__` function."""
+
+    __wrapped__: Any
+
+
+@dataclass(frozen=True)
+class CodeFacts:
+    names: frozenset[str]  # every global and attribute
+    variables: tuple[str, ...]  # the globals
+    only_appended_to: frozenset[str]
+    imports: bool
+
+
+@lru_cache(maxsize=1024)
+def facts_of(code: CodeType) -> CodeFacts:
+    names: set[str] = set()
+    variables: dict[str, None] = {}
+    appended, read, imports, codes = set(), set(), False, [code]
+    for each in codes:
+        codes += [constant for constant in each.co_consts if isinstance(constant, CodeType)]
+        names.update(each.co_names)
+        steps = [step for step in dis.get_instructions(each) if step.opname != "EXTENDED_ARG"]
+        for step, following in zip(steps, steps[1:], strict=False):
+            imports |= step.opname == "IMPORT_NAME" and step.argval.partition(".")[0] not in _PURE
+            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF"):
+                appends = following.opname in ("LOAD_ATTR", "LOAD_METHOD") and following.argval == "append"
+                (appended if appends else read).add(step.argval)
+                if step.opname != "LOAD_DEREF":
+                    variables[step.argval] = None
+    return CodeFacts(frozenset(names), tuple(variables), frozenset(appended - read), imports)
+
+
+def is_users_function(value: Any) -> bool:
+    return type(value) is FunctionType and is_users_file(value.__code__.co_filename)
+
+
+def is_users_module(module: ModuleType | None) -> bool:
+    if module is None or module.__name__ == "__main__":
+        return True
+    return is_users_file(vars(module).get("__file__") or "<frozen ") and module.__name__ not in sys.builtin_module_names
+
+
+def is_users_class(kind: type) -> bool:
+    return kind.__module__ != "builtins" and is_users_module(sys.modules.get(kind.__module__))
+
+
+def has_users_attributes(value: Any) -> bool:
+    """Whether it is a module or an object of the user's own, whose state is just its `__dict__`."""
+    kind = type(value)
+    if kind is ModuleType:
+        return is_users_module(value)
+    plain = (is_users_class(base) or base.__module__ in ("abc", "typing") for base in kind.__mro__[:-1])
+    return kind is SimpleNamespace or (all(plain) and "__dict__" in dir(kind) and not hasattr(kind, "__slots__"))
+
+
+def is_tuple(value: Any) -> bool:
+    return type(value) is tuple or (issubclass(type(value), tuple) and hasattr(value, "_make"))
+
+
+def cell_contents(cell: CellType) -> dict[str, Any]:
+    try:
+        return {"cell_contents": cell.cell_contents}
+    except ValueError:
+        return {}
+
+
+class Reach:
+    """Follows names from some roots. If `key` is the same later, the code will see the same things.
+
+    Arrays count by their place in `arrays`, and not by their values. `key` is None if something was
+    met whose state cannot be read, such as a random generator.
+    """
+
+    def __init__(self, roots: Iterable[Any], names: Iterable[str] = ()) -> None:
+        roots, self.names = list(roots), set(names)
+        while True:
+            self.arrays: list[Array] = []
+            self.classes: list[type] = []
+            self._seen: dict[int, tuple[int, Any]] = {}
+            self._is_known, self._names_when_used = True, sys.maxsize
+            key = tuple([self._visit(root, 0) for root in roots])
+            if self._names_when_used >= len(self.names):  # no later function names an attribute that was passed over
+                break
+        self.key: Hashable | None = key if self._is_known else None
+
+    def attributes(self, holder: Any) -> list[str]:
+        """Those that the code may use."""
+        self._names_when_used = min(self._names_when_used, len(self.names))
+        everything = not _SEE_ALL_ATTRIBUTES.isdisjoint(self.names) and type(holder) is not ModuleType
+        return [name for name in vars(holder) if name in self.names or (everything and not name.startswith("__"))]
+
+    def _visit(self, value: Any, depth: int) -> Hashable:
+        value = unwrapped(value)
+        kind = type(value)
+        if kind in _PLAIN or issubclass(kind, enum.Enum | np.dtype):
+            return kind, value
+        if kind in (float, complex, slice) or issubclass(kind, np.number | np.bool_):
+            return kind, value.tobytes() if isinstance(value, np.generic) else repr(value)
+        if id(value) in self._seen:
+            return "again", self._seen[id(value)][0]
+        self._seen[id(value)] = len(self._seen), value
+        if kernels_can_take(value):
+            self.arrays.append(value)
+            return kind, kind is not np.ndarray or value.flags.writeable
+        parts = self._parts(value) if depth < MAX_DEPTH else None
+        if parts is None:
+            self._is_known &= _is_pure(value)
+            return value if _is_pure(value) else None
+        arrays = len(self.arrays)
+        key = tuple([(name, self._visit(part, depth + 1)) for name, part in parts])
+        if issubclass(kind, type) and len(self.arrays) > arrays:  # a class is never copied, so they stay real
+            self._is_known = False
+        return value.__code__ if kind is FunctionType else value if issubclass(kind, type) else kind, key
+
+    def _parts(self, value: Any) -> Iterable[tuple[Hashable, Any]] | None:
+        kind = type(value)
+        if kind in DICTS or kind is list or is_tuple(value):
+            if len(value) > MAX_ITEMS:
+                return None
+            return list(value.items()) if kind in DICTS else enumerate(value)
+        if is_users_function(value):
+            return self._function_parts(value)
+        if kind is MethodType and (is_users_function(value.__func__) or isinstance(value.__func__, Transparent)):
+            return enumerate([value.__func__, value.__self__])
+        if kind is functools.partial:
+            return enumerate([value.func, value.args, value.keywords])
+        if kind in (staticmethod, classmethod, property) or issubclass(kind, Transparent):
+            return [(0, value.fget if kind is property else value.__wrapped__)]
+        if issubclass(kind, type) and is_users_class(value):
+            self.classes.append(value)
+            special = [name for name, each in vars(value).items() if name.startswith("__") and is_users_function(each)]
+            return [*((name, vars(value)[name]) for name in self.attributes(value) + special), *enumerate(value.__bases__)]
+        if has_users_attributes(value):
+            return [("__class__", kind), *((name, vars(value)[name]) for name in self.attributes(value))]
+        return None
+
+    def _function_parts(self, function: FunctionType) -> list[tuple[Hashable, Any]]:
+        facts = facts_of(function.__code__)
+        self.names |= facts.names
+        self._is_known &= not facts.imports and _SEE_ANYTHING.isdisjoint(facts.variables)
+        named = {name: function.__globals__[name] for name in facts.variables if name in function.__globals__}
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+            named.update({name: value for value in cell_contents(cell).values()})
+        # A log that is only appended to is a side effect, and not something that the function reads.
+        parts = [(n, v) for n, v in named.items() if not (n in facts.only_appended_to and type(v) is list)]
+        return [*parts, (0, function.__defaults__), (1, function.__kwdefaults__), (2, vars(function) or None)]
+
+
+def _is_pure(value: Any) -> bool:
+    """Whether it is a module, class or function of a library that keeps no state."""
+    if type(value) is ModuleType:
+        return value.__name__.partition(".")[0] in _PURE
+    if isinstance(value, np.ufunc):
+        return True
+    is_bound = not isinstance(getattr(value, "__self__", None), ModuleType | type(None))
+    return callable(value) and not is_bound and str(getattr(value, "__module__", "")).partition(".")[0] in _PURE

@@ -1,0 +1,11 @@
+"""How NumPy's and CuPy's functions and methods become Graph nodes. A file for each family.
+
+A spelling is called with the user's arguments. It returns lazy arrays, and may build them by calling
+NumPy on other lazy arrays. For whatever it does not handle, it raises `Unsupported`, or lets a
+TypeError, ValueError or IndexError through: NumPy then makes the call itself.
+"""
+
+from workbench.frontend.spellings import creation, indexing, pointwise, reductions, views  # noqa: F401
+from workbench.frontend.spellings.registry import SPELLINGS
+
+__all__ = ["SPELLINGS"]

@@ -1,0 +1,182 @@
+"""What all spellings share: from the user's arguments to nodes, and from nodes to lazy arrays."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from workbench.frontend.lazy import LazyArray
+from workbench.frontend.recording import Unsupported
+from workbench.frontend.trace import Trace, current_trace
+from workbench.ir.basics import BOOL, DTYPES, DType, Shape
+from workbench.ir.graph import Builder, Node
+from workbench.ir.layout import Layout
+from workbench.runtime.arrays import is_array, kernels_can_take
+
+PYTHON_NUMBERS = (bool, int, float, complex)
+MAX_RANK = 16
+
+
+def trace() -> Trace:
+    active = current_trace()
+    assert active is not None
+    return active
+
+
+def build() -> Builder:
+    return trace().recording.build
+
+
+def is_lazy(value: Any) -> bool:
+    return type(value) is LazyArray
+
+
+def is_number(value: Any) -> bool:
+    return type(value) in PYTHON_NUMBERS or isinstance(value, np.number | np.bool_)
+
+
+def checked_dtype(dtype: Any) -> DType:
+    result: DType = np.dtype(dtype)
+    if result not in DTYPES:
+        raise Unsupported(f"kernels have no dtype {result}")
+    return result
+
+
+def own(value: Any) -> LazyArray:
+    """An operand that the result shares memory with, or that is written to. It must be lazy already."""
+    if not is_lazy(value) or value._trace is not trace():
+        raise Unsupported("its array comes from outside the traced code, which could change it unseen")
+    checked_dtype(value.dtype)
+    array: LazyArray = value
+    return array
+
+
+def array(value: Any, xp: Any = np) -> LazyArray:
+    """An operand that is only read: a lazy array, a real one, a number or a nested list of numbers."""
+    if is_lazy(value) and (value._trace is trace() or value._value is None):
+        return own(value)
+    value = value._value if is_lazy(value) else value
+    if is_number(value):
+        return new(build().constant(value, checked_dtype(np.asarray(value).dtype)), xp)
+    if type(value) in (list, tuple, range) and xp is np:
+        return _held(np.array(value))
+    if not is_array(value):
+        raise Unsupported(f"an operand is a {type(value).__name__}")
+    # Nothing tells the trace when such an array is written to, so it reads a snapshot.
+    trace().is_repeatable = False
+    return _held(value if trace().recording.has_written(value) else value.copy("K"))
+
+
+def _held(value: Any) -> LazyArray:
+    if not kernels_can_take(value):
+        raise Unsupported(f"kernels cannot take this array of {value.dtype}")
+    trace().made_bytes += value.nbytes
+    return LazyArray._of(trace(), value, None)
+
+
+def module(*operands: Any) -> Any:
+    """NumPy or CuPy, whichever the arrays among the operands belong to."""
+    modules = {x._xp if is_lazy(x) else np if type(x) is np.ndarray else None for x in operands} - {None}
+    if len(modules) > 1:
+        raise Unsupported("it mixes NumPy and CuPy arrays")
+    return modules.pop() if modules else np
+
+
+def node(value: Any, dtype: DType | None = None, xp: Any = np) -> Node:
+    """The node of an operand, cast to `dtype`. A Python number that does not fit raises OverflowError."""
+    if dtype is not None and type(value) in PYTHON_NUMBERS:
+        return build().constant(value, dtype)
+    lazy = array(value, xp)
+    if lazy._xp is not xp:
+        raise Unsupported("it mixes NumPy and CuPy arrays")
+    return lazy._as_node() if dtype is None else build().cast(lazy._as_node(), dtype)
+
+
+def new(made: Node, xp: Any, scalar: bool = False) -> LazyArray:
+    """A new array. With `scalar`, a 0-d result is a NumPy scalar, as it is after a ufunc or a reduction."""
+    if len(made.shape) > MAX_RANK:
+        raise Unsupported(f"it has more than {MAX_RANK} axes")
+    if made.kind == "view" or made.op in ("input", "constant"):  # a new array has memory of its own
+        made = build().add("copy", [made], made.dtype, made.shape)
+    lazy = LazyArray(trace(), made, Layout.dense(made.dtype, made.shape, made.order), xp)
+    lazy._is_scalar = scalar and xp is np and not made.shape
+    return lazy
+
+
+def view(of: LazyArray, op: str, layout: Layout, writeable: bool = True, **attrs: Any) -> LazyArray:
+    if len(layout.shape) > MAX_RANK:
+        raise Unsupported(f"it has more than {MAX_RANK} axes")
+    parent = own(of)._as_node()
+    if of._is_scalar:
+        parent = build().add("copy", [parent], parent.dtype, ())
+    made = build().add(op, [parent], checked_dtype(layout.dtype), layout.shape, **attrs)
+    lazy = LazyArray(trace(), made, replace(layout, offset=0), of._xp)
+    lazy._writeable = writeable and (of._can_be_written or of._is_scalar)
+    return lazy
+
+
+def write(op: str, target: Any, *operands: Node, **attrs: Any) -> None:
+    """Record an in-place op."""
+    if not own(target)._can_be_written:
+        raise Unsupported("the array is read-only")
+    destination = target._as_node()
+    trace().recording.note_write(destination)
+    build().add(op, [destination, *operands], destination.dtype, destination.shape, **attrs)
+
+
+def fitted(value: Node, shape: Shape) -> Node:
+    """`value` broadcast to `shape`, which must not grow for it. A 0-d value fits anything."""
+    if np.broadcast_shapes(value.shape, shape) != shape:
+        raise Unsupported("the shapes do not match")
+    return build().broadcast(value, shape) if value.shape else value
+
+
+def check(failed: LazyArray, error: type[Exception], message: str) -> None:
+    """Raise `error` when the graph has run, if any element of `failed` is true."""
+    flag = build().reduce("any", node(failed, BOOL), tuple(range(failed.ndim)), keepdims=False)
+    trace().recording.checks.append((flag, error, f"{message} ({build().origin})"))
+
+
+def normal_order(order: Shape, shape: Shape) -> Shape | None:
+    """None if `order` is as good as C order."""
+    long = [axis for axis in order if shape[axis] > 1]
+    return None if long == sorted(long) or 0 in shape else order
+
+
+def result_order(probe: Callable[..., Any], *operands: LazyArray, options: tuple[Any, ...] = ()) -> Shape | None:
+    """The memory order that NumPy gives `probe(*operands, *options)`. CuPy always gives C order."""
+    layouts = tuple(each._layout for each in operands)
+    in_c_order = all(normal_order(layout.order, layout.shape) is None and 0 not in layout.strides for layout in layouts)
+    return None if in_c_order or operands[0]._xp is not np else _probe_order(probe, layouts, options)
+
+
+@lru_cache(maxsize=1024)
+def _probe_order(probe: Callable[..., Any], layouts: tuple[Layout, ...], options: tuple[Any, ...]) -> Shape | None:
+    """Ask NumPy itself, with tiny arrays whose strides rank as the operands' do."""
+    stand_ins = []
+    for layout in layouts:
+        sizes = sorted({abs(stride) for n, stride in zip(layout.shape, layout.strides, strict=True) if n > 1} - {0})
+        strides = [2 ** sizes.index(abs(stride)) if abs(stride) in sizes else 0 for stride in layout.strides]
+        stand_ins.append(as_strided(np.zeros(sum(strides) + 1, bool), [min(n, 2) for n in layout.shape], strides))
+    result = np.asarray(probe(*stand_ins, *options))
+    return normal_order(Layout(result.dtype, result.shape, result.strides).order, result.shape)
+
+
+def order_for(order: str | None, like: LazyArray | None, ndim: int) -> Shape | None:
+    """The memory order that an `order=` argument asks for."""
+    order = (order or "K").upper()
+    if order not in ("C", "F", "A", "K"):
+        raise Unsupported(f"order={order!r}")
+    fortran = tuple(range(ndim))[::-1]
+    if like is None or like.ndim != ndim or order in "CF":
+        return fortran if order == "F" and ndim > 1 else None
+    if order == "A":
+        return fortran if is_contiguous(like, fortran) and not is_contiguous(like) else None
+    return normal_order(like._layout.order, like.shape)
+
+
+def is_contiguous(x: LazyArray, order: Shape | None = None) -> bool:
+    return Layout.dense(x.dtype, x.shape, order).steps_like(x._layout.strides)

@@ -1,0 +1,240 @@
+"""Swap the arrays that some code can reach for lazy ones, and NumPy for its proxy; then swap back.
+
+A cell's swap changes the real namespace and containers. A function's is private: it copies what it
+has to change, so that other threads never meet a lazy array, and passes on the function's own changes
+afterwards.
+"""
+
+import copy
+import functools
+import gc
+from collections.abc import Iterable
+from dataclasses import dataclass
+from types import CellType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from workbench.frontend.dispatch import like
+from workbench.frontend.lazy import LazyArray
+from workbench.frontend.proxies import proxy_for, unwrapped
+from workbench.frontend.reach import (
+    DICTS,
+    MAX_DEPTH,
+    MAX_ITEMS,
+    Reach,
+    Transparent,
+    cell_contents,
+    facts_of,
+    has_users_attributes,
+    is_tuple,
+    is_users_function,
+)
+from workbench.frontend.trace import Trace
+from workbench.runtime.arrays import kernels_can_take
+
+
+def _slots(holder: Any) -> dict[Any, Any]:
+    """What a dict, a list or a closure's cell holds."""
+    return cell_contents(holder) if type(holder) is CellType else dict(enumerate(holder) if type(holder) is list else holder)
+
+
+def _put(holder: Any, key: Any, value: Any) -> None:
+    if type(holder) is CellType:
+        holder.cell_contents = value
+    else:
+        holder[key] = value
+
+
+@dataclass
+class _Holder:
+    real: Any
+    working: Any  # a copy if the swap is private
+    original: dict[Any, Any]
+    swapped: dict[Any, Any]
+
+
+class Swap:
+    def __init__(self, trace: Trace, reach: Reach, private: bool) -> None:
+        self._trace, self._reach, self._private = trace, reach, private
+        self._new: dict[int, tuple[Any, Any]] = {}  # by the id of the original: it, and what replaces it
+        self._old: dict[int, Any] = {}  # by the id of the replacement
+        self._holders: dict[int, _Holder] = {}
+        self._restored: dict[int, tuple[Any, Any]] = {}
+
+    def value(self, value: Any, name: str, depth: int = 0) -> Any:
+        """What the traced code should see in place of `value`."""
+        if type(value) in (int, float, str, LazyArray) or value is None or depth > MAX_DEPTH or id(value) in self._old:
+            return value
+        if id(value) not in self._new:
+            self._new[id(value)] = value, value  # ends a cycle
+            self._remember(value, self._replacement(value, name, depth + 1))
+        return self._new[id(value)][1]
+
+    def variables(self, namespace: dict[str, Any], names: Iterable[str], depth: int = 0) -> dict[str, Any]:
+        holder = self._holder(namespace)
+        for name in names:
+            if name in holder.working:
+                self._swap_slot(holder, name, self.value(holder.working[name], name, depth))
+        working: dict[str, Any] = holder.working
+        return working
+
+    def methods(self) -> None:
+        """Swap what the methods of the user's classes name. Only a swap in place can reach that."""
+        for kind in self._reach.classes:
+            for name, member in vars(kind).items():
+                if name in self._reach.names or name.startswith("__"):
+                    self.value(member.fget if type(member) is property else getattr(member, "__func__", member), name)
+
+    def _remember(self, value: Any, new: Any) -> None:
+        self._new[id(value)] = value, new
+        if new is not value:
+            self._old[id(new)] = value
+
+    def _replacement(self, value: Any, name: str, depth: int) -> Any:
+        kind = type(value)
+        if kernels_can_take(value):
+            self._trace.sources.append(LazyArray._of(self._trace, value, name))
+            return self._trace.sources[-1]
+        if (kind in DICTS or kind is list or is_tuple(value)) and len(value) <= MAX_ITEMS:
+            labels = getattr(value, "_fields", None) or (value if kind in DICTS else [None] * len(value))
+            items = value.items() if kind in DICTS else enumerate(value)
+            new = {k: self.value(v, _label(name, k, label), depth) for (k, v), label in zip(list(items), labels, strict=True)}
+            if all(new[key] is value[key] for key in new):
+                return value
+            return like(value, list(new.values())) if is_tuple(value) else self._changed(value, new)
+        if is_users_function(value):
+            return self._function(value, depth)
+        if kind is MethodType and (is_users_function(value.__func__) or isinstance(value.__func__, Transparent)):
+            parts = [self.value(part, name, depth) for part in (value.__func__, value.__self__)]
+            return MethodType(*parts) if self._private else value
+        if kind is functools.partial and is_users_function(value.func):
+            function, args, keywords = (self.value(part, name, depth) for part in (value.func, value.args, value.keywords))
+            return functools.partial(function, *args, **keywords)
+        if issubclass(kind, Transparent):
+            function = self.value(value.__wrapped__, name, depth)
+            return function if self._private else value
+        if not issubclass(kind, type) and has_users_attributes(value):
+            return self._object(value, depth)
+        return proxy_for(value)
+
+    def _object(self, value: Any, depth: int) -> Any:
+        state = vars(value)
+        new = {key: self.value(state[key], key, depth) for key in self._reach.attributes(value)}
+        if all(new[key] is state[key] for key in new) or (self._private and hasattr(type(value), "__del__")):
+            return value
+        if self._private:
+            value = ModuleType(value.__name__) if type(value) is ModuleType else copy.copy(value)
+            self._holders[id(state)] = _Holder(state, vars(value), dict(state), dict(state))
+            vars(value).update(state)
+        self._changed(state, new)
+        return value
+
+    def _function(self, function: FunctionType, depth: int) -> FunctionType:
+        code, namespace = function.__code__, function.__globals__
+        cells = [self._holder(cell) for cell in function.__closure__ or ()]
+        new = function
+        if self._private:
+            new = FunctionType(code, self._holder(namespace).working, None, None, tuple(c.working for c in cells))
+            self._remember(function, new)  # before its globals, which may hold it
+            new.__dict__, new.__name__, new.__qualname__ = function.__dict__, function.__name__, function.__qualname__
+            new.__defaults__ = self.value(function.__defaults__, "default", depth)
+            new.__kwdefaults__ = self.value(function.__kwdefaults__, "default", depth)
+        facts = facts_of(code)
+        self.variables(namespace, [name for name in facts.variables if name not in facts.only_appended_to], depth)
+        for name, cell in zip(code.co_freevars, cells, strict=True):
+            for key, content in _slots(cell.working).items():
+                if name not in facts.only_appended_to:
+                    self._swap_slot(cell, key, self.value(content, name, depth))
+        return new
+
+    def _holder(self, real: Any) -> _Holder:
+        if id(real) not in self._holders:
+            slots = _slots(real)
+            working = real if not self._private else CellType(*slots.values()) if type(real) is CellType else real.copy()
+            self._holders[id(real)] = _Holder(real, working, slots, dict(slots))
+        return self._holders[id(real)]
+
+    def _changed(self, real: Any, new: dict[Any, Any]) -> Any:
+        holder = self._holder(real)
+        for key, value in new.items():
+            self._swap_slot(holder, key, value)
+        return holder.working
+
+    @staticmethod
+    def _swap_slot(holder: _Holder, key: Any, value: Any) -> None:
+        holder.swapped[key] = value
+        _put(holder.working, key, value)
+
+    def restore(self, pass_on_changes: bool = True) -> None:
+        """Put real values everywhere. A lazy array that was never computed gives way to what was there."""
+        for holder in self._holders.values():
+            now = _slots(holder.working)
+            changed = {key for key in now if key not in holder.swapped or now[key] is not holder.swapped[key]}
+            for key, value in now.items():
+                if key in changed or value is not holder.original.get(key):
+                    _put(holder.working, key, self.real(value))
+            if type(holder.working) in DICTS:
+                self._drop_uncomputed(holder)
+            if self._private and pass_on_changes and (changed or len(now) != len(holder.swapped)):
+                self._pass_on(holder, changed)
+        for forgotten in (self._new, self._old, self._holders, self._restored):
+            forgotten.clear()
+
+    @staticmethod
+    def _drop_uncomputed(holder: _Holder) -> None:
+        for key in [key for key, value in holder.working.items() if type(value) is LazyArray and value._value is None]:
+            if key in holder.original:
+                holder.working[key] = holder.original[key]
+            else:
+                del holder.working[key]
+
+    def _pass_on(self, holder: _Holder, changed: set[Any]) -> None:
+        self._trace.is_repeatable = False
+        now = _slots(holder.working)
+        if type(holder.real) is list:
+            holder.real[:] = holder.working
+            return
+        for key in [key for key in now if key in changed]:
+            _put(holder.real, key, now[key])
+        for key in holder.swapped.keys() - now.keys() if type(holder.real) in DICTS else ():
+            holder.real.pop(key, None)
+
+    def real(self, value: Any, depth: int = 0) -> Any:
+        """`value` as the plain code would have it. New containers are mended in place."""
+        kind = type(value)
+        if id(value) in self._old:
+            return self._old[id(value)]
+        if kind is LazyArray:
+            return value if value._value is None else value._value
+        if id(value) in self._restored:
+            return self._restored[id(value)][1]
+        is_container = kind in DICTS or kind is list or is_tuple(value)
+        if not is_container and (kind is ModuleType or issubclass(kind, type) or not has_users_attributes(value)):
+            return unwrapped(value)
+        holder = value if is_container else vars(value)
+        if depth > MAX_DEPTH or len(holder) > MAX_ITEMS or id(holder) in self._holders:
+            return value
+        self._restored[id(value)] = value, value
+        old = dict(enumerate(holder)) if is_tuple(holder) else _slots(holder)
+        new = {key: each if type(each) in (int, float, str) else self.real(each, depth + 1) for key, each in old.items()}
+        for key in [key for key in new if new[key] is not old[key]]:
+            if is_tuple(holder):
+                self._restored[id(value)] = value, like(value, list(new.values()))
+                break
+            holder[key] = new[key]
+        return self._restored[id(value)][1]
+
+
+def _label(container: str, key: Any, own: Any) -> str:
+    return own if isinstance(own, str) and own.isidentifier() else f"{container}_{key}" if type(key) is int else container
+
+
+def replace_escaped(trace: Trace) -> None:
+    """Find the lazy arrays that got into places which no name leads to, and put their values there."""
+    trace.sources.clear()
+    escaped = tuple(lazy for lazy in trace.live if lazy._value is not None)
+    for referrer in gc.get_referrers(*escaped) if escaped else ():
+        holder = referrer if type(referrer) in (*DICTS, list, CellType) else getattr(referrer, "__dict__", None)
+        if type(holder) in (*DICTS, list, CellType):
+            for key, value in _slots(holder).items():
+                if type(value) is LazyArray and value._trace is trace and value._value is not None:
+                    _put(holder, key, value._value)

@@ -1,0 +1,128 @@
+"""A trace: the run of one cell or one call, during which array operations are recorded."""
+
+import itertools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from types import FrameType
+from typing import TYPE_CHECKING, Any, TypeAlias
+from weakref import WeakValueDictionary
+
+from workbench.errors import FuseError
+from workbench.frontend.program import ChangingScalars, Program, Split
+from workbench.frontend.recording import Recording
+from workbench.ir.basics import Array
+from workbench.runtime.arrays import copies, signature_of
+
+if TYPE_CHECKING:
+    from workbench.frontend.lazy import LazyArray
+
+# A loop is cut when it passes one of these, always at the same operation, so that its parts repeat.
+LONG_TRACE_NODES = 8192
+LONG_TRACE_BYTES = 2**28  # of the arrays that the loop made and the graph has to hold on to
+MAX_NODES = 4 * LONG_TRACE_NODES
+MAX_SPLITS_KEPT = 100
+
+Runner: TypeAlias = Callable[[Program, list[Array]], list[Array]]  # a program and its inputs give its outputs
+
+_thread = threading.local()
+
+
+def current_trace() -> "Trace | None":
+    return getattr(_thread, "trace", None)
+
+
+@contextmanager
+def tracing(trace: "Trace | None") -> Iterator[None]:
+    outer, _thread.trace = current_trace(), trace
+    try:
+        yield
+    finally:
+        _thread.trace = outer
+
+
+class Trace:
+    def __init__(
+        self, run: Runner, *, strict: bool = False, scalars: ChangingScalars | None = None, on_copies: bool = False
+    ) -> None:
+        """With `on_copies`, the arrays that were swapped in are left untouched by whatever runs."""
+        self.recording = Recording()
+        self.splits: dict[Split, int] = {}  # with how often each happened
+        self.is_open = True
+        self.is_recording = False  # true inside a spelling, which must not split
+        self.is_repeatable = True  # false once it has used something that a second run might find changed
+        self.sources: list[LazyArray] = []  # the arrays that were swapped in
+        self.made_bytes = 0
+        self._run, self._strict, self._scalars, self._on_copies = run, strict, scalars, on_copies
+        self._lazies: WeakValueDictionary[int, LazyArray] = WeakValueDictionary()
+        self._serials = itertools.count()
+        self._sites: set[object] = set()
+        self._cut_at: object = None
+        self._lock = threading.RLock()
+
+    def register(self, lazy: "LazyArray") -> None:
+        self._lazies[next(self._serials)] = lazy
+
+    @property
+    def live(self) -> list["LazyArray"]:
+        return list(self._lazies.values())
+
+    @property
+    def pending(self) -> list["LazyArray"]:
+        """The lazy arrays that are still in use and have no value yet."""
+        return [lazy for lazy in self.live if lazy._value is None]
+
+    def is_too_long(self, frame: FrameType | None) -> bool:
+        """Asked before each operation."""
+        site = frame and (frame.f_code, frame.f_lasti)
+        recurs, nodes = site in self._sites, len(self.recording.build.nodes)
+        self._sites.add(site)
+        is_long = nodes >= LONG_TRACE_NODES or self.made_bytes >= LONG_TRACE_BYTES
+        overdue = nodes >= MAX_NODES or self.made_bytes >= 4 * LONG_TRACE_BYTES
+        if (is_long and recurs and self._cut_at in (None, site)) or (overdue and (recurs or nodes >= MAX_NODES)):
+            self._cut_at = site
+            return True
+        return False
+
+    def report(self, split: Split) -> None:
+        self.is_repeatable = False
+        if self._strict:
+            raise FuseError(
+                f"The graph splits at {split.origin}\nThe reason: {split.reason}.\n"
+                "Move that step out of the fused code, or drop `strict` to let it run between two graphs."
+            )
+        if split in self.splits or len(self.splits) < MAX_SPLITS_KEPT:
+            self.splits[split] = self.splits.get(split, 0) + 1
+
+    def program(self, wanted: Sequence["LazyArray"]) -> tuple[Program, list[Array]]:
+        """The graph so far, with these results, and its inputs."""
+        program = self.recording.program([(lazy._as_node(), lazy._xp, lazy._is_scalar) for lazy in wanted])
+        inputs = list(self.recording.arrays.values())
+        if self._scalars:
+            graph, scalars = self._scalars.lift(program.graph)
+            moved = [replace(r, base=r.base + len(scalars) * (r.base >= len(inputs))) for r in program.results]
+            program, inputs = replace(program, graph=graph, results=tuple(moved)), inputs + scalars
+        return program, inputs
+
+    def flush(self, first: Sequence["LazyArray"] = (), present: Callable[[list[Array]], Any] | None = None) -> None:
+        """Give every live lazy array its value. The results start with `first`, and `present` arranges them."""
+        with self._lock:
+            if self._on_copies:
+                self._switch_to_copies()
+            wanted = list({id(lazy): lazy for lazy in [*first, *self.pending]}.values())
+            program, inputs = self.program(wanted)
+            with tracing(None):
+                outputs = self._run(replace(program, present=present) if present else program, inputs)
+            for lazy, value in zip(wanted, program.assemble(inputs, outputs), strict=True):
+                if lazy._value is None:
+                    lazy._settle(value)
+            self.recording, self.made_bytes = Recording(), 0
+        program.raise_failed_check(outputs)
+
+    def _switch_to_copies(self) -> None:
+        originals = [lazy._value for lazy in self.sources]
+        for lazy, copy in zip(self.sources, copies(originals, signature_of(originals)), strict=True):
+            self.recording.rebind(lazy._value, copy)
+            lazy._settle(copy)
+        self._on_copies = False

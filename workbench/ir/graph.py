@@ -1,0 +1,252 @@
+"""Graph: typed SSA over whole arrays.
+
+Casts and broadcasts are explicit: the operands of a pointwise op have its shape, or are 0-d. As
+traced, a graph still has views and in-place ops, and the order of its nodes is the order of events.
+After `remove_inplace` every node is a value, and `writes` say what goes back into the inputs.
+"""
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from workbench.ir.array_ops import OPS, Kind
+from workbench.ir.basics import BOOL, DTYPES, NOWHERE, DType, Names, Origin, Shape, require, type_text
+from workbench.ir.layout import Input
+
+
+@dataclass(frozen=True, eq=False, repr=False, slots=True)
+class Node:
+    op: str
+    args: tuple["Node", ...]
+    dtype: DType
+    shape: Shape
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    name: str = "%"
+    origin: Origin = NOWHERE
+    order: Shape | None = None  # how the axes of a new array nest in memory; None is C order
+
+    def __getitem__(self, attr: str) -> Any:
+        return self.attrs[attr]
+
+    @property
+    def kind(self) -> Kind:
+        return OPS[self.op].kind
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def meaning(self) -> Hashable:
+        """Equal for nodes that do the same to their operands. Constants compare by bits, as 0.0 == -0.0."""
+        attrs = self["value"].tobytes() if self.op == "constant" else tuple(self.attrs.items())
+        return self.op, self.dtype, self.shape, attrs
+
+    @property
+    def label(self) -> str:
+        """How an operand is printed: a constant by its value, anything else by name."""
+        return str(self["value"]) if self.op == "constant" else self.name
+
+    def __repr__(self) -> str:
+        attrs = [f"{key}={value}" for key, value in self.attrs.items()]
+        call = f"{self.op}({', '.join([arg.label for arg in self.args] + attrs)})"
+        if self.op in OPS and self.kind == "inplace":
+            return call
+        return f"{self.name}: {type_text(self.dtype, self.shape)} = {call}"
+
+
+@dataclass(frozen=True)
+class Output:
+    """A new array that the program returns."""
+
+    name: str
+    value: Node
+    order: Shape | None = None
+
+
+@dataclass(frozen=True)
+class Write:
+    """When all else is done, `value` is stored in `target`: an input, or a view of one."""
+
+    target: Node
+    value: Node
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Graph:
+    level: ClassVar[str] = "graph"
+
+    inputs: tuple[Node, ...]
+    nodes: tuple[Node, ...]
+    outputs: tuple[Output, ...]
+    writes: tuple[Write, ...] = ()
+
+    @property
+    def signature(self) -> tuple[Input, ...]:
+        return tuple(node["input"] for node in self.inputs)
+
+    @property
+    def roots(self) -> list[Node]:
+        """The nodes whose value or effect is seen from outside."""
+        written = [node for write in self.writes for node in (write.target, write.value)]
+        effects = [node for node in self.nodes if node.kind == "inplace"]
+        return [output.value for output in self.outputs] + written + effects
+
+    def key(self, meaning: Callable[[Node], Hashable] = lambda node: node.meaning) -> Hashable:
+        """Equal for graphs that compile to the same steps, names and lines included."""
+        number = {node: i for i, node in enumerate(self.inputs + self.nodes)}
+        return (
+            tuple((meaning(n), n.name, n.origin, n.order, *map(number.get, n.args)) for n in number),
+            tuple((output.name, number[output.value], output.order) for output in self.outputs),
+            tuple((number[write.target], number[write.value]) for write in self.writes),
+        )
+
+    def __str__(self) -> str:
+        inputs = ", ".join(f"{node.name}: {type_text(node.dtype, node.shape)}" for node in self.inputs)
+        lines = [repr(node) for node in self.nodes if node.op != "constant"]
+        lines += [f"write {write.target.name} <- {write.value.label}" for write in self.writes]
+        results = [
+            out.name if out.name == out.value.label else f"{out.name}={out.value.label}" for out in self.outputs
+        ]
+        lines.append(f"return {', '.join(results)}".rstrip())
+        return "\n  ".join([f"graph({inputs}):", *lines])
+
+    def verify(self) -> None:
+        defined = set(self.inputs)
+        for node in self.nodes:
+            require(node.op in OPS and node.op != "input", node, "is not a known op")
+            require(defined.issuperset(node.args), node, "uses a value before it is defined")
+            require(node not in defined, node, "is defined twice")
+            require(node.dtype in DTYPES, node, "has a dtype that kernels lack")
+            _verify_types(node)
+            defined.add(node)
+        require(len({node.name for node in defined}) == len(defined), "graph", "two nodes have one name")
+        for node in self.roots:
+            require(node in defined, node, "is returned or written, but not defined")
+        for write in self.writes:
+            same = (write.target.dtype, write.target.shape) == (write.value.dtype, write.value.shape)
+            require(same and base_of(write.target).op == "input", write.target, "cannot take its new value")
+
+
+def _verify_types(node: Node) -> None:
+    if node.kind == "pointwise":
+        shapes = {arg.shape for arg in node.args}
+        require(shapes - {()} == {node.shape} - {()}, node, "needs operands of its own shape, or 0-d ones")
+        operands = node.args[1:] if node.op == "where" else node.args[:1] if node.op == "ldexp" else node.args
+        require(len({arg.dtype for arg in operands}) == 1, node, "needs operands of one dtype")
+        require(node.op != "where" or node.args[0].dtype == BOOL, node, "needs a bool condition")
+    elif node.kind == "reduction":
+        shape = reduced_shape(node.args[0].shape, node["axes"], node["keepdims"])
+        require(node.shape == shape, node, f"should have the shape {shape}")
+    elif node.op == "reshape":
+        require(node.size == node.args[0].size, node, "changes the number of elements")
+
+
+def reduced_shape(shape: Shape, axes: Shape, keepdims: bool) -> Shape:
+    return tuple(1 if axis in axes else n for axis, n in enumerate(shape) if keepdims or axis not in axes)
+
+
+def views_to(node: Node) -> list[Node]:
+    """The views that lead from a node's base to the node."""
+    views = []
+    while node.kind == "view":
+        views.append(node)
+        node = node.args[0]
+    return views[::-1]
+
+
+def base_of(node: Node) -> Node:
+    """The node that owns a view's memory."""
+    while node.kind == "view":
+        node = node.args[0]
+    return node
+
+
+def needed_by(roots: Iterable[Node]) -> set[Node]:
+    needed: set[Node] = set()
+    pending = list(roots)
+    while pending:
+        if (node := pending.pop()) not in needed:
+            needed.add(node)
+            pending += node.args
+    return needed
+
+
+class Builder:
+    """Appends nodes to a list, giving each a name of its own and the current line."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self.nodes: list[Node] = []
+        self.names = Names(taken)
+        self.origin = NOWHERE
+
+    def add(
+        self, op: str, args: Sequence[Node], dtype: DType, shape: Shape, order: Shape | None = None, **attrs: Any
+    ) -> Node:
+        self.nodes.append(Node(op, tuple(args), dtype, shape, attrs, self.names.fresh(), self.origin, order))
+        return self.nodes[-1]
+
+    def constant(self, value: Any, dtype: DType) -> Node:
+        with np.errstate(all="ignore"):
+            return self.add("constant", (), dtype, (), value=np.array(value, dtype)[()])
+
+    def pointwise(self, op: str, *args: Node, dtype: DType | None = None, order: Shape | None = None) -> Node:
+        """Broadcasts the operands. The result has the last one's dtype, unless `dtype` is given."""
+        shapes = {arg.shape for arg in args if arg.shape}
+        shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+        operands = [self.broadcast(arg, shape) if arg.shape else arg for arg in args]
+        return self.add(op, operands, args[-1].dtype if dtype is None else dtype, shape, order)
+
+    def cast(self, x: Node, dtype: DType) -> Node:
+        return x if x.dtype == dtype else self.add("cast", [x], dtype, x.shape, x.order)
+
+    def broadcast(self, x: Node, shape: Shape) -> Node:
+        return x if x.shape == shape else self.add("broadcast", [x], x.dtype, shape)
+
+    def reshape(self, x: Node, shape: Shape) -> Node:
+        return x if x.shape == shape else self.add("reshape", [x], x.dtype, shape)
+
+    def transpose(self, x: Node, axes: Shape) -> Node:
+        return self.add("transpose", [x], x.dtype, tuple(x.shape[axis] for axis in axes), axes=axes)
+
+    def reduce(self, op: str, x: Node, axes: Shape, keepdims: bool) -> Node:
+        return self.add(op, [x], x.dtype, reduced_shape(x.shape, axes, keepdims), axes=axes, keepdims=keepdims)
+
+    def keep(self, node: Node, args: Sequence[Node] | None = None) -> Node:
+        """Append a node of another graph, with new operands if they are given."""
+        self.nodes.append(node if args is None or tuple(args) == node.args else replace(node, args=tuple(args)))
+        return self.nodes[-1]
+
+    def inherit(self, new: Node, old: Node) -> Node:
+        """Give the node that was added last the name and memory order of the one that it replaces."""
+        assert new is self.nodes[-1]
+        self.nodes[-1] = replace(new, name=old.name, order=old.order)
+        return self.nodes[-1]
+
+
+def rewrite(graph: Graph, rule: Callable[[Builder, Node], Node | None]) -> Graph:
+    """Offer each node, in order, to `rule`, which returns a replacement, or None to keep it."""
+    build = Builder(node.name for node in graph.inputs + graph.nodes)
+    new = {node: node for node in graph.inputs}
+    for old in graph.nodes:
+        args = tuple(new[arg] for arg in old.args)
+        node = old if args == old.args else replace(old, args=args)
+        build.origin, before = node.origin, len(build.nodes)
+        result = rule(build, node)
+        if result is None:
+            result = build.keep(node)
+        elif len(build.nodes) > before and result is build.nodes[-1]:
+            result = build.inherit(result, node)
+        same = (result.dtype, result.shape) == (node.dtype, node.shape)
+        require(same, node, "was replaced by a value of another type")
+        new[old] = result
+    outputs = tuple(replace(output, value=new[output.value]) for output in graph.outputs)
+    writes = tuple(Write(new[write.target], new[write.value]) for write in graph.writes)
+    return Graph(graph.inputs, tuple(build.nodes), outputs, writes)

@@ -1,0 +1,64 @@
+"""Run a Graph one node at a time on NumPy or CuPy: the oracle, and the `eager` of a benchmark."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from workbench.ir.array_ops import OPS
+from workbench.ir.basics import Array, Shape
+from workbench.ir.graph import Graph, Node, base_of
+from workbench.ir.layout import Layout, allocate
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Kernels raise no floating-point warnings, so neither do the interpreters."""
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        yield
+
+
+def run_graph(graph: Graph, inputs: Sequence[Array], xp: Any = np) -> list[Array]:
+    """Return the outputs. Writes go into `inputs`."""
+    values = {node: xp.asarray(array) for node, array in zip(graph.inputs, inputs, strict=True)}
+    last_reader = {arg: node for node in graph.nodes for arg in node.args}
+    kept = set(graph.roots)
+    with quietly():
+        for node in graph.nodes:
+            values[node] = _evaluate(xp, node, [values[arg] for arg in node.args])
+            for arg in set(node.args) - kept:
+                if last_reader[arg] is node:
+                    del values[arg]
+
+    outputs, claimed = [], set()
+    for output in graph.outputs:
+        shared = output.value.kind == "view" or output.value.op == "input" or output.value in claimed
+        outputs.append(in_order(xp, values[output.value], output.order, copy=shared))
+        claimed.add(output.value)
+    # A new value may be a view of the old one, so all are read before any is written.
+    new = [values[w.value].copy() if base_of(w.value).op == "input" else values[w.value] for w in graph.writes]
+    for write, value in zip(graph.writes, new, strict=True):
+        values[write.target][...] = value
+    return outputs
+
+
+def _evaluate(xp: Any, node: Node, operands: list[Array]) -> Array:
+    if node.op == "constant" and xp is not np:
+        return xp.full((), node["value"], node.dtype)  # a copy from the host would stall the stream
+    value = xp.asarray(OPS[node.op].evaluate(xp, node, *operands))
+    if node.kind in ("view", "inplace"):
+        return value
+    # The order decides whether a later reshape is a view, and a write must not reach an operand.
+    shared = node.op in ("real", "imag", "bitcast", "library")
+    return in_order(xp, value, node.order, copy=shared and any(xp.may_share_memory(value, x) for x in operands))
+
+
+def in_order(xp: Any, value: Array, order: Shape | None, copy: bool) -> Array:
+    """`value` as a dense array whose axes nest as in `order`."""
+    if not copy and Layout.dense(value.dtype, value.shape, order).steps_like(value.strides):
+        return value
+    result = allocate(xp, value.dtype, value.shape, order)
+    result[...] = value
+    return result

@@ -1,0 +1,117 @@
+"""Run Stages on NumPy, by evaluating each formula over its whole domain at once."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from workbench.ir.array_ops import call_library
+from workbench.ir.basics import Array
+from workbench.ir.expr import TRUE, Call, Const, Expr, Named, Var, walk
+from workbench.ir.indices import Below, Quotient, Remainder, Sum, Wrapped
+from workbench.ir.interpret_graph import quietly
+from workbench.ir.layout import allocate
+from workbench.ir.ops import POINTWISE
+from workbench.ir.reducers import Reducer
+from workbench.ir.stages import LibraryCall, Read, Stage, Stages, Tensor
+
+
+class _Memory(dict[Tensor, Array]):
+    def __missing__(self, tensor: Tensor) -> Array:
+        self[tensor] = allocate(np, tensor.dtype, tensor.shape, tensor.order)
+        return self[tensor]
+
+
+def run_stages(program: Stages, inputs: Sequence[Array]) -> list[Array]:
+    """Return the outputs. Writes go into `inputs`."""
+    memory = _Memory(zip(program.inputs, map(np.asarray, inputs), strict=True))
+    last_user = {tensor: group for group in program.groups for tensor in group.operands + group.tensors}
+    with quietly():
+        for group in program.groups:
+            if isinstance(group, LibraryCall):
+                operands = [memory[tensor] for tensor in group.operands]
+                memory[group.result][...] = call_library(np, group.function, group.options, *operands)
+            else:
+                for stage in group.stages:
+                    _run_stage(stage, memory)
+            for tensor in group.operands + group.tensors:
+                if last_user[tensor] is group and tensor not in program.outputs:
+                    memory.pop(tensor, None)
+    return [memory[tensor] for tensor in program.outputs]
+
+
+def _run_stage(stage: Stage, memory: _Memory) -> None:
+    def grid(axes: Sequence[Var]) -> dict[Expr, Array]:
+        return dict(zip(axes, np.indices([axis.extent for axis in axes], sparse=True), strict=True))
+
+    *values, guard = evaluate([*stage.body, stage.guard], grid(stage.domain), memory)
+    shape = tuple(axis.extent for axis in stage.axes)
+    if stage.reducer and stage.reduced:
+        identity = evaluate(stage.reducer.identity(stage.body[0].dtype), {}, memory)
+        full = tuple(axis.extent for axis in stage.domain)
+        values = [np.where(guard, value, unit) for value, unit in zip(values, identity, strict=True)]
+        values = _reduce(stage.reducer, [np.broadcast_to(v, full).reshape(math.prod(shape), -1) for v in values])
+        values = [value.reshape(shape) for value in values]
+        guard = True
+
+    chosen = ... if stage.reduced or stage.guard is TRUE else np.broadcast_to(guard, shape)
+    index = tuple(np.broadcast_to(i, shape)[chosen] for i in evaluate(stage.index, grid(stage.axes), memory))
+    for tensor, value in zip(stage.tensors, values, strict=True):
+        value = np.broadcast_to(value, shape)[chosen]
+        if stage.reducer and stage.is_scatter:
+            {"sum": np.add, "max": np.maximum}[stage.reducer.name].at(memory[tensor], index, value)
+        else:
+            memory[tensor][index] = value
+
+
+def _reduce(reducer: Reducer, state: list[Array]) -> list[Array]:
+    """Combine the halves of each row until one element is left."""
+    left, right = (tuple(Var("part", 0, part.dtype) for part in state) for _ in range(2))
+    combined = reducer.combine(left, right)
+    identity = evaluate(reducer.identity(state[0].dtype), {}, {})
+
+    def combine(parts: list[Array]) -> list[Array]:
+        return evaluate(combined, dict(zip(left + right, parts, strict=True)), {})
+
+    while (length := state[0].shape[1]) > 1:
+        half = length // 2
+        merged = combine([part[:, :half] for part in state] + [part[:, half : 2 * half] for part in state])
+        state = [np.hstack([new, old[:, 2 * half :]]) for new, old in zip(merged, state, strict=True)]
+    return combine(identity + state)
+
+
+def evaluate(roots: Sequence[Expr], bound: Mapping[Expr, Array], memory: Mapping[Tensor, Array]) -> list[Array]:
+    nodes = list(walk(*roots, skip=bound))
+    uses = Counter([*roots, *(child for node in nodes for child in node.children)])
+    values = dict(bound)
+    for node in nodes:
+        values[node] = np.asarray(_evaluate_node(node, [values[child] for child in node.children], memory))
+        for child in node.children:
+            uses[child] -= 1
+            if not uses[child]:
+                del values[child]
+    return [values[root] for root in roots]
+
+
+def _evaluate_node(node: Expr, operands: list[Array], memory: Mapping[Tensor, Array]) -> Any:
+    match node:
+        case Const():
+            return node.value
+        case Named():
+            return operands[0]
+        case Call():
+            return POINTWISE[node.op].evaluate(np, node.dtype, *operands)
+        case Read():
+            index = (np.clip(i, 0, n - 1) for i, n in zip(operands, node.tensor.shape, strict=True))
+            return memory[node.tensor][tuple(index)]
+        case Sum():
+            return sum((x * factor for x, (_, factor) in zip(operands, node.terms, strict=True)), node.constant)
+        case Quotient():
+            return operands[0] // node.n
+        case Remainder() | Wrapped():
+            return operands[0] % node.n
+        case Below():
+            return operands[0] < node.n
+    raise TypeError(f"cannot evaluate {type(node).__name__}")

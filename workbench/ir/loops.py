@@ -1,0 +1,308 @@
+"""Loops: a host plan, and kernels made of loops, conditions, lets, loads, stores and barriers.
+
+Memory is flat here: an element is a buffer and one index. Code generation only prints this IR.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import ClassVar, Literal, TypeAlias
+
+from workbench.ir.basics import DType, require
+from workbench.ir.expr import TRUE, Expr, Var, walk
+from workbench.ir.indices import ZERO
+from workbench.ir.nest import BLOCKS, THREADS
+from workbench.ir.stages import LibraryCall, Tensor
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Buffer:
+    """Memory that a kernel can name. A local buffer of one element is a plain variable."""
+
+    name: str
+    dtype: DType
+    size: int
+    space: Literal["global", "argument", "shared", "local"]
+    alignment: int = 1
+    tensor: Tensor | None = None  # what the host passes for it
+
+    def __getitem__(self, index: Expr) -> "Load":
+        return Load(self, index, TRUE, self.dtype)
+
+    @property
+    def is_scalar(self) -> bool:
+        return self.space == "argument" or (self.space == "local" and self.size == 1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Load(Expr):
+    """Where `mask` is false, memory is not touched and the value is zero."""
+
+    buffer: Buffer
+    index: Expr
+    mask: Expr
+    dtype: DType
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return self.index, self.mask
+
+    def with_children(self, children: Sequence[Expr]) -> Expr:
+        return Load(self.buffer, children[0], children[1], self.dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """Fields that hold expressions and blocks are found by their values, so one walk serves every kind."""
+
+    @property
+    def exprs(self) -> dict[str, Expr]:
+        """The expressions that it evaluates or addresses. The variable that it binds is not one."""
+        values = ((field.name, getattr(self, field.name)) for field in fields(self) if field.name != "var")
+        return {name: value for name, value in values if isinstance(value, Expr)}
+
+    @property
+    def blocks(self) -> dict[str, "Block"]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, tuple)}
+
+
+Block: TypeAlias = tuple[Statement, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class For(Statement):
+    """A loop over range(var.extent). Bound to blocks or threads, its iterations run side by side."""
+
+    var: Var
+    kind: str  # as in nest.Loop, or "unrolled"
+    body: Block
+
+
+@dataclass(frozen=True, eq=False)
+class PolyFor(Statement):
+    """C's loop: `for (var = start; condition; var = step)`."""
+
+    var: Var
+    start: Expr
+    condition: Expr
+    step: Expr
+    kind: str
+    body: Block
+
+
+@dataclass(frozen=True, eq=False)
+class If(Statement):
+    condition: Expr
+    body: Block
+    otherwise: Block = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Let(Statement):
+    """Binds `var` for the rest of the block."""
+
+    var: Var
+    value: Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Declare(Statement):
+    """Makes a local or shared buffer for the rest of the block. `fill` starts a scalar, or zeroes an array."""
+
+    buffer: Buffer
+    fill: Expr | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Store(Statement):
+    target: Load
+    value: Expr
+    atomic: str = ""  # "sum" or "max" combines the value with what is there
+
+
+@dataclass(frozen=True, eq=False)
+class VectorCopy(Statement):
+    """Moves `lanes` neighbouring elements in one aligned access."""
+
+    target: Load
+    source: Load
+    lanes: int
+
+
+@dataclass(frozen=True, eq=False)
+class Barrier(Statement):
+    """Waits for all the threads of the block."""
+
+
+@dataclass(frozen=True, eq=False)
+class Comment(Statement):
+    text: str
+
+
+def guarded(condition: Expr, body: Sequence[Statement]) -> Block:
+    return tuple(body) if condition is TRUE or not body else (If(condition, tuple(body)),)
+
+
+def scalar(buffer: Buffer) -> Load:
+    return buffer[ZERO]
+
+
+def statements(block: Block) -> Iterator[Statement]:
+    """Every statement, nested ones included."""
+    for statement in block:
+        yield statement
+        for inner in statement.blocks.values():
+            yield from statements(inner)
+
+
+def expressions(block: Block) -> Iterator[Expr]:
+    """Every expression node, once."""
+    return walk(*(expr for statement in statements(block) for expr in statement.exprs.values()))
+
+
+def map_statements(block: Block, rule: Callable[[Statement], Sequence[Statement]]) -> Block:
+    """Replace each statement, inner ones first, by those that `rule` returns."""
+    result: list[Statement] = []
+    for statement in block:
+        inner = {name: map_statements(body, rule) for name, body in statement.blocks.items()}
+        result += rule(replace(statement, **inner) if inner else statement)
+    return tuple(result)
+
+
+def map_exprs(block: Block, change: Callable[[Expr], Expr]) -> Block:
+    return map_statements(block, lambda s: [replace(s, **{name: change(e) for name, e in s.exprs.items()})])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Launch:
+    """A kernel, at its place in the host plan."""
+
+    name: str
+    parameters: tuple[Buffer, ...]
+    body: Block
+    index_bits: int = 64
+
+    def _extents(self, kinds: tuple[str, ...]) -> tuple[int, ...]:
+        bound = {s.kind: s.var.extent for s in statements(self.body) if isinstance(s, For)}
+        return tuple(bound.get(kind, 1) for kind in kinds)
+
+    @cached_property
+    def grid(self) -> tuple[int, ...]:
+        return self._extents(BLOCKS)
+
+    @cached_property
+    def block(self) -> tuple[int, ...]:
+        return self._extents(THREADS)
+
+    @cached_property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return tuple(buffer.tensor for buffer in self.parameters if buffer.tensor)
+
+    @cached_property
+    def written(self) -> frozenset[Buffer]:
+        return frozenset(s.target.buffer for s in statements(self.body) if isinstance(s, Store | VectorCopy))
+
+    def declared_bytes(self, space: str) -> int:
+        buffers = (s.buffer for s in statements(self.body) if isinstance(s, Declare))
+        return sum(buffer.size * buffer.dtype.itemsize for buffer in buffers if buffer.space == space)
+
+
+@dataclass(frozen=True, eq=False)
+class Allocate:
+    tensor: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Free:
+    tensor: Tensor
+
+
+HostStep: TypeAlias = Allocate | Launch | LibraryCall | Free
+
+
+def tensors_of(step: HostStep) -> tuple[Tensor, ...]:
+    if isinstance(step, Allocate | Free):
+        return (step.tensor,)
+    return step.tensors if isinstance(step, Launch) else (*step.operands, step.result)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Loops:
+    level: ClassVar[str] = "loops"
+
+    inputs: tuple[Tensor, ...]
+    plan: tuple[HostStep, ...]
+    outputs: tuple[Tensor, ...]
+
+    @property
+    def launches(self) -> list[Launch]:
+        return [step for step in self.plan if isinstance(step, Launch)]
+
+    def map_kernels(self, change: Callable[[Launch], Launch]) -> "Loops":
+        return replace(self, plan=tuple(change(s) if isinstance(s, Launch) else s for s in self.plan))
+
+    def __str__(self) -> str:
+        from workbench.ir.text import loops_text
+
+        return loops_text(self)
+
+    def verify(self) -> None:
+        planned = any(isinstance(step, Allocate) for step in self.plan)
+        live = set(self.inputs)
+        for step in self.plan:
+            if isinstance(step, Allocate):
+                live.add(step.tensor)
+            for tensor in tensors_of(step):
+                require(tensor in live or not planned, tensor, "is used while it is not allocated")
+            if isinstance(step, Free):
+                live.remove(step.tensor)
+            if isinstance(step, Launch):
+                require(math.prod(step.block) <= 1024, step.name, "has more than 1024 threads in a block")
+                _verify_block(step.name, step.body, set(step.parameters), divergent=False)
+
+
+def _verify_block(kernel: str, block: Block, outer: set[object], divergent: bool) -> None:
+    scope = set(outer)
+    for statement in block:
+        loop = {statement.var} if isinstance(statement, For | PolyFor) else set()
+        for node in walk(*statement.exprs.values()):
+            used = node.buffer if isinstance(node, Load) else node
+            if isinstance(used, Var | Buffer):
+                require(used in scope or used in loop, kernel, f"uses {used.name} outside its scope")
+        match statement:
+            case Let():
+                require(statement.var.dtype == statement.value.dtype, kernel, f"mistypes {statement.var.name}")
+                scope.add(statement.var)
+            case Declare():
+                scope.add(statement.buffer)
+            case Store(target=target):
+                require(target.dtype == statement.value.dtype, kernel, f"mistypes {target.buffer.name}")
+            case Barrier():
+                require(not divergent, kernel, "has a barrier that some threads may not reach")
+        for inner in statement.blocks.values():
+            _verify_block(kernel, inner, scope | loop, divergent or isinstance(statement, If))
+
+
+@dataclass(frozen=True)
+class Source:
+    """The text of one kernel, complete with the helpers that it calls."""
+
+    name: str
+    text: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Emitted:
+    """A host plan with the source of each launch. Launches that differ only in names share one."""
+
+    level: ClassVar[str] = "source"
+
+    loops: Loops
+    sources: dict[Launch, Source]
+
+    def __str__(self) -> str:
+        return "\n".join(source.text for source in dict.fromkeys(self.sources.values()))
+
+    def verify(self) -> None:
+        require(list(self.sources) == self.loops.launches, "plan", "has a launch with no source")

@@ -1,0 +1,48 @@
+"""The loop nest of a kernel: what a schedule has made of its axes."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from workbench.ir.expr import Expr, Var
+
+BLOCKS = ("blockIdx.x", "blockIdx.y", "blockIdx.z")
+THREADS = ("threadIdx.x", "threadIdx.y", "threadIdx.z")
+WARP = 32
+
+ScheduleStep: TypeAlias = tuple[Any, ...]  # a primitive's name, then its arguments
+
+
+@dataclass(frozen=True)
+class Loop:
+    var: Var
+    reduces: bool
+    kind: str = "serial"  # or "unroll", "vector", or one of BLOCKS and THREADS
+
+    @property
+    def is_bound(self) -> bool:
+        return self.kind in BLOCKS + THREADS
+
+
+@dataclass(frozen=True, eq=False)
+class Nest:
+    loops: tuple[Loop, ...]  # outermost first
+    bindings: Mapping[Var, Expr]  # each axis of the stages, in terms of the loops
+    guards: tuple[Expr, ...] = ()  # false in the ragged tail of a split
+
+    def extent(self, kind: str) -> int:
+        return math.prod(loop.var.extent for loop in self.loops if loop.kind == kind)
+
+    @property
+    def outer(self) -> tuple[Loop, ...]:
+        """The loops around the whole kernel: blocks, threads, and those over rows ahead of any reduction."""
+        free = [loop for loop in self.loops if not loop.is_bound]
+        ahead = next((i for i, loop in enumerate(free) if loop.reduces or loop.kind == "vector"), len(free))
+        return tuple(loop for loop in self.loops if loop.is_bound) + tuple(free[:ahead])
+
+    @property
+    def inner(self) -> tuple[Loop, ...]:
+        """The loops that a thread runs once in each phase."""
+        outer = self.outer
+        return tuple(loop for loop in self.loops if loop not in outer)

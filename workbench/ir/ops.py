@@ -1,0 +1,141 @@
+"""The table of pointwise ops. A row defines an op once, for every level.
+
+NumPy's ufunc of the same name is its spelling, gives its types and evaluates it. The keywords give
+its C spelling for operands of each dtype kind (b, i, u, f, c): an operator, or a function that is
+either CUDA's or one of codegen/headers. `{f}` is the suffix of a float32 function, and "" returns the
+operand. float16 is computed in float32, as NumPy does it.
+"""
+
+import importlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from workbench.ir.basics import Array, DType
+
+CHEAP, DIVISION, LIBM = 1, 8, 20  # rough instruction counts, which inlining weighs
+
+
+@dataclass(frozen=True)
+class Pointwise:
+    name: str
+    c: Mapping[str, str]
+    cost: int
+    compute: Callable[..., Array] | None  # takes the array module first; None is the ufunc
+
+    def evaluate(self, xp: Any, dtype: DType, *operands: Array) -> Array:
+        if self.name == "cast":
+            return xp.asarray(operands[0]).astype(dtype)
+        if self.name == "bitcast":
+            return xp.asarray(operands[0]).view(dtype)
+        return self.compute(xp, *operands) if self.compute else getattr(xp, self.name)(*operands)
+
+
+POINTWISE: dict[str, Pointwise] = {}
+
+
+def _op(name: str, cost: int = CHEAP, compute: Callable[..., Array] | None = None, **c: str) -> None:
+    POINTWISE[name] = Pointwise(name, {kind: c[kinds] for kinds in c for kind in kinds}, cost, compute)
+
+
+def _scipy(name: str) -> Callable[..., Array]:
+    def compute(xp: Any, x: Array) -> Array:
+        return getattr(importlib.import_module("scipy.special" if xp is np else "cupyx.scipy.special"), name)(x)
+
+    return compute
+
+
+def _make_complex(xp: Any, real: Array, imag: Array) -> Array:
+    result = xp.empty(np.broadcast_shapes(real.shape, imag.shape), np.result_type(real.dtype, np.complex64))
+    result.real, result.imag = real, imag
+    return result
+
+
+# Arithmetic. Signed overflow is undefined in C and wraps in NumPy.
+_op("add", b="||", iu="wrapping_add", fc="+")
+_op("subtract", iu="wrapping_subtract", fc="-")
+_op("multiply", b="&&", iu="wrapping_multiply", fc="*")
+_op("negative", iu="wrapping_negative", fc="-")
+_op("positive", iufc="")
+_op("divide", DIVISION, fc="/")
+_op("reciprocal", DIVISION, iu="integer_reciprocal", fc="reciprocal")
+_op("floor_divide", LIBM, iu="floor_divide", f="float_floor_divide")
+_op("remainder", LIBM, iu="floor_remainder", f="float_remainder")
+_op("fmod", LIBM, iu="truncated_remainder", f="fmod{f}")
+_op("square", iu="wrapping_square", fc="square")
+_op("power", 2 * LIBM, iu="integer_power", f="pow{f}", c="complex_power")
+_op("absolute", bu="", i="wrapping_absolute", f="fabs{f}", c="complex_absolute")
+_op("fabs", f="fabs{f}")
+_op("sign", iuf="sign_of", c="complex_sign")
+_op("conjugate", iuf="", c="conjugate")
+_op("gcd", LIBM, iu="greatest_common_divisor")
+_op("lcm", LIBM, iu="least_common_multiple")
+_op("maximum", b="||", iufc="maximum")
+_op("minimum", b="&&", iufc="minimum")
+_op("fmax", b="||", iu="maximum", fc="maximum_skipping_nan")
+_op("fmin", b="&&", iu="minimum", fc="minimum_skipping_nan")
+_op("heaviside", f="heaviside")
+
+# Comparisons and logic
+_op("less", biufc="<")
+_op("less_equal", biufc="<=")
+_op("greater", biufc=">")
+_op("greater_equal", biufc=">=")
+_op("equal", biufc="==")
+_op("not_equal", biufc="!=")
+_op("logical_and", b="&&")
+_op("logical_or", b="||")
+_op("logical_xor", b="!=")
+_op("logical_not", b="!")
+_op("bitwise_and", b="&&", iu="&")
+_op("bitwise_or", b="||", iu="|")
+_op("bitwise_xor", b="!=", iu="^")
+_op("invert", b="!", iu="~")
+_op("left_shift", iu="shift_left")
+_op("right_shift", iu="shift_right")
+_op("bitwise_count", iu="count_bits")
+
+# The parts of a float
+_op("isnan", biufc="is_nan")
+_op("isinf", biu="never", f="is_infinite", c="complex_is_infinite")
+_op("isfinite", biu="always", f="is_finite", c="complex_is_finite")
+_op("signbit", f="sign_bit")
+_op("copysign", f="copysign{f}")
+_op("nextafter", f="nextafter{f}")
+_op("spacing", f="spacing")
+_op("ldexp", DIVISION, f="scale_by_power_of_two")
+_op("mantissa", DIVISION, lambda xp, x: xp.frexp(x)[0], f="mantissa_of")
+_op("exponent", DIVISION, lambda xp, x: xp.frexp(x)[1], f="exponent_of")
+_op("fraction", CHEAP, lambda xp, x: xp.modf(x)[0], f="fraction_of")
+_op("floor", biu="", f="floor{f}")
+_op("ceil", biu="", f="ceil{f}")
+_op("trunc", biu="", f="trunc{f}")
+_op("rint", f="rint{f}", c="complex_rint")
+
+# Maths functions
+_op("sqrt", DIVISION, f="sqrt{f}", c="complex_sqrt")
+_op("cbrt", LIBM, f="cbrt{f}")
+_op("hypot", LIBM, f="hypot{f}")
+_op("arctan2", LIBM, f="atan2{f}")
+_op("logaddexp", 2 * LIBM, f="log_add_exp")
+_op("logaddexp2", 2 * LIBM, f="log_add_exp2")
+_op("deg2rad", f="to_radians")
+_op("rad2deg", f="to_degrees")
+for _name in "exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh".split():
+    _op(_name, LIBM, f=_name + "{f}", c=f"complex_{_name}")
+for _name in "sin cos tan sinh cosh tanh".split():
+    _op(f"arc{_name}", LIBM, f=f"a{_name}{{f}}", c=f"complex_a{_name}")
+_op("erf", LIBM, _scipy("erf"), f="erf{f}")
+_op("erfc", LIBM, _scipy("erfc"), f="erfc{f}")
+_op("expit", LIBM, _scipy("expit"), f="expit")
+_op("gammaln", 2 * LIBM, _scipy("gammaln"), f="log_gamma")
+
+# Ops that move values rather than compute them. The C printer spells the first three itself.
+_op("where")
+_op("cast")
+_op("bitcast")
+_op("real", 0, c="real_part")
+_op("imag", 0, c="imag_part")
+_op("complex", 0, _make_complex, f="make_complex")

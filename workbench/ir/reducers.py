@@ -1,0 +1,69 @@
+"""Reducers: an identity and a way to combine two states. A state is a tuple of scalars.
+
+Combining is associative and commutative (up to rounding), so a schedule may do it in any order.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from workbench.ir.basics import BOOL, INT64, DType
+from workbench.ir.expr import Expr, call, const
+
+State: TypeAlias = tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Reducer:
+    name: str
+    identity: Callable[[DType], State]  # from the dtype of the values
+    combine: Callable[[State, State], State]
+
+
+def _extreme(dtype: DType, greatest: bool) -> Any:
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).max if greatest else np.iinfo(dtype).min
+    infinity = np.inf if greatest else -np.inf
+    return {"b": greatest, "f": infinity, "c": complex(infinity, infinity)}[dtype.kind]
+
+
+def _fold(name: str, op: str, identity: Callable[[DType], Any]) -> Reducer:
+    return Reducer(name, lambda dtype: (const(identity(dtype), dtype),), lambda a, b: (call(op, a[0], b[0]),))
+
+
+def _search(name: str, better: str) -> Reducer:
+    """The state is (value, position). As in NumPy, a NaN beats any number and the first of equals wins."""
+
+    def test(op: str, *args: Expr) -> Expr:
+        return call(op, *args, dtype=BOOL)
+
+    def combine(a: State, b: State) -> State:
+        wins, ties = test(better, b[0], a[0]), test("equal", b[0], a[0])
+        if a[0].dtype.kind in "fc":
+            a_nan, b_nan = test("isnan", a[0]), test("isnan", b[0])
+            wins = test("logical_or", wins, test("logical_and", b_nan, test("logical_not", a_nan)))
+            ties = test("logical_or", ties, test("logical_and", b_nan, a_nan))
+        take = test("logical_or", wins, test("logical_and", ties, test("less", b[1], a[1])))
+        return call("where", take, b[0], a[0]), call("where", take, b[1], a[1])
+
+    def identity(dtype: DType) -> State:
+        return const(_extreme(dtype, better == "less"), dtype), const(_extreme(INT64, True), INT64)
+
+    return Reducer(name, identity, combine)
+
+
+REDUCERS = {
+    reducer.name: reducer
+    for reducer in (
+        _fold("sum", "add", lambda dtype: 0),
+        _fold("prod", "multiply", lambda dtype: 1),
+        _fold("max", "maximum", lambda dtype: _extreme(dtype, False)),
+        _fold("min", "minimum", lambda dtype: _extreme(dtype, True)),
+        _fold("any", "logical_or", lambda dtype: False),
+        _fold("all", "logical_and", lambda dtype: True),
+        _search("argmax", "greater"),
+        _search("argmin", "less"),
+    )
+}

@@ -1,0 +1,239 @@
+"""Stages: each tensor is a domain, a scalar formula over index variables and perhaps a reducer.
+
+    x_max[i, 0] = max(x[i, j] for j < 4096)
+    e[i, j] = exp(x[i, j] - x_max[i, 0])
+
+Stages run in order. They sit in groups, and each group becomes one kernel. An axis of one element
+has no variable: its index is 0.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+from workbench.ir.basics import NOWHERE, DType, Origin, Shape, require
+from workbench.ir.expr import TRUE, Expr, Var, variables, walk
+from workbench.ir.indices import linear
+from workbench.ir.layout import VECTOR_BYTES, Input, Layout
+from workbench.ir.nest import Nest, ScheduleStep
+from workbench.ir.reducers import Reducer
+
+MAX_KERNEL_ARGUMENTS = 200  # CUDA allows 4 KB of them, and a complex scalar takes 16 bytes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tensor:
+    name: str
+    dtype: DType
+    shape: Shape
+    order: Shape | None = None
+    input: Input | None = None
+
+    @cached_property
+    def layout(self) -> Layout:
+        return self.input.layout if self.input else Layout.dense(self.dtype, self.shape, self.order)
+
+    @property
+    def memory(self) -> object:
+        """Equal for tensors that overlap."""
+        return self.input.memory if self.input else self
+
+    @property
+    def alignment(self) -> int:
+        return math.gcd(self.input.misalignment if self.input else 0, VECTOR_BYTES)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __getitem__(self, index: Sequence[Expr]) -> "Read":
+        return Read(self, tuple(index), self.dtype)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Read(Expr):
+    """An element of a tensor. Out of range, it touches no memory and has a value that nothing selects."""
+
+    tensor: Tensor
+    index: tuple[Expr, ...]
+    dtype: DType
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return self.index
+
+    def with_children(self, children: Sequence[Expr]) -> Expr:
+        return self.tensor[children]
+
+    @property
+    def address(self) -> Expr:
+        """How many elements this one lies from the tensor's first."""
+        steps = (stride // self.dtype.itemsize for stride in self.tensor.layout.strides)
+        return linear(zip(self.index, steps, strict=True))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Stage:
+    """For all `axes`: `tensors[index] = body`, reduced over `reduced`, wherever `guard` holds.
+
+    A reducer's state has a tensor and a formula for each of its parts. A stage with a reducer and
+    no reduced axes is a scatter: it combines its value, atomically, with what the tensor holds.
+    """
+
+    tensors: tuple[Tensor, ...]
+    index: tuple[Expr, ...]
+    axes: tuple[Var, ...]
+    body: tuple[Expr, ...]
+    origin: Origin = NOWHERE
+    reducer: Reducer | None = None
+    reduced: tuple[Var, ...] = ()
+    guard: Expr = TRUE
+
+    @property
+    def name(self) -> str:
+        return self.tensors[-1].name
+
+    @property
+    def targets(self) -> tuple[Read, ...]:
+        return tuple(tensor[self.index] for tensor in self.tensors)
+
+    @property
+    def domain(self) -> tuple[Var, ...]:
+        return self.axes + self.reduced
+
+    @property
+    def points(self) -> int:
+        return math.prod(axis.extent for axis in self.domain)
+
+    @property
+    def is_scatter(self) -> bool:
+        return self.reducer is not None and not self.reduced
+
+    @property
+    def is_write_back(self) -> bool:
+        """Whether it copies a new value into an input. Such stages come last."""
+        return self.tensors[0].input is not None
+
+    @cached_property
+    def reads(self) -> tuple[Read, ...]:
+        return tuple(node for node in walk(*self.body, *self.index) if isinstance(node, Read))
+
+    @property
+    def operands(self) -> tuple[Tensor, ...]:
+        return tuple(dict.fromkeys(read.tensor for read in self.reads))
+
+    def map(self, change: Callable[[Expr], Expr]) -> "Stage":
+        index, body = tuple(map(change, self.index)), tuple(map(change, self.body))
+        return replace(self, index=index, body=body, guard=change(self.guard))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Group:
+    """Stages that share their axes and become one kernel. A row is all of `reduced` at one value of `rows`."""
+
+    name: str
+    stages: tuple[Stage, ...]
+    rows: tuple[Var, ...]
+    reduced: tuple[Var, ...] = ()
+    nest: Nest | None = None
+    steps: tuple[ScheduleStep, ...] = ()  # the schedule that made `nest`
+
+    @staticmethod
+    def of(stage: Stage) -> "Group":
+        return Group(stage.name, (stage,), stage.axes, stage.reduced)
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return tuple(tensor for stage in self.stages for tensor in stage.tensors)
+
+    @cached_property
+    def producers(self) -> dict[Tensor, Stage]:
+        """The stage that computes each of the group's own values."""
+        own = (stage for stage in self.stages if not stage.is_write_back and not stage.is_scatter)
+        return {tensor: stage for stage in own for tensor in stage.tensors}
+
+    @property
+    def operands(self) -> tuple[Tensor, ...]:
+        read = dict.fromkeys(tensor for stage in self.stages for tensor in stage.operands)
+        updated = (stage.tensors[0] for stage in self.stages if stage.is_scatter)
+        return (*(tensor for tensor in read if tensor not in self.producers), *updated)
+
+    def per_row(self, stage: Stage) -> bool:
+        """Whether a stage is computed once for each row, and not for each of its elements."""
+        return len(stage.domain) < len(self.rows) + len(self.reduced)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LibraryCall:
+    """A call of NumPy or CuPy between two kernels."""
+
+    function: str
+    options: tuple[tuple[str, Any], ...]
+    operands: tuple[Tensor, ...]
+    result: Tensor
+    origin: Origin = NOWHERE
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return (self.result,)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Stages:
+    level: ClassVar[str] = "stages"
+
+    inputs: tuple[Tensor, ...]
+    groups: tuple[Group | LibraryCall, ...]
+    outputs: tuple[Tensor, ...]
+
+    @property
+    def stages(self) -> Iterator[Stage]:
+        return (stage for group in self.groups if isinstance(group, Group) for stage in group.stages)
+
+    @cached_property
+    def stored(self) -> frozenset[Tensor]:
+        """The tensors that live in global memory. All others stay in registers."""
+        return frozenset(self.inputs + self.outputs).union(*(group.operands for group in self.groups))
+
+    @property
+    def tensor_names(self) -> list[str]:
+        return [tensor.name for tensor in self.inputs] + [t.name for group in self.groups for t in group.tensors]
+
+    def __str__(self) -> str:
+        from workbench.ir.text import stages_text
+
+        return stages_text(self)
+
+    def verify(self) -> None:
+        defined = set(self.inputs)
+        for group in self.groups:
+            if isinstance(group, LibraryCall):
+                require(all(t in defined or not t.size for t in group.operands), group.result, "reads too early")
+                defined.add(group.result)
+                continue
+            for stage in group.stages:
+                require(defined.issuperset(stage.operands), stage.name, "reads a tensor before it is computed")
+                _verify_stage(stage, group)
+                defined.update(stage.tensors)
+            if group.nest:
+                require(set(group.nest.bindings) == {*group.rows, *group.reduced}, group.name, "has a loose axis")
+        for tensor in self.outputs:
+            require(tensor in defined or not tensor.size, tensor, "is returned, but never computed")
+
+
+def _verify_stage(stage: Stage, group: Group) -> None:
+    free = variables(*stage.body, *stage.index, stage.guard)
+    require(free <= set(stage.domain), stage.name, "uses a variable that is not one of its axes")
+    domains = ({*group.rows}, {*group.rows, *group.reduced})
+    require(set(stage.domain) in domains, stage.name, "does not run over its kernel's axes")
+    dtypes = [tensor.dtype for tensor in stage.tensors]
+    require([value.dtype for value in stage.body] == dtypes, stage.name, "has a formula of another dtype")
+    for read in stage.reads:
+        require(len(read.index) == len(read.tensor.shape), stage.name, f"misses an index of {read.tensor}")
+        if producer := group.producers.get(read.tensor):
+            require(read.index == producer.index, stage.name, f"reads {read.tensor} from another thread")

@@ -1,0 +1,236 @@
+"""Print Stages and Loops, in a notation close to Python."""
+
+from collections.abc import Iterator
+
+from workbench.ir.basics import Names, type_text
+from workbench.ir.expr import TRUE, Call, Const, Expr, Var
+from workbench.ir.indices import Below, Quotient, Remainder, Sum, Wrapped
+from workbench.ir.lets import Lets
+from workbench.ir.loops import (
+    Allocate,
+    Barrier,
+    Block,
+    Buffer,
+    Comment,
+    Declare,
+    For,
+    Free,
+    HostStep,
+    If,
+    Launch,
+    Let,
+    Load,
+    Loops,
+    PolyFor,
+    Statement,
+    Store,
+    VectorCopy,
+)
+from workbench.ir.nest import Nest
+from workbench.ir.simplify import simplify
+from workbench.ir.stages import Group, LibraryCall, Read, Stage, Stages, Tensor
+
+OR, AND, NOT, COMPARE, ADD, MULTIPLY, UNARY, ATOM = range(8)  # how tightly each binds
+_INFIX = {
+    "logical_or": ("or", OR),
+    "logical_and": ("and", AND),
+    "less": ("<", COMPARE),
+    "less_equal": ("<=", COMPARE),
+    "greater": (">", COMPARE),
+    "greater_equal": (">=", COMPARE),
+    "equal": ("==", COMPARE),
+    "not_equal": ("!=", COMPARE),
+    "add": ("+", ADD),
+    "subtract": ("-", ADD),
+    "multiply": ("*", MULTIPLY),
+    "divide": ("/", MULTIPLY),
+}
+
+
+def sum_text(terms: list[tuple[str, int]], constant: int) -> str:
+    """`i * 4 - j + 1` from the printed atoms and their coefficients."""
+    pieces = [(atom if abs(factor) == 1 else f"{atom} * {abs(factor)}", factor) for atom, factor in terms]
+    if constant or not pieces:
+        pieces.append((str(abs(constant)), constant))
+    pieces.sort(key=lambda piece: piece[1] < 0)
+    text = "".join(f" {'-' if sign < 0 else '+'} {piece}" for piece, sign in pieces)
+    return text[3:] if text[1] == "+" else "-" + text[3:]
+
+
+class Printer:
+    """Prints expressions and statements, giving distinct variables distinct names."""
+
+    def __init__(self) -> None:
+        self._names = Names()
+        self._named: dict[Var | Buffer, str] = {}
+
+    def name(self, thing: Var | Buffer) -> str:
+        if thing not in self._named:
+            self._named[thing] = self._names.fresh(thing.name)
+        return self._named[thing]
+
+    def expr(self, node: Expr, context: int = OR) -> str:
+        text, binds = self._expr(node)
+        return text if binds >= context else f"({text})"
+
+    def _expr(self, node: Expr) -> tuple[str, int]:
+        match node:
+            case Var():
+                return self.name(node), ATOM
+            case Const():
+                return str(node.value), ATOM
+            case Read():
+                return element_text(node.tensor.name, [self.expr(i) for i in node.index]), ATOM
+            case Load():
+                text = element_text(self.name(node.buffer), [] if node.buffer.is_scalar else [self.expr(node.index)])
+                return (text, ATOM) if node.mask is TRUE else (f"({text} if {self.expr(node.mask)} else 0)", ATOM)
+            case Sum():
+                terms = [(self.expr(a, MULTIPLY if f > 0 else UNARY), f) for a, f in node.terms]
+                return sum_text(terms, node.constant), ADD if terms else ATOM
+            case Quotient() | Remainder():
+                return f"{self.expr(node.operand, MULTIPLY)} {'//' if isinstance(node, Quotient) else '%'} {node.n}", MULTIPLY
+            case Wrapped():
+                return f"wrap({self.expr(node.operand)}, {node.n})", ATOM
+            case Below():
+                return f"{self.expr(node.operand, ADD)} < {node.n}", COMPARE
+            case Call(op="logical_not", args=(Below() as below,)):
+                return f"{self.expr(below.operand, ADD)} >= {below.n}", COMPARE
+            case Call(op="logical_not"):
+                return f"not {self.expr(node.args[0], NOT)}", NOT
+            case Call(op="negative"):
+                return f"-{self.expr(node.args[0], ATOM)}", UNARY
+            case Call() if node.op in _INFIX:
+                symbol, binds = _INFIX[node.op]
+                left = self.expr(node.args[0], binds + (binds == COMPARE))
+                return f"{left} {symbol} {self.expr(node.args[1], binds + 1)}", binds
+            case Call():
+                name = {"cast": "{}", "bitcast": "bits_as_{}"}.get(node.op, node.op).format(type_text(node.dtype))
+                return f"{name}({', '.join(self.expr(arg) for arg in node.args)})", ATOM
+        raise TypeError(f"cannot print {type(node).__name__}")
+
+    def head(self, statement: Statement) -> str:
+        """A statement without its blocks."""
+        match statement:
+            case For(var=var, kind=kind):
+                return f"for {self.name(var)} in {'range' if kind == 'serial' else kind}({var.extent}):"
+            case PolyFor(var=var, kind=kind):
+                start, condition, step = map(self.expr, (statement.start, statement.condition, statement.step))
+                return f"for {self.name(var)} = {start}, {step}, ... {'' if kind == 'serial' else kind + ' '}while {condition}:"
+            case If():
+                return f"if {self.expr(statement.condition)}:"
+            case Let():
+                return f"let {self.name(statement.var)} = {self.expr(statement.value)}"
+            case Declare(buffer=buffer, fill=fill):
+                kind = type_text(buffer.dtype, None if buffer.is_scalar else (buffer.size,))
+                return f"{buffer.space} {self.name(buffer)}: {kind}" + (f" = {self.expr(fill)}" if fill else "")
+            case Store():
+                assign = f"atomic {statement.atomic}=" if statement.atomic else "="
+                return f"{self.expr(statement.target)} {assign} {self.expr(statement.value)}"
+            case VectorCopy():
+                return f"copy{statement.lanes}({self.expr(statement.target)} <- {self.expr(statement.source)})"
+            case Barrier():
+                return "barrier()"
+            case Comment():
+                return f"# {statement.text}"
+        raise TypeError(f"cannot print {type(statement).__name__}")
+
+    def block(self, block: Block) -> Iterator[str]:
+        for statement in block:
+            yield self.head(statement)
+            for name, inner in statement.blocks.items():
+                if inner and name == "otherwise":
+                    yield "else:"
+                yield from indented(self.block(inner))
+
+
+def element_text(name: str, index: list[str]) -> str:
+    return f"{name}[{', '.join(index)}]" if index else name
+
+
+def indented(lines: Iterator[str] | list[str]) -> list[str]:
+    return ["  " + line for line in lines]
+
+
+def ranges_text(axes: tuple[Var, ...]) -> str:
+    return ", ".join(f"{axis.name} < {axis.extent}" for axis in axes)
+
+
+def stage_lines(stage: Stage) -> list[str]:
+    """A stage's formula, then the values that it names or shares."""
+    printer, roots = Printer(), (*stage.index, *stage.body)
+    for axis in stage.domain:
+        printer.name(axis)
+    binder = Lets(roots)
+    bound = [binder.bind(root) for root in roots]
+    lets = [printer.head(let).removeprefix("let ") for lets, _ in bound for let in lets]
+    texts = [printer.expr(root) for _, root in bound]
+    targets = ", ".join(element_text(tensor.name, texts[: len(stage.index)]) for tensor in stage.tensors)
+    value = ", ".join(texts[len(stage.index) :])
+    if stage.reduced:
+        value += f" for {ranges_text(stage.reduced)}"
+    if stage.guard is not TRUE:
+        value += f" if {printer.expr(stage.guard)}"
+    if stage.reducer:
+        value = f"{stage.reducer.name}({targets + ', ' if stage.is_scatter else ''}{value})"
+    return [f"{targets} = {value}" + (", where" if lets else ""), *indented(indented(lets))]
+
+
+def nest_lines(nest: Nest) -> list[str]:
+    printer = Printer()
+    lines = [printer.head(For(loop.var, loop.kind, ())) + ("  # reduces" * loop.reduces) for loop in nest.loops]
+    lines = ["  " * depth + line for depth, line in enumerate(lines)]
+    values = {axis.name: printer.expr(simplify(value)) for axis, value in nest.bindings.items()}
+    inner = [f"{name} = {value}" for name, value in values.items() if name != value]
+    inner += [f"only if {printer.expr(guard)}" for guard in nest.guards]
+    return lines + ["  " * len(lines) + line for line in inner]
+
+
+def library_text(call: LibraryCall) -> str:
+    arguments = [tensor.name for tensor in call.operands] + [f"{key}={value!r}" for key, value in call.options]
+    return f"{call.result.name} = library.{call.function}({', '.join(arguments)})"
+
+
+def group_head(group: Group) -> str:
+    axes = [ranges_text(group.rows), "reducing " + ranges_text(group.reduced) if group.reduced else ""]
+    return f"kernel {group.name}({'; '.join(filter(None, axes))}):"
+
+
+def tensors_text(tensors: tuple[Tensor, ...]) -> str:
+    return ", ".join(f"{tensor.name}: {type_text(tensor.dtype, tensor.shape)}" for tensor in tensors)
+
+
+def stages_text(program: Stages) -> str:
+    lines = []
+    for group in program.groups:
+        if isinstance(group, LibraryCall):
+            lines.append(library_text(group))
+        else:
+            nest = nest_lines(group.nest) if group.nest else []
+            lines += [group_head(group), *indented(nest + [line for s in group.stages for line in stage_lines(s)])]
+    lines.append(f"return {', '.join(tensor.name for tensor in program.outputs)}".rstrip())
+    return "\n".join([f"stages({tensors_text(program.inputs)}):", *indented(lines)])
+
+
+def host_text(step: HostStep) -> str:
+    match step:
+        case Allocate():
+            return f"allocate {tensors_text((step.tensor,))}"
+        case Free():
+            return f"free {step.tensor.name}"
+        case Launch():
+            arguments = ", ".join(tensor.name for tensor in step.tensors)
+            return f"launch {step.name}({arguments}), {step.index_bits}-bit indices:"
+    return library_text(step)
+
+
+def loops_text(program: Loops) -> str:
+    lines = []
+    for step in program.plan:
+        lines.append(host_text(step))
+        if isinstance(step, Launch):
+            printer = Printer()
+            for parameter in step.parameters:
+                printer.name(parameter)
+            lines += indented(printer.block(step.body))
+    lines.append(f"return {', '.join(tensor.name for tensor in program.outputs)}".rstrip())
+    return "\n".join([f"plan({tensors_text(program.inputs)}):", *indented(lines)])

@@ -1,0 +1,1 @@
+"""The passes, one in each file. `pipeline` lists their order."""

@@ -1,0 +1,26 @@
+"""Compute each distinct value once.
+
+    >>> show(cse, lambda x: np.exp(x) + np.exp(x))
+
+Runs after `remove_inplace`: before that, two equal expressions may read different values.
+"""
+
+from collections.abc import Hashable
+
+from workbench.ir.graph import Builder, Graph, Node, rewrite
+from workbench.passes.framework import Context, compiler_pass
+
+
+@compiler_pass("graph", requires=["remove_inplace"])
+def cse(graph: Graph, context: Context) -> Graph:
+    seen: dict[Hashable, Node] = {}
+
+    def rule(build: Builder, node: Node) -> Node | None:
+        first = seen.setdefault((node.meaning, node.args), node)
+        if first is node:
+            return None
+        if node.op != "constant":
+            context.remark(f"{node.name} is the same as {first.name}", node.origin)
+        return first
+
+    return rewrite(graph, rule)

@@ -1,0 +1,83 @@
+"""Open composite ops into simpler ones, so that later passes have fewer to know.
+
+    >>> show(decompose, lambda x: x.mean())
+
+`var` takes two passes, the mean and then the squares around it, which stays accurate when the mean
+is large. float16 is reduced in float32 and rounded once. An indexed assignment first finds the last
+writer of each element, as NumPy would leave it, so that duplicate indices cannot race.
+"""
+
+import math
+
+import numpy as np
+
+from workbench.ir.basics import BOOL, FLOAT16, FLOAT32, INT64
+from workbench.ir.graph import Builder, Graph, Node, rewrite
+from workbench.passes.framework import Context, compiler_pass
+
+
+@compiler_pass("graph", requires=["remove_inplace"], optional=False)
+def decompose(graph: Graph, context: Context) -> Graph:
+    def rule(build: Builder, node: Node) -> Node | None:
+        if node.op in ("mean", "var") or (node.kind == "reduction" and node.args[0].dtype == FLOAT16):
+            result = _reduction(build, node)
+        elif node.op == "scatter":
+            result = _scatter(build, node)
+        elif node.op == "scatter_add" and node.dtype not in (INT64, FLOAT32, np.float64):
+            result = _scatter_add(build, node)
+        else:
+            return None
+        context.remark(f"{node.name} = {node.op}(...) is opened", node.origin)
+        return result
+
+    return rewrite(graph, rule)
+
+
+def _reduction(build: Builder, node: Node) -> Node:
+    x = build.cast(node.args[0], FLOAT32) if node.args[0].dtype == FLOAT16 else node.args[0]
+    axes, count = node["axes"], math.prod(x.shape[axis] for axis in node["axes"])
+
+    def average(values: Node, count: float, keepdims: bool) -> Node:
+        total = build.reduce("sum", values, axes, keepdims)
+        return build.pointwise("divide", total, build.constant(count, total.dtype))
+
+    if node.op == "mean":
+        result = average(x, count, node["keepdims"])
+    elif node.op == "var":
+        centred = build.pointwise("subtract", x, average(x, count, True), order=x.order)
+        parts = _parts(build, centred) if x.dtype.kind == "c" else [centred]
+        squares = [build.pointwise("square", part, order=x.order) for part in parts]
+        distance = build.pointwise("add", *squares) if len(squares) > 1 else squares[0]
+        result = average(distance, max(count - node["ddof"], 0), node["keepdims"])
+    else:
+        result = build.add(node.op, [x], FLOAT32 if node.dtype == FLOAT16 else node.dtype, node.shape, **node.attrs)
+    return build.cast(result, node.dtype)
+
+
+def _parts(build: Builder, z: Node) -> list[Node]:
+    return [build.pointwise(part, z, dtype=np.finfo(z.dtype).dtype) for part in ("real", "imag")]
+
+
+def _scatter(build: Builder, node: Node) -> Node:
+    x, value, *indices = node.args
+    indexed, rest, count = x.shape[: len(indices)], x.shape[len(indices) :], indices[0].size
+    nobody = build.broadcast(build.constant(-1, INT64), indexed)
+    writers = build.reshape(build.add("arange", [], INT64, (count,)), indices[0].shape)
+    last = build.add("scatter_max", [nobody, writers, *indices], INT64, indexed)
+    new = build.add("gather", [build.reshape(value, (count, *rest)), last], x.dtype, x.shape)
+    written = build.pointwise("greater_equal", last, build.constant(0, INT64), dtype=BOOL)
+    return build.pointwise("where", build.reshape(written, indexed + (1,) * len(rest)), new, x)
+
+
+def _scatter_add(build: Builder, node: Node) -> Node:
+    """Atomic adds exist for three dtypes. Narrower integers wrap to the same result."""
+    x, value, *indices = node.args
+
+    def add(x: Node, value: Node) -> Node:
+        wide = np.result_type(x.dtype, FLOAT32) if x.dtype.kind == "f" else INT64
+        total = build.add("scatter_add", [build.cast(x, wide), build.cast(value, wide), *indices], wide, x.shape)
+        return build.cast(total, x.dtype)
+
+    if x.dtype.kind != "c":
+        return add(x, value)
+    return build.pointwise("complex", *map(add, _parts(build, x), _parts(build, value)), dtype=x.dtype)

@@ -1,0 +1,42 @@
+"""Compute at compile time what does not depend on an input.
+
+    >>> show(fold_constants, lambda x: x * np.sqrt(np.full_like(x, 4)))
+
+Only arrays that hold one value throughout are folded, so no constant ever takes up memory.
+"""
+
+import numpy as np
+
+from workbench.ir.graph import Builder, Graph, Node, rewrite
+from workbench.ir.interpret_graph import quietly
+from workbench.ir.ops import POINTWISE
+from workbench.passes.framework import Context, compiler_pass
+
+_MOVES_ELEMENTS = ("broadcast", "copy", "slice", "transpose", "reshape", "diagonal", "windows")
+
+
+@compiler_pass("graph", requires=["remove_inplace"])
+def fold_constants(graph: Graph, context: Context) -> Graph:
+    def rule(build: Builder, node: Node) -> Node | None:
+        constants = [_constant_behind(arg) for arg in node.args]
+        if node.op in _MOVES_ELEMENTS and constants[0]:
+            already = node.op == "broadcast" and node.args[0] is constants[0]
+            return None if already else build.broadcast(constants[0], node.shape)
+        if node.kind != "pointwise":
+            return None
+        if all(constants):
+            with quietly():
+                value = POINTWISE[node.op].evaluate(np, node.dtype, *(c["value"] for c in constants if c))
+            context.remark(f"{node.name} is always {value}", node.origin)
+            return build.broadcast(build.constant(value, node.dtype), node.shape)
+        args = tuple(constant or arg for constant, arg in zip(constants, node.args, strict=True))
+        if args != node.args and any(arg.shape for arg in args):
+            return build.pointwise(node.op, *args, dtype=node.dtype)
+        return None
+
+    return rewrite(graph, rule)
+
+
+def _constant_behind(node: Node) -> Node | None:
+    node = node.args[0] if node.op == "broadcast" else node
+    return node if node.op == "constant" else None

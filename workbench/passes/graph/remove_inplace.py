@@ -1,0 +1,116 @@
+"""Turn every write into a new value, so that a name means one thing from here on.
+
+    >>> def bump(x):
+    ...     x[1:] += 1
+    ...     return x * 2
+    >>> show(remove_inplace, bump)
+
+A write through a view becomes an update of its base, and later reads of any view of that base see
+the update. So do inputs that overlap it. What was written to an input is stored back at the end,
+for the caller to see.
+"""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from itertools import takewhile
+
+from workbench.ir.basics import is_anonymous
+from workbench.ir.graph import Builder, Graph, Node, Write, base_of, views_to
+from workbench.ir.layout import inverse
+from workbench.passes.framework import Context, compiler_pass
+
+MAX_REGIONS = 8  # each is a kernel; past this, the whole input is written back
+
+
+@compiler_pass("graph", requires=["cast_inplace"], optional=False)
+def remove_inplace(graph: Graph, context: Context) -> Graph:
+    state = _Versions(graph)
+    for node in graph.nodes:
+        state.build.origin = node.origin
+        if node.kind == "inplace":
+            state.write(node)
+            context.remark(f"{node.op} now makes a new value of {base_of(node.args[0]).name}", node.origin)
+        elif node.kind == "view":
+            state.read(node)
+        else:
+            state.current[node] = state.build.keep(node, [state.read(arg) for arg in node.args])
+    outputs = tuple(replace(output, value=state.read(output.value)) for output in graph.outputs)
+    writes = graph.writes + state.write_backs()
+    return Graph(graph.inputs, tuple(state.build.nodes), outputs, writes)
+
+
+def _new_value(build: Builder, node: Node, args: list[Node]) -> Node:
+    """What an in-place op leaves in its first operand."""
+    match node.op:
+        case "copy_" | "fill_":
+            return build.broadcast(args[1], node.shape)
+        case "zero_":
+            return build.broadcast(build.constant(0, node.dtype), node.shape)
+        case "masked_fill_":
+            return build.pointwise("where", args[2], args[1], args[0])
+        case "index_put_" | "index_add_":
+            return build.add("scatter" if node.op == "index_put_" else "scatter_add", args, node.dtype, node.shape)
+    return build.pointwise(node.op[:-1], *args)
+
+
+class _Versions:
+    """The present value of each array of the traced graph."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.build = Builder(node.name for node in graph.inputs + graph.nodes)
+        self.current = {node: node for node in graph.inputs}
+        self._inputs = graph.inputs
+        self._views: dict[Node, dict[Node, Node]] = {}  # for each view, its copy on each value of its operand
+        self._regions: dict[Node, dict[Hashable, Node]] = {}
+
+    def read(self, node: Node, base: Node | None = None) -> Node:
+        value = base or self.current[base_of(node)]
+        for view in views_to(node):
+            copies = self._views.setdefault(view, {})
+            if value not in copies:
+                again = replace(view, name=self.build.names.fresh()) if copies else view
+                copies[value] = self.build.keep(again, [value])
+            value = copies[value]
+        return value
+
+    def write(self, node: Node) -> None:
+        target, args = node.args[0], [self.read(arg) for arg in node.args]
+        base, made = base_of(target), len(self.build.nodes)
+        value = _new_value(self.build, node, args)
+        for view in reversed(views_to(target)):
+            value = self._undo(view, value)
+        if len(self.build.nodes) > made and not is_anonymous(base.name):
+            value = self.build.nodes[-1] = replace(value, name=self.build.names.fresh(base.name), order=base.order)
+        self.current[base] = value
+        if base.op == "input":
+            self._note_region(target)
+            for other in self._inputs:
+                if other is not base and other["input"].memory == base["input"].memory:
+                    layouts = {"under": other["input"].layout, "over": base["input"].layout}
+                    args = [self.current[other], value]
+                    self.current[other] = self.build.add("overlay", args, other.dtype, other.shape, **layouts)
+
+    def _undo(self, view: Node, value: Node) -> Node:
+        """The new value of a view's operand, given the view's."""
+        (parent,) = view.args
+        match view.op:
+            case "slice":
+                return self.build.add("update", [self.read(parent), value], parent.dtype, parent.shape, **view.attrs)
+            case "transpose":
+                return self.build.transpose(value, inverse(view["axes"]))
+        op = {"split_lanes": "join_lanes", "join_lanes": "split_lanes"}.get(view.op, view.op)
+        return self.build.add(op, [value], parent.dtype, parent.shape)
+
+    def _note_region(self, target: Node) -> None:
+        path = list(takewhile(lambda view: view.op in ("slice", "transpose", "reshape"), views_to(target)))
+        while path and path[-1].op != "slice":
+            path.pop()
+        regions = self._regions.setdefault(base_of(target), {})
+        regions[tuple(view.meaning for view in path)] = path[-1] if path else base_of(target)
+
+    def write_backs(self) -> tuple[Write, ...]:
+        writes = []
+        for base, regions in self._regions.items():
+            for region in [base] if () in regions or len(regions) > MAX_REGIONS else regions.values():
+                writes.append(Write(self.read(region, base), self.read(region)))
+        return tuple(writes)

@@ -1,0 +1,31 @@
+"""Allocate each tensor just before its first use, and free it right after its last.
+
+    >>> show(plan_memory, lambda x: x + 1)
+
+Memory comes from CuPy's pool, or NumPy's allocator, so a freed block serves the next allocation. A
+tensor that fusion kept in registers never appears here.
+"""
+
+from dataclasses import replace
+
+from workbench.ir.loops import Allocate, Free, HostStep, Loops, tensors_of
+from workbench.passes.framework import Context, compiler_pass
+
+
+@compiler_pass("loops", requires=["to_loops"], optional=False)
+def plan_memory(program: Loops, context: Context) -> Loops:
+    last_use = {tensor: step for step in program.plan for tensor in tensors_of(step)}
+    plan: list[HostStep] = [Allocate(tensor) for tensor in program.outputs if tensor not in last_use]
+    known, kept = set(program.inputs), {*program.inputs, *program.outputs}
+    live = peak = 0
+    for step in program.plan:
+        tensors = dict.fromkeys(tensors_of(step))
+        new = [tensor for tensor in tensors if tensor not in known]
+        dead = [tensor for tensor in tensors if last_use[tensor] is step and tensor not in kept]
+        plan += [*map(Allocate, new), step, *map(Free, dead)]
+        known.update(new)
+        live += sum(tensor.size * tensor.dtype.itemsize for tensor in new if tensor not in kept)
+        peak = max(peak, live)
+        live -= sum(tensor.size * tensor.dtype.itemsize for tensor in dead)
+    context.remark(f"at most {peak:,} bytes are in use beside the inputs and the results")
+    return replace(program, plan=tuple(plan))

@@ -1,0 +1,49 @@
+"""Simplify index arithmetic by the range of each loop, and use 32 bits for it where they are enough.
+
+    >>> show(simplify_indices, lambda x: x + 1, np.ones((32, 32), np.float32))
+
+A merged loop reaches memory as `k // n * n + k % n`, which is just `k` when the array is contiguous.
+Guards that always hold, and loops that run once, go too. A GPU has no 64-bit integer unit, so such
+indices cost twice the instructions and the registers.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from workbench.ir.expr import FALSE, TRUE, Expr
+from workbench.ir.indices import WithNumber, bounds, is_index, parts
+from workbench.ir.loops import For, If, Launch, Loops, Statement, expressions, map_exprs, map_statements
+from workbench.ir.simplify import simplify
+from workbench.passes.framework import Context, compiler_pass
+
+
+@compiler_pass("loops", requires=["to_loops"])
+def simplify_indices(program: Loops, context: Context) -> Loops:
+    def change(launch: Launch) -> Launch:
+        done: dict[Expr, Expr] = {}
+        body = map_statements(map_exprs(launch.body, lambda value: simplify(value, done)), _fold)
+        reach = max(map(_reach, expressions(body)), default=0)
+        bits = 32 if reach < 2**31 else 64
+        context.remark(f"{launch.name}: indices reach {reach:,}, and take {bits} bits")
+        return replace(launch, body=body, index_bits=bits)
+
+    return program.map_kernels(change)
+
+
+def _fold(statement: Statement) -> Sequence[Statement]:
+    if isinstance(statement, If) and statement.condition in (TRUE, FALSE):
+        return statement.body if statement.condition is TRUE else statement.otherwise
+    if isinstance(statement, For) and statement.var.extent == 1:
+        return statement.body
+    return [statement]
+
+
+def _reach(node: Expr) -> int:
+    """A bound on the size of an index, and of every partial result on the way to it."""
+    if isinstance(node, WithNumber):  # C divides a negative operand only after it is lifted by a multiple of n
+        low, high = bounds(node.operand) if is_index(node.operand) else (0, 0)
+        return max(abs(node.n), high - low + abs(node.n) if low < 0 else 0)
+    if not is_index(node):
+        return 0
+    terms, constant = parts(node)
+    return abs(constant) + sum(abs(factor) * max(1, *map(abs, bounds(atom))) for atom, factor in terms)

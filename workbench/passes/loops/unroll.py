@@ -1,0 +1,39 @@
+"""Mark the loops that the CUDA compiler must write out.
+
+    >>> show(unroll, lambda x: x + 1, np.ones(1024, np.float32))
+
+Registers have no addresses. An array stays in them only if every index is known at compile time, so
+each loop that indexes one is unrolled, with those that the schedule asked for. The loop stays in the
+source, under `#pragma unroll`, which is easier to read than its copies.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from workbench.ir.expr import variables
+from workbench.ir.loops import For, Launch, Load, Loops, PolyFor, Statement, expressions, map_statements
+from workbench.passes.framework import Context, compiler_pass
+
+MAX_REGISTERS = 255  # a larger array lives in local memory whatever its indices are
+
+
+@compiler_pass("loops", requires=["to_loops"])
+def unroll(program: Loops, context: Context) -> Loops:
+    def change(launch: Launch) -> Launch:
+        loads = (node for node in expressions(launch.body) if isinstance(node, Load))
+        in_registers = (each for each in loads if each.buffer.space == "local" and each.buffer.size <= MAX_REGISTERS)
+        indexing = variables(*(load.index for load in in_registers))
+        reasons: dict[str, str] = {}
+
+        def mark(loop: Statement) -> Sequence[Statement]:
+            if isinstance(loop, For | PolyFor) and (loop.var in indexing or loop.kind in ("unroll", "vector")):
+                reasons[loop.var.name] = "it indexes registers" if loop.var in indexing else "it is short"
+                return [replace(loop, kind="unrolled")]
+            return [loop]
+
+        body = map_statements(launch.body, mark)
+        for name, reason in reasons.items():
+            context.remark(f"{launch.name}: the loop over {name} is unrolled: {reason}")
+        return replace(launch, body=body)
+
+    return program.map_kernels(change)

@@ -1,0 +1,192 @@
+"""Put stages into one kernel when each thread can pass their values on in registers.
+
+    >>> show(fuse, lambda x: x / x.sum())
+
+Stages fuse by structure. They must run over the same axes, and read each other only at the same
+element or at the reduced value of that element's row. A stage does not join a kernel if another
+kernel has to run between the two, or if it would overwrite what other threads still have to read.
+"""
+
+import graphlib
+import heapq
+from collections import defaultdict
+from dataclasses import replace
+
+from workbench.ir.expr import Var, substitute
+from workbench.ir.indices import shifted
+from workbench.ir.phases import timetable, waits_for_a_row
+from workbench.ir.stages import MAX_KERNEL_ARGUMENTS, Group, LibraryCall, Read, Stage, Stages
+from workbench.passes.framework import Context, compiler_pass
+from workbench.schedule.access import memory_order, streams
+from workbench.schedule.device import Device
+from workbench.schedule.heuristics import spreads_over_blocks
+
+MAX_STAGES = 48  # in a kernel; more would run out of registers
+MAX_REDUCTIONS = 8  # each needs shared memory
+NEIGHBOURS = 4  # how many recent kernels a stage tries besides those of its operands
+
+
+@compiler_pass("stages", requires=["to_stages"])
+def fuse(program: Stages, context: Context) -> Stages:
+    plan = _Plan()
+    for item in program.groups:
+        needs = plan.dependences(item)
+        home = len(plan.groups)
+        if isinstance(item, Group) and not item.stages[0].is_scatter:
+            home, item = _place(item, needs, plan, context)
+        plan.put(home, item, needs)
+    return replace(program, groups=plan.in_order())
+
+
+def _place(alone: Group, needs: set[int], plan: "_Plan", context: Context) -> tuple[int, Group]:
+    """The kernel that a stage joins, or a new one."""
+    (stage,) = alone.stages
+    recent = range(len(plan.groups))[: -NEIGHBOURS - 1 : -1]
+    refusals = []
+    for home in dict.fromkeys([*sorted(needs, reverse=True)[:NEIGHBOURS], *recent]):
+        group = plan.groups[home]
+        if isinstance(group, LibraryCall) or group.stages[0].is_scatter:
+            continue
+        between = any(plan.follows(other, home) for other in needs)
+        joined = "another kernel has to run between them" if between else _join(group, stage, context.settings.device)
+        if isinstance(joined, Group):
+            context.remark(f"{stage.name} joins the kernel of {group.name}", stage.origin)
+            return home, joined
+        if home in needs:
+            refusals.append(f"{stage.name} cannot join the kernel of {group.name}: {joined}")
+    for refusal in refusals:
+        context.remark(refusal, stage.origin)
+    return len(plan.groups), alone
+
+
+def _join(group: Group, stage: Stage, device: Device) -> Group | str:
+    """The kernel with the stage in it, or the reason why not."""
+    axes = _align(group, stage)
+    if isinstance(axes, str):
+        return axes
+    moved = stage.map(lambda value: substitute(value, axes))
+    moved = replace(moved, axes=tuple(axes[a] for a in stage.axes), reduced=tuple(axes[a] for a in stage.reduced))
+    rows, reduced = (moved.axes, moved.reduced) if moved.reduced and not group.reduced else (group.rows, group.reduced)
+    joined = Group(stage.name, (*group.stages, moved), rows, reduced)
+
+    if len(joined.stages) > MAX_STAGES or len(joined.operands) + len(joined.tensors) > MAX_KERNEL_ARGUMENTS:
+        return "that kernel is full"
+    if sum(bool(each.reduced) for each in joined.stages) > MAX_REDUCTIONS:
+        return "that kernel has all the reductions that it can hold"
+    if not set(stage.operands) & {*group.operands, *group.tensors} and bool(group.reduced) != bool(stage.reduced):
+        return "they have nothing in common"
+    alone = Group.of(moved)
+    if moved.domain and not joined.per_row(moved) and streams(alone) and streams(group):
+        reads_own_values = any(t in group.producers and t.size == stage.points for t in stage.operands)
+        if memory_order(alone)[-1] is not memory_order(group)[-1] and not reads_own_values:
+            return "they walk through memory in different directions"
+    if waits_for_a_row(joined) and spreads_over_blocks(joined, device):
+        return "there are few rows, so each is spread over many blocks, and blocks cannot wait for each other"
+    if stage.is_write_back and _would_race(joined, moved):
+        return f"other threads may still have to read the elements of {stage.name} that it overwrites"
+    return joined
+
+
+def _align(group: Group, stage: Stage) -> dict[Var, Var] | str:
+    """Which of the kernel's axes each of the stage's is."""
+    mapping: dict[Var, Var] = {}
+
+    def unify(ours: Read, theirs: Read) -> bool:
+        trial = dict(mapping)
+        for i, j in zip(ours.index, theirs.index, strict=True):
+            same_axis = isinstance(i, Var) and isinstance(j, Var) and i.extent == j.extent
+            if i is not j and not (same_axis and trial.setdefault(i, j) is j):  # type: ignore[arg-type]
+                return False
+        if len(set(trial.values())) < len(trial):
+            return False
+        mapping.update(trial)
+        return True
+
+    for read in stage.reads:
+        producer = group.producers.get(read.tensor)
+        if producer and not unify(read, read.tensor[producer.index]):
+            return f"it reads {read.tensor.name} at elements that other threads compute"
+    if len(mapping) < len(stage.domain):  # operands that both read suggest the rest
+        known = {read.tensor: read for each in group.stages for read in each.reads}
+        for read in sorted(stage.reads, key=lambda read: -read.tensor.size):
+            if read.tensor in known:
+                unify(read, known[read.tensor])
+
+    both_reduce = bool(stage.reduced and group.reduced)
+    everything = (*group.rows, *group.reduced)
+    targets = everything if len(stage.domain) == len(everything) or stage.reduced else group.rows
+    for axis in stage.domain:
+        choices = (group.reduced if axis in stage.reduced else group.rows) if both_reduce else targets
+        free = (each for each in choices if each.extent == axis.extent and each not in mapping.values())
+        match = mapping.get(axis) or next(free, None)
+        if match is None or match not in choices:
+            return "they reduce different axes" if both_reduce else "they run over different axes"
+        mapping[axis] = match
+    return mapping if len(mapping) == len(targets) else "they run over different axes"
+
+
+def _would_race(group: Group, write: Stage) -> bool:
+    """An input can be updated in place only if each element is read by just the thread that writes it."""
+
+    def place(access: Read) -> object:
+        return access.dtype, shifted(access.address, access.tensor.layout.offset // access.dtype.itemsize)
+
+    (target,), times = write.targets, timetable(group)
+    for stage in group.stages[:-1]:
+        if stage.tensors[0].memory == target.tensor.memory:
+            return True
+        for read in stage.reads:
+            if read.tensor.memory == target.tensor.memory:
+                same_thread = times[stage] == times[write] if group.per_row(write) else not group.per_row(stage)
+                if place(read) != place(target) or not same_thread:
+                    return True
+    return False
+
+
+class _Plan:
+    """The kernels so far, and which must run before which."""
+
+    def __init__(self) -> None:
+        self.groups: list[Group | LibraryCall] = []
+        self._needs: list[set[int]] = []
+        self._ancestors: list[int] = []  # as bit sets
+        self._writers: dict[object, set[int]] = defaultdict(set)
+        self._readers: dict[object, set[int]] = defaultdict(set)
+
+    def dependences(self, item: Group | LibraryCall) -> set[int]:
+        """A read waits for earlier writes; a write waits for earlier reads too."""
+        touched = [self._writers[tensor.memory] for tensor in item.operands + item.tensors]
+        return set().union(*touched, *(self._readers[tensor.memory] for tensor in item.tensors))
+
+    def follows(self, later: int, earlier: int) -> bool:
+        return bool(self._ancestors[later] >> earlier & 1)
+
+    def put(self, home: int, item: Group | LibraryCall, needs: set[int]) -> None:
+        is_new = home == len(self.groups)
+        if is_new:
+            self.groups.append(item)
+            self._needs.append(set())
+            self._ancestors.append(0)
+        self.groups[home] = item
+        for other in needs - self._needs[home] - {home}:
+            self._needs[home].add(other)
+            for each in [home] if is_new else range(len(self.groups)):
+                if each == home or self.follows(each, home):
+                    self._ancestors[each] |= self._ancestors[other] | 1 << other
+        for tensor in item.operands:
+            self._readers[tensor.memory].add(home)
+        for tensor in item.tensors:
+            self._writers[tensor.memory].add(home)
+
+    def in_order(self) -> tuple[Group | LibraryCall, ...]:
+        """As close to the program's order as the dependences allow, so that tensors are short-lived."""
+        sorter = graphlib.TopologicalSorter(dict(enumerate(self._needs)))
+        sorter.prepare()
+        ready: list[int] = []
+        order = []
+        while sorter.is_active():
+            for home in sorter.get_ready():
+                heapq.heappush(ready, home)
+            order.append(heapq.heappop(ready))
+            sorter.done(order[-1])
+        return tuple(self.groups[home] for home in order)

@@ -1,0 +1,177 @@
+"""Replace reads of a tensor by its formula, so that the tensor is never stored.
+
+    >>> show(inline, lambda x: np.exp(x + 1) * 2)
+
+First, from the results backwards, every tensor is inlined that is needed in just one place: that
+repeats no work. Then, forwards, so is any formula that is cheap enough to repeat, as in a stencil.
+Both rounds are linear in the program, and neither can make `y = y * y` explode.
+
+Never inlined: a reduction, a result, a tensor with several writers, a library call's operand, and a
+value that goes back into an input, whose old elements may be overwritten in between.
+"""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+from typing import TypeAlias
+
+from workbench.ir.basics import is_anonymous
+from workbench.ir.expr import Call, Expr, Named, Var, transform, walk
+from workbench.ir.indices import MAX_COMPLEXITY, ZERO, Quotient, Remainder, complexity
+from workbench.ir.ops import POINTWISE
+from workbench.ir.simplify import instantiate
+from workbench.ir.stages import MAX_KERNEL_ARGUMENTS, Group, LibraryCall, Read, Stage, Stages, Tensor
+from workbench.passes.framework import Context, compiler_pass
+
+READ_COST = 2
+CHEAP = 8  # a formula that costs less to repeat in another phase than to hold
+REPEAT_BUDGET = 96  # instructions for each element that cost about as much as storing it and reading it back
+
+Uses: TypeAlias = dict[Tensor, dict[tuple[Stage, Read], None]]  # who reads a tensor, and where
+
+
+@compiler_pass("stages", requires=["to_stages"])
+def inline(program: Stages, context: Context) -> Stages:
+    pinned = _pinned(program)
+    program = _replace_stages(program, _inline_single_uses(list(program.stages), pinned, context))
+    return _replace_stages(program, _inline_cheap_formulas(list(program.stages), pinned, context))
+
+
+def _pinned(program: Stages) -> dict[Tensor, str]:
+    """The tensors that must be stored, with the reason."""
+    reasons = dict.fromkeys(program.outputs, "it is a result")
+    for group in program.groups:
+        if isinstance(group, LibraryCall):
+            reasons.update(dict.fromkeys(group.operands, f"the library's {group.function} reads it"))
+    for stage in program.stages:
+        if stage.is_write_back:
+            reason = f"it goes back into {stage.name}, which its formula may read"
+            reasons.update(dict.fromkeys(stage.operands + stage.tensors, reason))
+        elif stage.is_scatter:
+            reasons[stage.tensors[0]] = "it has several writers"
+    return reasons
+
+
+def _inline_single_uses(stages: list[Stage], pinned: dict[Tensor, str], context: Context) -> dict[Stage, Stage]:
+    uses: Uses = defaultdict(dict)
+    arguments: Counter[Stage] = Counter()
+    formulas: dict[Expr, Expr] = {}
+    roots: list[Stage] = []
+
+    def record(root: Stage, *values: Expr) -> None:
+        for read in walk(*values):
+            if isinstance(read, Read):
+                arguments[root] += all(user is not root for user, _ in list(uses[read.tensor])[-1:])
+                uses[read.tensor][root, read] = None
+
+    for stage in reversed(stages):
+        users = [use for tensor in stage.tensors for use in uses[tensor]]
+        if not any(tensor in pinned for tensor in stage.tensors):
+            if not users:
+                continue
+            root, read = users[0]
+            fits = arguments[root] + len(stage.operands) <= MAX_KERNEL_ARGUMENTS
+            if len(users) == 1 and not stage.reducer and root.points <= 2 * stage.points and fits:
+                value = _formula_at(stage, read)
+                if _indices_stay_simple(value):
+                    formulas[read] = value
+                    arguments[root] -= 1
+                    record(root, value)
+                    _remark_inlined(stage, "it is needed in one place", context)
+                    continue
+        roots.append(stage)
+        record(stage, *stage.body, *stage.index)
+    context.remarks.reverse()
+    done: dict[Expr, Expr] = {}
+    return {root: root.map(lambda value: _expand(value, formulas, done)) for root in roots}
+
+
+def _expand(root: Expr, formulas: dict[Expr, Expr], done: dict[Expr, Expr]) -> Expr:
+    """Replace reads by their formulas, and the reads in those by theirs."""
+    stack = [root]
+    while stack:
+        node = stack[-1]
+        children = (formulas[node],) if node in formulas else node.children
+        if missing := [child for child in children if child not in done]:
+            stack += missing
+        else:
+            new = [done[child] for child in children]
+            done[stack.pop()] = new[0] if node in formulas else node.with_children(new)
+    return done[root]
+
+
+def _inline_cheap_formulas(stages: list[Stage], pinned: dict[Tensor, str], context: Context) -> dict[Stage, Stage]:
+    uses: Uses = defaultdict(dict)
+    for stage in stages:
+        for read in stage.reads:
+            uses[read.tensor][stage, read] = None
+    arguments = {stage: len(stage.operands) for stage in stages}
+    inlined: dict[Tensor, Stage] = {}
+    row_values: set[Tensor] = set()
+    kept: dict[Stage, Stage] = {}
+
+    def rule(node: Expr) -> Expr:
+        return _formula_at(inlined[node.tensor], node) if isinstance(node, Read) and node.tensor in inlined else node
+
+    for old in stages:
+        stage = old.map(lambda value: transform(value, rule)) if inlined.keys() & old.operands else old
+        tensor = stage.tensors[-1]
+        if stage.reduced or any(t in row_values and t.size == tensor.size for t in stage.operands):
+            row_values.update(stage.tensors)
+        users = {user for user, _ in uses[tensor]}
+        reason = "it is a reduction" if stage.reduced else pinned.get(tensor)
+        reason = reason or _too_costly(stage, list(uses[tensor]), tensor in row_values)
+        if not reason and any(arguments[user] + len(stage.operands) > MAX_KERNEL_ARGUMENTS for user in users):
+            reason = "its reader would have too many arguments"
+        if reason:
+            kept[old] = stage
+            if not stage.is_write_back:
+                context.remark(f"{stage.name} stays: {reason}", stage.origin)
+        else:
+            inlined[tensor] = stage
+            arguments.update({user: arguments[user] + len(stage.operands) - 1 for user in users})
+            _remark_inlined(stage, "it is cheap to compute again", context)
+    return kept
+
+
+def _too_costly(stage: Stage, uses: list[tuple[Stage, Read]], is_row_value: bool) -> str | None:
+    cost = _cost(stage)
+    if is_row_value and any(user.points > stage.points for user, _ in uses):
+        return "it follows a reduction, and is computed once for each row"
+    elementwise = all(
+        user.points == stage.points and all(isinstance(i, Var) or i is ZERO for i in read.index) for user, read in uses
+    )
+    if elementwise and len({user for user, _ in uses}) == len(uses) > 1:
+        if cost > CHEAP or sum(read.tensor.size >= stage.points for read in stage.reads) > 1:
+            return f"{len(uses)} stages read it at the same element, and can share it in a register"
+    elif cost * max(len(uses), 2) > REPEAT_BUDGET:
+        return f"about {cost} instructions are too many to repeat for each element that reads it"
+    if not all(_indices_stay_simple(_formula_at(stage, read)) for _, read in uses):
+        return "its reader's index arithmetic would grow too long"
+    return None
+
+
+def _cost(stage: Stage) -> int:
+    return sum(
+        POINTWISE[node.op].cost if isinstance(node, Call) else READ_COST
+        for node in walk(*stage.body)
+        if isinstance(node, Call | Read | Quotient | Remainder)
+    )
+
+
+def _formula_at(stage: Stage, read: Read) -> Expr:
+    axes = {axis: i for axis, i in zip(stage.index, read.index, strict=True) if isinstance(axis, Var)}
+    value = instantiate(stage.body[0], axes)
+    return value if is_anonymous(stage.name) else Named(stage.name, stage.origin, value, value.dtype)
+
+
+def _indices_stay_simple(value: Expr) -> bool:
+    return max(map(complexity, walk(value))) <= MAX_COMPLEXITY
+
+
+def _remark_inlined(stage: Stage, reason: str, context: Context) -> None:
+    context.remark(f"{stage.name} is inlined: {reason}", stage.origin)
+
+
+def _replace_stages(program: Stages, new: dict[Stage, Stage]) -> Stages:
+    kept = (group for group in program.groups if isinstance(group, LibraryCall) or group.stages[0] in new)
+    return replace(program, groups=tuple(g if isinstance(g, LibraryCall) else Group.of(new[g.stages[0]]) for g in kept))

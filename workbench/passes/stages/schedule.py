@@ -1,0 +1,50 @@
+"""Map each kernel's axes onto blocks, threads, loops and vector lanes.
+
+    >>> show(schedule, lambda x: x + 1, np.ones(4096, np.float32))
+
+The stages say what to compute, and a schedule says in which order and where. It is a list of small
+checked steps, which `c.schedule` shows. Heuristics choose them from shapes and strides, unless you
+pass your own.
+"""
+
+from dataclasses import replace
+
+from workbench.errors import unknown
+from workbench.ir.basics import Names
+from workbench.ir.stages import Group, LibraryCall, Stages
+from workbench.passes.framework import Context, compiler_pass
+from workbench.schedule.apply import apply_steps
+from workbench.schedule.heuristics import choose
+
+
+@compiler_pass("stages", requires=["to_stages"], optional=False)
+def schedule(program: Stages, context: Context) -> Stages:
+    device, given = context.settings.device, dict(context.settings.schedule)
+    names, kernel_names = Names(program.tensor_names), Names()
+    groups: list[Group | LibraryCall] = []
+
+    def add(group: Group, may_spread: bool) -> None:
+        group = replace(group, name=kernel_names.fresh(group.name))
+        steps = given[group.name] if group.name in given else choose(group, device, may_spread)
+        scheduled, later = apply_steps(group, steps, names, program.stored, device)
+        groups.append(scheduled)
+        context.remark(f"{group.name}: {_describe(scheduled)}")
+        for finish in later:
+            add(finish, may_spread=False)
+
+    for group in program.groups:
+        if isinstance(group, Group):
+            add(group, may_spread=True)
+        else:
+            groups.append(group)
+    kernels = [group.name for group in groups if isinstance(group, Group)]
+    if strangers := given.keys() - kernels:
+        raise unknown("kernel in the schedule:", min(strangers), kernels)
+    return replace(program, groups=tuple(groups))
+
+
+def _describe(group: Group) -> str:
+    assert group.nest
+    parts = [f"{loop.var.extent} × {loop.kind}" for loop in group.nest.loops if loop.kind != "serial"]
+    notes = {"cache": "{} is read once, into registers", "recompute": "{} is computed again", "rfactor": "two stages"}
+    return "; ".join([", ".join(parts) or "one thread", *(notes[s[0]].format(s[1]) for s in group.steps if s[0] in notes)])

@@ -1,0 +1,53 @@
+"""How a kernel's axes walk through memory."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from workbench.ir.expr import Var, variables
+from workbench.ir.indices import is_aligned_run, linear, parts, unflatten
+from workbench.ir.layout import VECTOR_BYTES
+from workbench.ir.simplify import instantiate
+from workbench.ir.stages import Group, Read
+
+
+def streams(group: Group) -> list[Read]:
+    """The accesses that move with every axis, as opposed to broadcasts. They are the kernel's traffic."""
+    sweeps = [stage for stage in group.stages if not group.per_row(stage)]
+    reads = [read for stage in sweeps for read in stage.reads if read.tensor not in group.producers]
+    read_later = {tensor for stage in sweeps for tensor in stage.operands if tensor in group.producers}
+    writes = [t for stage in sweeps if not stage.reduced for t in stage.targets if t.tensor not in read_later]
+    axes = {*group.rows, *group.reduced}
+    return [access for access in dict.fromkeys(writes + reads) if variables(access) == axes]
+
+
+def memory_order(group: Group) -> list[Var]:
+    """The axes from slowest to fastest, by a vote of the streams, weighted by their bytes."""
+    axes = [*group.rows, *group.reduced]
+    votes: Counter[tuple[Var, ...]] = Counter()
+    for access in streams(group):
+        steps: dict[Var, int] = {}
+        for atom, factor in parts(access.address)[0]:
+            steps.update(dict.fromkeys(variables(atom), abs(factor)))  # the terms come largest first
+        votes[tuple(sorted(axes, key=lambda axis: -steps.get(axis, math.inf)))] += access.dtype.itemsize
+    return list(votes.most_common(1)[0][0]) if votes else axes
+
+
+def vector_lanes(group: Group, axes: Sequence[Var]) -> int:
+    """How many elements of `axes`, merged, one access can move for most of the kernel's bytes."""
+    accesses = streams(group)
+    extents = [axis.extent for axis in axes]
+    lanes = VECTOR_BYTES // max((access.dtype.itemsize for access in accesses), default=VECTOR_BYTES)
+    while lanes > 1:
+        vector, lane = Var("vector", -(-math.prod(extents) // lanes)), Var("lane", lanes)
+        index = dict(zip(axes, unflatten(linear([(vector, lanes), (lane, 1)]), extents), strict=True))
+        aligned = sum(
+            access.dtype.itemsize
+            for access in accesses
+            if access.tensor.alignment >= lanes * access.dtype.itemsize
+            and is_aligned_run(instantiate(access.address, index), lane)
+        )
+        if lanes <= math.prod(extents) and 2 * aligned > sum(access.dtype.itemsize for access in accesses):
+            break
+        lanes //= 2
+    return lanes

@@ -1,0 +1,14 @@
+"""What the compiler needs to know about a GPU."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Device:
+    """The defaults are an H100's. With no GPU, they let everyone see the same kernels."""
+
+    arch: int = 90  # the compute capability, as in sm_90
+    multiprocessors: int = 132
+    max_threads: int = 1024  # in a block
+    shared_bytes: int = 48 * 1024  # that a block may declare
+    registers: int = 65536  # that the threads of a block share

@@ -1,0 +1,59 @@
+"""The schedule step that spreads a reduction over blocks."""
+
+from dataclasses import replace
+
+from workbench.errors import FuseError
+from workbench.ir.basics import Names
+from workbench.ir.expr import Var, all_of, substitute, variables
+from workbench.ir.nest import Loop, Nest
+from workbench.ir.phases import waits_for_a_row
+from workbench.ir.simplify import instantiate, simplify
+from workbench.ir.stages import Group, Stage, Tensor
+from workbench.schedule.access import memory_order
+from workbench.schedule.primitives import serial_loop
+
+
+def rfactor(group: Group, nest: Nest, names: Names, axis: str) -> tuple[Group, Nest, Group]:
+    """Keep one partial result for each iteration of `axis`, and reduce those in a second kernel.
+
+    Returns the first kernel, its nest, in which `axis` no longer reduces, and the second kernel.
+    """
+    loop = serial_loop(nest, axis)
+    inner = tuple(other.var for other in nest.loops if other.reduces and other is not loop)
+    if not loop.reduces or not inner:
+        raise FuseError("it takes one of several loops that reduce; split the reduced axis first")
+    if waits_for_a_row(group):
+        raise FuseError("a later phase of this kernel needs the whole row's result")
+
+    part, last_part = loop.var, Var("part", loop.var.extent)
+    rows = (*group.rows, part)
+    values = {reduced: nest.bindings[reduced] for reduced in group.reduced}
+    ragged = [guard for guard in nest.guards if variables(guard) <= {part, *inner}]
+    # The partials lie so that the second kernel reads them as coalesced as the first read its operands.
+    order = memory_order(group)
+    layout = [each for each in order if each in group.rows]
+    layout.insert(len(layout) if order[-1] in group.reduced else 0, part)
+
+    first: list[Stage] = []
+    second: list[Stage] = []
+    for stage in group.stages:
+        if group.per_row(stage):
+            second.append(stage)
+            continue
+        moved = stage.map(lambda e: instantiate(e, values))
+        moved = replace(moved, axes=rows + inner, guard=all_of([moved.guard, *map(simplify, ragged)]))
+        if stage.reduced:
+            shape = tuple(each.extent for each in layout)
+            partials = tuple(Tensor(names.fresh(f"{t.name}_partial"), t.dtype, shape) for t in stage.tensors)
+            moved = replace(moved, tensors=partials, index=tuple(layout), axes=rows, reduced=inner)
+            body = tuple(substitute(partial[layout], {part: last_part}) for partial in partials)
+            second.append(Stage(stage.tensors, stage.index, stage.axes, body, stage.origin, stage.reducer, (last_part,)))
+        first.append(moved)
+
+    nest = Nest(
+        tuple(Loop(part, False) if other is loop else other for other in nest.loops),
+        {row: nest.bindings[row] for row in group.rows} | {var: var for var in (part, *inner)},
+        tuple(guard for guard in nest.guards if guard not in ragged),
+    )
+    finish = Group(names.fresh(f"{group.name}_finish"), tuple(second), group.rows, (last_part,))
+    return replace(group, stages=tuple(first), rows=rows, reduced=inner), nest, finish
