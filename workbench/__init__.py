@@ -1,0 +1,19 @@
+"""Fuse Workbench: an array compiler that lives in Jupyter. Start with `%load_ext workbench`."""
+
+from typing import Any
+
+from workbench.api.compilation import Compilation
+from workbench.api.function import compile, fuse
+from workbench.api.kernel import Kernel
+from workbench.api.step import Step
+from workbench.errors import FuseError, KernelFault
+from workbench.measure.timings import timings
+
+__all__ = ["Compilation", "FuseError", "Kernel", "KernelFault", "Step", "compile", "fuse", "timings"]
+__version__ = "0.1.0"
+
+
+def load_ipython_extension(shell: Any) -> None:
+    from workbench.notebook.magics import FuseMagics
+
+    shell.register_magics(FuseMagics)

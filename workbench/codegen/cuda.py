@@ -131,13 +131,17 @@ class _Printer:
         text = f"{c_type(buffer.dtype)} {self._name(buffer)}"
         if buffer.is_scalar:
             return f"{text} = {self._expr(fill)};" if fill else f"{text};"
-        prefix = "__shared__ " if buffer.space == "shared" else f"alignas({buffer.alignment}) " * (buffer in self._vectors)
+        prefix = (
+            "__shared__ " if buffer.space == "shared" else f"alignas({buffer.alignment}) " * (buffer in self._vectors)
+        )
         return f"{prefix}{text}[{buffer.size}]{' = {}' if fill else ''};"
 
     def _store(self, store: Store) -> str:
         target, value = self._expr(store.target), store.value
         if store.atomic:
-            function = "atomicMax" if store.atomic == "max" else "atomicAdd" if value.dtype.kind == "f" else "atomic_add"
+            function = (
+                "atomicMax" if store.atomic == "max" else "atomicAdd" if value.dtype.kind == "f" else "atomic_add"
+            )
             return f"{function}(&{target}, {self._expr(value)});"
         if isinstance(value, Call) and value.op == "add" and value.dtype.kind == "f" and value.args[0] is store.target:
             return f"{target} += {self._expr(value.args[1])};"

@@ -71,7 +71,10 @@ def _convert(value: Text, source: DType, target: DType) -> Text:
         return _convert((f"__half2float({value[0]})", ATOM), FLOAT32, target)
     if source.kind == "c":
         if target == BOOL or target.kind == "c":
-            return f"{'is_nonzero' if target == BOOL else f'complex_cast<{c_type(np.finfo(target).dtype)}>'}({value[0]})", ATOM
+            return (
+                f"{'is_nonzero' if target == BOOL else f'complex_cast<{c_type(np.finfo(target).dtype)}>'}({value[0]})",
+                ATOM,
+            )
         return _convert((f"real_part({value[0]})", ATOM), np.finfo(source).dtype, target)
     if target.kind == "c":
         part = np.finfo(target).dtype

@@ -78,7 +78,12 @@ def _prepared(function: Any) -> Any:
     if any(function is each for each in _NEED_REAL):
         return needing_values(function)
     kind = inner if isinstance(inner, type) else type(inner)
-    if not callable(function) or issubclass(kind, Proxy | Transparent) or is_users_function(inner) or is_users_class(kind):
+    if (
+        not callable(function)
+        or issubclass(kind, Proxy | Transparent)
+        or is_users_function(inner)
+        or is_users_class(kind)
+    ):
         return function
     owner = getattr(inner, "__self__", None)
     module = getattr(inner, "__module__", None) or type(owner).__module__
@@ -95,7 +100,9 @@ def _proxy_imports(namespace: dict[str, Any], variables: list[str]) -> None:
             namespace[name] = proxy_for(namespace[name])
 
 
-def _release_temporaries(cell: CellSource, namespace: dict[str, Any], trace: Trace, keep: Collection[str]) -> tuple[str, ...]:
+def _release_temporaries(
+    cell: CellSource, namespace: dict[str, Any], trace: Trace, keep: Collection[str]
+) -> tuple[str, ...]:
     """Unbind the names whose arrays need never exist."""
     nodes = trace.recording.build.nodes
     operands = {arg for node in nodes if node.kind != "view" for arg in node.args}

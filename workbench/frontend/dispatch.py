@@ -22,7 +22,9 @@ _REFUSALS = (Unsupported, TypeError, ValueError, IndexError, ArithmeticError)
 _MAX_DEPTH = 8  # of the containers that are searched for lazy arrays
 
 
-def dispatch(name: str, real: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], xp: Any = None) -> Any:
+def dispatch(
+    name: str, real: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], xp: Any = None
+) -> Any:
     """`name` is the key of the spelling. `xp` is the module that was called, for functions that make arrays."""
     trace = current_trace()
     if trace is None:
@@ -80,7 +82,9 @@ def call_with_values(
     if any(lazy._trace is trace for lazy in lazies):
         trace.report(Split(origin_of(users_frame()), reason))
     known = {id(lazy._value): lazy for lazy in lazies if not lazy._is_scalar}
-    return adopted(trace, result, known) if adopt else result
+    # A view of something that the trace does not follow could change behind its back.
+    is_followed = lazies or (kernels_can_take(result) and result.flags.owndata)
+    return adopted(trace, result, known) if adopt and is_followed else result
 
 
 def adopted(trace: Trace, result: Any, known: Mapping[int, LazyArray]) -> Any:
@@ -126,4 +130,6 @@ def with_values(value: Any) -> Any:
 
 def like(sequence: Any, items: list[Any]) -> Any:
     """A list, a tuple or a named tuple like `sequence`."""
-    return sequence._make(items) if hasattr(sequence, "_make") else items if isinstance(sequence, list) else tuple(items)
+    return (
+        sequence._make(items) if hasattr(sequence, "_make") else items if isinstance(sequence, list) else tuple(items)
+    )

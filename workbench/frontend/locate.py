@@ -47,7 +47,9 @@ def name_being_bound(frame: FrameType | None) -> str | None:
     offsets, instructions = _instructions(frame.f_code)
     at = bisect.bisect_right(offsets, frame.f_lasti)
     at += instructions[at - 1].opname == "PRECALL"  # Python 3.11 may make the call from there
-    if at < len(instructions) and instructions[at].opname.startswith(("STORE_NAME", "STORE_FAST", "STORE_GLOBAL", "STORE_DEREF")):
+    if at < len(instructions) and instructions[at].opname.startswith(
+        ("STORE_NAME", "STORE_FAST", "STORE_GLOBAL", "STORE_DEREF")
+    ):
         name = instructions[at].argval
         return str(name[0] if isinstance(name, tuple) else name)
     return None

@@ -161,7 +161,10 @@ class Reach:
         if issubclass(kind, type) and is_users_class(value):
             self.classes.append(value)
             special = [name for name, each in vars(value).items() if name.startswith("__") and is_users_function(each)]
-            return [*((name, vars(value)[name]) for name in self.attributes(value) + special), *enumerate(value.__bases__)]
+            return [
+                *((name, vars(value)[name]) for name in self.attributes(value) + special),
+                *enumerate(value.__bases__),
+            ]
         if has_users_attributes(value):
             return [("__class__", kind), *((name, vars(value)[name]) for name in self.attributes(value))]
         return None

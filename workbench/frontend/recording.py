@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from workbench.frontend.program import Check, Program, Result
 from workbench.ir.basics import Array, Names
 from workbench.ir.graph import Builder, Graph, Node, Output, base_of, views_to
-from workbench.frontend.program import Check, Program, Result
 from workbench.runtime.arrays import address, layout_of, overlap, signature_of
 
 
@@ -75,5 +75,7 @@ class Recording:
 
 
 def _require_expressible(written: Array, other: Array) -> None:
-    if overlap(written, other) and (written.dtype != other.dtype or (address(written) - address(other)) % other.itemsize):
+    if overlap(written, other) and (
+        written.dtype != other.dtype or (address(written) - address(other)) % other.itemsize
+    ):
         raise Unsupported("it writes to memory that is also read as another dtype")

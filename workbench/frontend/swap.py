@@ -34,7 +34,11 @@ from workbench.runtime.arrays import kernels_can_take
 
 def _slots(holder: Any) -> dict[Any, Any]:
     """What a dict, a list or a closure's cell holds."""
-    return cell_contents(holder) if type(holder) is CellType else dict(enumerate(holder) if type(holder) is list else holder)
+    return (
+        cell_contents(holder)
+        if type(holder) is CellType
+        else dict(enumerate(holder) if type(holder) is list else holder)
+    )
 
 
 def _put(holder: Any, key: Any, value: Any) -> None:
@@ -97,7 +101,10 @@ class Swap:
         if (kind in DICTS or kind is list or is_tuple(value)) and len(value) <= MAX_ITEMS:
             labels = getattr(value, "_fields", None) or (value if kind in DICTS else [None] * len(value))
             items = value.items() if kind in DICTS else enumerate(value)
-            new = {k: self.value(v, _label(name, k, label), depth) for (k, v), label in zip(list(items), labels, strict=True)}
+            new = {
+                k: self.value(v, _label(name, k, label), depth)
+                for (k, v), label in zip(list(items), labels, strict=True)
+            }
             if all(new[key] is value[key] for key in new):
                 return value
             return like(value, list(new.values())) if is_tuple(value) else self._changed(value, new)
@@ -107,7 +114,9 @@ class Swap:
             parts = [self.value(part, name, depth) for part in (value.__func__, value.__self__)]
             return MethodType(*parts) if self._private else value
         if kind is functools.partial and is_users_function(value.func):
-            function, args, keywords = (self.value(part, name, depth) for part in (value.func, value.args, value.keywords))
+            function, args, keywords = (
+                self.value(part, name, depth) for part in (value.func, value.args, value.keywords)
+            )
             return functools.partial(function, *args, **keywords)
         if issubclass(kind, Transparent):
             function = self.value(value.__wrapped__, name, depth)
@@ -149,7 +158,9 @@ class Swap:
     def _holder(self, real: Any) -> _Holder:
         if id(real) not in self._holders:
             slots = _slots(real)
-            working = real if not self._private else CellType(*slots.values()) if type(real) is CellType else real.copy()
+            working = (
+                real if not self._private else CellType(*slots.values()) if type(real) is CellType else real.copy()
+            )
             self._holders[id(real)] = _Holder(real, working, slots, dict(slots))
         return self._holders[id(real)]
 
@@ -215,7 +226,9 @@ class Swap:
             return value
         self._restored[id(value)] = value, value
         old = dict(enumerate(holder)) if is_tuple(holder) else _slots(holder)
-        new = {key: each if type(each) in (int, float, str) else self.real(each, depth + 1) for key, each in old.items()}
+        new = {
+            key: each if type(each) in (int, float, str) else self.real(each, depth + 1) for key, each in old.items()
+        }
         for key in [key for key in new if new[key] is not old[key]]:
             if is_tuple(holder):
                 self._restored[id(value)] = value, like(value, list(new.values()))
@@ -225,7 +238,9 @@ class Swap:
 
 
 def _label(container: str, key: Any, own: Any) -> str:
-    return own if isinstance(own, str) and own.isidentifier() else f"{container}_{key}" if type(key) is int else container
+    return (
+        own if isinstance(own, str) and own.isidentifier() else f"{container}_{key}" if type(key) is int else container
+    )
 
 
 def replace_escaped(trace: Trace) -> None:

@@ -53,7 +53,7 @@ class Trace:
         self.is_recording = False  # true inside a spelling, which must not split
         self.is_repeatable = True  # false once it has used something that a second run might find changed
         self.sources: list[LazyArray] = []  # the arrays that were swapped in
-        self.made_bytes = 0
+        self.made_bytes = self.flushes = 0
         self._run, self._strict, self._scalars, self._on_copies = run, strict, scalars, on_copies
         self._lazies: WeakValueDictionary[int, LazyArray] = WeakValueDictionary()
         self._serials = itertools.count()
@@ -86,7 +86,6 @@ class Trace:
         return False
 
     def report(self, split: Split) -> None:
-        self.is_repeatable = False
         if self._strict:
             raise FuseError(
                 f"The graph splits at {split.origin}\nThe reason: {split.reason}.\n"
@@ -108,6 +107,8 @@ class Trace:
     def flush(self, first: Sequence["LazyArray"] = (), present: Callable[[list[Array]], Any] | None = None) -> None:
         """Give every live lazy array its value. The results start with `first`, and `present` arranges them."""
         with self._lock:
+            self.is_repeatable &= present is not None
+            self.flushes += 1
             if self._on_copies:
                 self._switch_to_copies()
             wanted = list({id(lazy): lazy for lazy in [*first, *self.pending]}.values())

@@ -8,6 +8,7 @@ After `remove_inplace` every node is a value, and `writes` say what goes back in
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -88,7 +89,7 @@ class Graph:
     outputs: tuple[Output, ...]
     writes: tuple[Write, ...] = ()
 
-    @property
+    @cached_property
     def signature(self) -> tuple[Input, ...]:
         return tuple(node["input"] for node in self.inputs)
 
@@ -112,9 +113,7 @@ class Graph:
         inputs = ", ".join(f"{node.name}: {type_text(node.dtype, node.shape)}" for node in self.inputs)
         lines = [repr(node) for node in self.nodes if node.op != "constant"]
         lines += [f"write {write.target.name} <- {write.value.label}" for write in self.writes]
-        results = [
-            out.name if out.name == out.value.label else f"{out.name}={out.value.label}" for out in self.outputs
-        ]
+        results = [out.name if out.name == out.value.label else f"{out.name}={out.value.label}" for out in self.outputs]
         lines.append(f"return {', '.join(results)}".rstrip())
         return "\n  ".join([f"graph({inputs}):", *lines])
 

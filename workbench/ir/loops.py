@@ -239,6 +239,10 @@ class Loops:
     def launches(self) -> list[Launch]:
         return [step for step in self.plan if isinstance(step, Launch)]
 
+    @property
+    def is_planned(self) -> bool:
+        return any(isinstance(step, Allocate) for step in self.plan)
+
     def map_kernels(self, change: Callable[[Launch], Launch]) -> "Loops":
         return replace(self, plan=tuple(change(s) if isinstance(s, Launch) else s for s in self.plan))
 
@@ -248,7 +252,7 @@ class Loops:
         return loops_text(self)
 
     def verify(self) -> None:
-        planned = any(isinstance(step, Allocate) for step in self.plan)
+        planned = self.is_planned
         live = set(self.inputs)
         for step in self.plan:
             if isinstance(step, Allocate):

@@ -88,7 +88,10 @@ class Printer:
                 terms = [(self.expr(a, MULTIPLY if f > 0 else UNARY), f) for a, f in node.terms]
                 return sum_text(terms, node.constant), ADD if terms else ATOM
             case Quotient() | Remainder():
-                return f"{self.expr(node.operand, MULTIPLY)} {'//' if isinstance(node, Quotient) else '%'} {node.n}", MULTIPLY
+                return (
+                    f"{self.expr(node.operand, MULTIPLY)} {'//' if isinstance(node, Quotient) else '%'} {node.n}",
+                    MULTIPLY,
+                )
             case Wrapped():
                 return f"wrap({self.expr(node.operand)}, {node.n})", ATOM
             case Below():

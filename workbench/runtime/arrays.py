@@ -55,7 +55,9 @@ def signature_of(arrays: Sequence[Array]) -> tuple[Input, ...]:
             side, origin, end, memory = on_host, low, high, i
         end = max(end, high)
         strides = tuple(stride * (n > 1) for n, stride in zip(arrays[i].shape, arrays[i].strides, strict=True))
-        facts[i] = Input(Layout(arrays[i].dtype, arrays[i].shape, strides, start - origin), memory, start % VECTOR_BYTES)
+        facts[i] = Input(
+            Layout(arrays[i].dtype, arrays[i].shape, strides, start - origin), memory, start % VECTOR_BYTES
+        )
     return tuple(facts[i] for i in range(len(arrays)))
 
 

@@ -31,7 +31,9 @@ def compiler() -> tuple[str, ...]:
         return (found,)
     if importlib.util.find_spec("ziglang"):
         return sys.executable, "-m", "ziglang", "c++"
-    raise FuseError("The simulator needs a C++ compiler. Install g++ or clang++, or the `zig` extra: pip install ziglang")
+    raise FuseError(
+        "The simulator needs a C++ compiler. Install g++ or clang++, or the `zig` extra: pip install ziglang"
+    )
 
 
 def _run(command: list[str], folder: str | None = None) -> str:

@@ -47,7 +47,9 @@ def rfactor(group: Group, nest: Nest, names: Names, axis: str) -> tuple[Group, N
             partials = tuple(Tensor(names.fresh(f"{t.name}_partial"), t.dtype, shape) for t in stage.tensors)
             moved = replace(moved, tensors=partials, index=tuple(layout), axes=rows, reduced=inner)
             body = tuple(substitute(partial[layout], {part: last_part}) for partial in partials)
-            second.append(Stage(stage.tensors, stage.index, stage.axes, body, stage.origin, stage.reducer, (last_part,)))
+            second.append(
+                Stage(stage.tensors, stage.index, stage.axes, body, stage.origin, stage.reducer, (last_part,))
+            )
         first.append(moved)
 
     nest = Nest(

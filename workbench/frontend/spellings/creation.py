@@ -34,7 +34,9 @@ def full(xp: Any, shape: Any, fill_value: Any, dtype: Any = None, order: str = "
 
 
 @spelling("full_like")
-def full_like(a: Any, fill_value: Any, dtype: Any = None, order: str = "K", subok: Any = True, shape: Any = None) -> LazyArray:
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, order: str = "K", subok: Any = True, shape: Any = None
+) -> LazyArray:
     a = o.own(a)
     shape = a.shape if shape is None else shape_only(shape).shape
     return _filled(a._xp, shape, fill_value, a.dtype if dtype is None else dtype, o.order_for(order, a, len(shape)))

@@ -38,7 +38,14 @@ def typed(value: Any, dtype: DType, xp: Any) -> Node:
 
 
 def apply_ufunc(
-    ufunc: np.ufunc, op: str, /, *args: Any, out: Any = None, where: Any = True, dtype: Any = None, casting: Any = "same_kind"
+    ufunc: np.ufunc,
+    op: str,
+    /,
+    *args: Any,
+    out: Any = None,
+    where: Any = True,
+    dtype: Any = None,
+    casting: Any = "same_kind",
 ) -> LazyArray:
     inputs, extra = args[: ufunc.nin], args[ufunc.nin :]
     (out,) = extra or (out if isinstance(out, tuple) else (out,))
@@ -125,7 +132,9 @@ def where(condition: Any, x: Any, y: Any, /) -> LazyArray:
 
 
 @spelling("clip", ".clip")
-def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> LazyArray:
+def clip(
+    a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None
+) -> LazyArray:
     xp = o.module(a, a_min, a_max, min, max, out)
     a = o.array(a, xp)
     limits = {"maximum": a_min if min is None else min, "minimum": a_max if max is None else max}
@@ -140,7 +149,9 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: 
 
 
 @spelling("astype", ".astype")
-def astype(x: Any, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True) -> LazyArray:
+def astype(
+    x: Any, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+) -> LazyArray:
     x, dtype = o.own(x), o.checked_dtype(dtype)
     if not np.can_cast(x.dtype, dtype, casting):
         raise Unsupported

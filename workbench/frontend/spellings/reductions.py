@@ -24,7 +24,9 @@ def _probe(x: Any, axes: Shape, keepdims: bool) -> Any:
     return x.any(axes, keepdims=keepdims)
 
 
-def reduce(op: str, a: Any, axis: Any, keepdims: Any, operand: DType, result: DType, out: Any, **attrs: Any) -> LazyArray:
+def reduce(
+    op: str, a: Any, axis: Any, keepdims: Any, operand: DType, result: DType, out: Any, **attrs: Any
+) -> LazyArray:
     """Reduce `a`, cast to the dtype `operand`."""
     if out is not None:
         raise Unsupported("it has `out=`")
@@ -38,7 +40,9 @@ def reduce(op: str, a: Any, axis: Any, keepdims: Any, operand: DType, result: DT
     return o.new(made, a._xp, scalar=True)
 
 
-def _total(op: str, /, a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> LazyArray:
+def _total(
+    op: str, /, a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+) -> LazyArray:
     dtype = np.dtype(dtype) if dtype is not None else np.zeros(0, a.dtype).sum().dtype
     return reduce(op, a, axis, keepdims, dtype, dtype, out)
 
@@ -78,7 +82,9 @@ def mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims:
 
 
 @spelling("var", ".var")
-def var(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: bool = False) -> LazyArray:
+def var(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: bool = False
+) -> LazyArray:
     operand = _inexact(a, dtype)
     if not o.is_number(ddof) or (dtype is not None and operand.kind == "c"):
         raise Unsupported

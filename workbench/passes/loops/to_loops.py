@@ -173,13 +173,17 @@ class _Kernel:
             operands = dict.fromkeys(t.name for stage in stages for t in stage.operands if not is_anonymous(t.name))
             return [Comment(f"read this thread's share of {', '.join(operands) or 'the row'} once, into registers")]
         named = (node for stage in stages for node in walk(*stage.body) if isinstance(node, Named))
-        origins = sorted({each.origin for each in [*named, *stages] if each.origin.line}, key=lambda o: (o.line, o.text))
+        origins = sorted(
+            {each.origin for each in [*named, *stages] if each.origin.line}, key=lambda o: (o.line, o.text)
+        )
         return [Comment(str(origin)) for origin in origins[-MAX_COMMENT_LINES:]]
 
 
 def _in_range(read: Read, known: Expr) -> Expr:
     """The bounds checks of a read that neither its indices' ranges nor the stage's guard settle."""
-    checks = [check for i, n in zip(read.index, read.tensor.shape, strict=True) for check in (at_least(i, 0), Below(i, n))]
+    checks = [
+        check for i, n in zip(read.index, read.tensor.shape, strict=True) for check in (at_least(i, 0), Below(i, n))
+    ]
     return all_of(check for check in map(simplify, checks) if check not in conjuncts(known))
 
 

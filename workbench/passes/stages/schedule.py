@@ -47,4 +47,6 @@ def _describe(group: Group) -> str:
     assert group.nest
     parts = [f"{loop.var.extent} × {loop.kind}" for loop in group.nest.loops if loop.kind != "serial"]
     notes = {"cache": "{} is read once, into registers", "recompute": "{} is computed again", "rfactor": "two stages"}
-    return "; ".join([", ".join(parts) or "one thread", *(notes[s[0]].format(s[1]) for s in group.steps if s[0] in notes)])
+    return "; ".join(
+        [", ".join(parts) or "one thread", *(notes[s[0]].format(s[1]) for s in group.steps if s[0] in notes)]
+    )

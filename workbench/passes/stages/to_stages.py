@@ -68,7 +68,9 @@ class _Lowering:
             self._reduction(node, index)
         elif node.kind == "library":
             operands = tuple(self.tensors.get(arg) or self._copy(arg, arg.name, arg.order) for arg in node.args)
-            self.groups.append(LibraryCall(node["function"], node["options"], operands, self._tensor(node), node.origin))
+            self.groups.append(
+                LibraryCall(node["function"], node["options"], operands, self._tensor(node), node.origin)
+            )
         elif node.op in ("scatter_add", "scatter_max"):
             self._scatter(node, index)
         else:

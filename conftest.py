@@ -1,0 +1,24 @@
+import numpy as np
+import pytest
+
+import workbench as wb
+from workbench.runtime.backends import backend_for
+
+HAS_GPU = not backend_for("cuda").simulated
+
+
+@pytest.fixture(params=["numpy", "cupy"] if HAS_GPU else ["numpy"])
+def xp(request):
+    """The module of a test's arrays. With a GPU, kernels run there for both; with none, on the simulator."""
+    return pytest.importorskip(request.param)
+
+
+def show(a_pass, function, *args):
+    """Print what a pass does to a function, for the examples in the passes' docstrings."""
+    args = args or [np.ones(8, np.float32)]
+    print(wb.compile(function, *args, until=a_pass.name, target="sim")[a_pass.name].diff())
+
+
+@pytest.fixture(autouse=True)
+def _doctest_names(doctest_namespace):
+    doctest_namespace.update(np=np, show=show)

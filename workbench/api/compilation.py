@@ -1,0 +1,206 @@
+"""A traced program on its way through the passes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from workbench.api.kernel import Kernel
+from workbench.api.options import Options
+from workbench.api.step import Step
+from workbench.errors import FuseError, unknown
+from workbench.frontend.dispatch import leaves
+from workbench.frontend.program import Program
+from workbench.ir.basics import Array, type_text
+from workbench.ir.graph import Graph
+from workbench.ir.interpret_graph import run_graph
+from workbench.ir.interpret_stages import run_stages
+from workbench.ir.loops import Emitted, Loops
+from workbench.ir.stages import Group, Stages
+from workbench.measure import timings
+from workbench.measure.benchmark import benchmark, last_stages
+from workbench.passes.framework import IR, Record, run_pass
+from workbench.passes.pipeline import OPTIONAL, PASSES, remaining, run_passes
+from workbench.runtime import engine
+from workbench.runtime.arrays import copies, is_array, module_of, signature_of
+from workbench.runtime.backends import backend_for
+from workbench.runtime.placement import Placement, Runnable
+from workbench.schedule.apply import Schedule
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_TRACE_DOC = """Run the code with lazy arrays, and record each operation as a node.
+
+Shapes, dtypes and strides are known from here on. NumPy's implicit casts and broadcasts are written
+out, while views and in-place operations still appear as they were typed."""
+
+
+class Compilation:
+    """The steps from a traced program to its kernels. `wb.compile` and `%%fuse` make one.
+
+    It holds the arrays that it was traced with, in `inputs`.
+    """
+
+    def __init__(self, program: Program, arrays: Sequence[Array], options: Options, name: str) -> None:
+        self.name = name
+        self._program, self._arrays, self._options = program, list(arrays), options
+        self._backend = backend_for(options.target)
+        self._settings = options.settings(name, self._backend)
+        self._records = [Record("trace", _TRACE_DOC, program.graph, program.graph)]
+        self._parts: list[Compilation] | None = None
+        self._run_whole: Callable[..., Any] | None = None  # the function, if it split
+        self._numbers: list[Any] = []  # its arguments that are not arrays
+
+    @property
+    def inputs(self) -> dict[str, Array]:
+        """The arrays by name, in the order in which `run` takes them."""
+        pairs = zip(self._program.graph.inputs, self._arrays, strict=True)
+        return {node.name: array for node, array in pairs if not node["input"].by_value}
+
+    @property
+    def parts(self) -> list["Compilation"]:
+        """The distinct compilations of code that split, in the order in which they ran. Otherwise, just this one."""
+        return list(self._parts or [self])
+
+    @property
+    def steps(self) -> list[Step]:
+        """The passes that have run, from `trace` on."""
+        return [Step(record, self._run) for record in self._records]
+
+    def __getitem__(self, name: str) -> Step:
+        """The step of this name."""
+        for record in reversed(self._records):
+            if record.name == name:
+                return Step(record, self._run)
+        if name in PASSES:
+            why = "is skipped" if name in self._settings.skip else "has not run yet; call `step()` or `finish()`"
+            raise FuseError(f"The pass {name} {why}.")
+        raise unknown("pass", name, ["trace", *PASSES])
+
+    def step(self) -> Step:
+        """Run the next pass, and return its step."""
+        if not (passes := remaining((record.name for record in self._records), self._settings.skip)):
+            raise FuseError("Every pass has run. `undo()` takes one back.")
+        self._records.append(run_pass(passes[0], self._records[-1].after, self._settings))
+        return Step(self._records[-1], self._run)
+
+    def undo(self) -> Step:
+        """Take back the last pass, and return its step."""
+        if len(self._records) == 1:
+            raise FuseError("No pass has run, and the trace cannot be taken back.")
+        return Step(self._records.pop(), self._run)
+
+    def finish(self) -> "Compilation":
+        """Run the remaining passes, and return this compilation."""
+        self._records = self._finished()
+        return self
+
+    def _finished(self) -> list[Record]:
+        if len(self._records) == 1:
+            return [*self._records, *engine.lower(self._program.graph, self._settings)]
+        passes = remaining((record.name for record in self._records), self._settings.skip)
+        return [*self._records, *run_passes(passes, self._records[-1].after, self._settings)]
+
+    @property
+    def _emitted(self) -> Emitted:
+        assert isinstance(emitted := self._finished()[-1].after, Emitted)
+        return emitted
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        """The kernels, in the order of their launches. Like `run`, it looks ahead if passes remain."""
+        return [Kernel(launch, source, self._settings) for launch, source in self._emitted.sources.items()]
+
+    @property
+    def schedule(self) -> Schedule:
+        """The steps chosen for each kernel. Print it, edit it, and pass it back as `schedule=`."""
+        groups = last_stages(self._finished()).groups
+        return Schedule({group.name: list(group.steps) for group in groups if isinstance(group, Group)})
+
+    def run(self, *args: Any) -> Any:
+        """Run the kernels on arrays in the order of `inputs`, and return what the code returned.
+
+        For a cell, that is its kept names in binding order: one bare, several as a tuple. Arrays that
+        are passed are written to as the code would. Those left out are taken from `inputs`, as copies
+        if the code writes to them.
+        """
+        return self._run_whole(*args) if self._run_whole else self._run(self._emitted, args)
+
+    def benchmark(self, *args: Any) -> "pd.DataFrame":
+        """Time the variants `fused`, `unfused` (a kernel for each op) and `eager` (NumPy or CuPy).
+
+        It works on copies of `args`, or of `inputs`, and adds its rows to `wb.timings()`. If the code
+        split, each part has rows of its own.
+        """
+        if args and len(self.parts) > 1:
+            raise FuseError("This code split, and its parts have different inputs. Benchmark one of `parts`.")
+        rows = []
+        for number, part in enumerate(self.parts, 1):
+            arrays, records = part._bind(args), part._finished()
+            measured = benchmark(part._program, records, arrays, part._settings, part._backend, part._options.target)
+            rows += [
+                replace(row, label=f"{self.name}[{number - 1}]") if len(self.parts) > 1 else row for row in measured
+            ]
+        timings.record(rows)
+        return timings.as_frame(rows)
+
+    def _run(self, ir: IR, args: tuple[Any, ...]) -> Any:
+        program, arrays = self._program, self._bind(args)
+        signature = program.graph.signature
+        actual = signature_of(arrays)
+        for i in program.written:
+            if [fact.memory == actual[i].memory for fact in actual] != [
+                f.memory == signature[i].memory for f in signature
+            ]:
+                name = program.graph.inputs[i].name
+                raise FuseError(
+                    f"{name} is written to, and overlaps other inputs than it did when traced. Compile again."
+                )
+        runnable, xp = self._runnable(ir)
+        placement = Placement(arrays, signature, xp, conform=actual == signature)
+        # Results follow the arrays that were passed, which may be on the other side of the bus.
+        sides = {module_of(a) for a in arrays if is_array(a)}
+        changed = sides != {module_of(a) for a in self._arrays if is_array(a)} and len(sides) == 1
+        modules = [*sides] * len(program.modules) if changed else program.modules
+        outputs = placement.bring_back(runnable(placement.arrays), modules, program.written)
+        program.raise_failed_check(outputs)
+        return program.present(program.assemble(arrays, outputs))
+
+    def _runnable(self, ir: IR) -> tuple[Runnable, Any]:
+        if isinstance(ir, Graph):
+            return lambda arrays: run_graph(ir, arrays), np
+        if isinstance(ir, Stages):
+            return lambda arrays: run_stages(ir, arrays), np
+        if isinstance(ir, Loops):
+            last = "plan_memory" if ir.is_planned else "to_loops"
+            *_, record = run_passes(remaining([last], OPTIONAL), ir, self._settings)
+            return self._runnable(record.after)
+        return engine.load(ir, self._backend, self._settings), self._backend.xp
+
+    def _bind(self, args: tuple[Any, ...]) -> list[Array]:
+        """An array for each of the graph's inputs."""
+        given = [leaf for leaf in leaves(args) if is_array(leaf)]
+        others = [arg for arg in args if not any(map(is_array, leaves(arg)))]
+        names = list(self.inputs)
+        if len(given) > len(names) or (others and repr(others) != repr(self._numbers)):
+            raise FuseError(
+                f"This compilation takes the arrays ({', '.join(names)}). "
+                "Any other argument was fixed when it was traced; compile again to change one."
+            )
+        held = self._arrays
+        if len(given) <= max(self._program.written, default=-1):
+            held = copies(held, self._program.graph.signature)
+        for name, new, old in zip(names, given, held, strict=False):
+            if (new.dtype, new.shape) != (old.dtype, old.shape):
+                wanted = type_text(old.dtype, old.shape)
+                raise FuseError(
+                    f"{name} was traced as {wanted}, and this is {new.dtype}{list(new.shape)}. Compile again."
+                )
+        return given + held[len(given) :]
+
+    def __repr__(self) -> str:
+        if not isinstance(last := self._records[-1].after, Emitted):
+            return f"<Compilation {self.name}: after {self._records[-1].name}>"
+        return f"<Compilation {self.name}: {len(last.sources)} kernel{'s' * (len(last.sources) != 1)}>"

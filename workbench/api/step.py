@@ -1,0 +1,65 @@
+"""One pass of a compilation, and the IR on either side of it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from workbench.passes.framework import IR, Record
+
+
+class View:
+    """The IR at some point of a compilation. `str()` prints it."""
+
+    def __init__(self, ir: IR, run: Callable[[IR, tuple[Any, ...]], Any]) -> None:
+        self._ir, self._run = ir, run
+
+    @property
+    def level(self) -> str:
+        """One of "graph", "stages", "loops" and "source"."""
+        return self._ir.level
+
+    def run(self, *args: Any) -> Any:
+        """Run the program as it stands here, as `Compilation.run` does.
+
+        Graph and Stages are interpreted by NumPy. Loops is compiled, with no further optimisation.
+        """
+        return self._run(self._ir, args)
+
+    def to_dot(self) -> str:
+        """The drawing, in Graphviz's language."""
+        from workbench.render.dot import to_dot
+
+        return to_dot(self._ir)
+
+    def to_svg(self) -> str:
+        """The drawing, laid out."""
+        from workbench.render.svg import to_svg
+
+        return to_svg(self.to_dot())
+
+    def __str__(self) -> str:
+        return str(self._ir)
+
+    __repr__ = __str__
+
+
+class Step:
+    """A pass that has run: its `name` and `doc`, the IR `before` and `after`, its `remarks` and its `seconds`."""
+
+    def __init__(self, record: Record, run: Callable[[IR, tuple[Any, ...]], Any]) -> None:
+        self._record = record
+        self.name, self.doc, self.seconds = record.name, record.doc, record.seconds
+        self.before, self.after = View(record.before, run), View(record.after, run)
+        self.remarks = list(record.remarks)
+
+    @property
+    def changed(self) -> bool:
+        return self._record.changed
+
+    def diff(self) -> str:
+        """The two texts, with `-` on the lines that went and `+` on those that came."""
+        from workbench.render.diff import diff_text
+
+        return diff_text(str(self.before), str(self.after))
+
+    def __repr__(self) -> str:
+        return f"<Step {self.name}: {'changed' if self.changed else 'unchanged'}>"

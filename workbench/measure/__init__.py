@@ -1,0 +1,1 @@
+"""Timings and benchmarks."""

@@ -1,0 +1,110 @@
+"""Time one traced program fused, unfused and eagerly."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from workbench.frontend.program import Program
+from workbench.ir.basics import Array
+from workbench.ir.interpret_graph import run_graph
+from workbench.ir.loops import Emitted
+from workbench.ir.stages import Stages
+from workbench.measure.timings import Timing, shapes_text
+from workbench.measure.traffic import bytes_moved
+from workbench.passes.framework import Record, Settings
+from workbench.runtime import engine
+from workbench.runtime.arrays import copies, module_of, to_module
+from workbench.runtime.backends import Backend
+
+SECONDS_FOR_A_VARIANT = 0.25
+MIN_RUNS, MAX_RUNS = 3, 200
+BATCH_SECONDS = 1e-3  # on a GPU, a sample spans several calls, so that the launch of one hides behind another
+
+
+def last_stages(records: Sequence[Record]) -> Stages:
+    return next(record.after for record in reversed(records) if isinstance(record.after, Stages))
+
+
+def sample(call: Callable[[], object], backend: Backend) -> list[float]:
+    """Seconds for each call, after one to warm up."""
+    first = backend.seconds(call)
+    batch = (
+        1 if backend.simulated else min(100, max(1, int(BATCH_SECONDS / max(min(first, backend.seconds(call)), 1e-6))))
+    )
+
+    def calls() -> None:
+        for _ in range(batch):
+            call()
+
+    samples: list[float] = []
+    deadline = time.perf_counter() + SECONDS_FOR_A_VARIANT
+    while len(samples) < MIN_RUNS or (len(samples) < MAX_RUNS and time.perf_counter() < deadline):
+        samples.append(backend.seconds(calls) / batch)
+    return samples
+
+
+def benchmark(
+    program: Program,
+    fused: Sequence[Record],
+    arrays: Sequence[Array],
+    settings: Settings,
+    backend: Backend,
+    target: str,
+) -> list[Timing]:
+    """Each variant works on copies of `arrays` of its own."""
+    signature, xp = program.graph.signature, backend.xp
+    transfer_us = _transfer_seconds(program, arrays, backend) * 1e6
+    shapes = shapes_text([array for array, fact in zip(arrays, signature, strict=True) if not fact.by_value])
+
+    def row(variant: str, run: Callable[[list[Array]], object], records: Sequence[Record], **facts: Any) -> Timing:
+        inputs = copies(arrays, signature, xp)
+        samples = sample(lambda: run(inputs), backend)
+        low, median, high = (float(each) * 1e6 for each in np.percentile(samples, [25, 50, 75]))
+        stages = last_stages(records)
+        facts = {"target": target, "device": backend.name, "simulated": backend.simulated} | facts
+        return Timing(
+            label=settings.name,
+            variant=variant,
+            shapes=shapes,
+            kernels=len(stages.groups),
+            transfer_us=transfer_us,
+            median_us=median,
+            iqr_us=high - low,
+            runs=len(samples),
+            bytes=bytes_moved(stages),
+            **facts,
+        )
+
+    def compiled(variant: str, records: Sequence[Record]) -> Timing:
+        assert isinstance(emitted := records[-1].after, Emitted)
+        executable = engine.load(emitted, backend, settings)
+        seconds = sum(record.seconds for record in records) + executable.load_seconds
+        return row(variant, executable, records, compile_ms=seconds * 1e3)
+
+    unfused = engine.lower(program.graph, replace(settings, skip=settings.skip | {"inline", "fuse"}, schedule=()))
+    rows = [compiled("fused", fused), compiled("unfused", unfused)]
+    eager = {
+        "target": xp.__name__,
+        "device": "cpu" if xp is np else backend.name,
+        "simulated": False,
+        "compile_ms": 0.0,
+    }
+    return [*rows, row("eager", lambda inputs: run_graph(program.graph, inputs, xp), unfused, **eager)]
+
+
+def _transfer_seconds(program: Program, arrays: Sequence[Array], backend: Backend) -> float:
+    """What a run spends on moving inputs and results across the bus."""
+    xp = backend.xp
+    across = [i for i, a in enumerate(arrays) if not isinstance(a, np.generic) and module_of(a) is not xp]
+    back = [(arrays[i], module_of(arrays[i])) for i in across if i in program.written]
+    back += [(out.value, m) for out, m in zip(program.graph.outputs, program.modules, strict=True) if m is not xp]
+    results = [(xp.empty(each.shape, each.dtype), module) for each, module in back]
+
+    def move() -> None:
+        for array, module in [(arrays[i], xp) for i in across] + results:
+            to_module(array, module)
+
+    return min(backend.seconds(move) for _ in range(2)) if across or results else 0.0

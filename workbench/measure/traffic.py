@@ -1,0 +1,21 @@
+"""How many bytes a program must move to and from global memory."""
+
+from collections import Counter
+
+from workbench.ir.stages import LibraryCall, Stages, Tensor
+
+
+def bytes_moved(program: Stages) -> int:
+    """Each kernel counts once for each element that it can touch, as if its caches were perfect."""
+    total = 0
+    for group in program.groups:
+        touched: Counter[tuple[Tensor, str]] = Counter()
+        if isinstance(group, LibraryCall):
+            touched.update({(tensor, "read"): tensor.size for tensor in (*group.operands, group.result)})
+        else:
+            for stage in group.stages:
+                touched.update({(tensor, "written"): stage.points for tensor in stage.tensors})
+                for read in stage.reads:
+                    touched[read.tensor, "read"] += stage.points * (read.tensor not in group.producers)
+        total += sum(min(n, t.size) * t.dtype.itemsize for (t, _), n in touched.items() if t in program.stored)
+    return total

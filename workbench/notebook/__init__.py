@@ -1,0 +1,1 @@
+"""The `%%fuse` magic, and what it shows."""
