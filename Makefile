@@ -1,0 +1,40 @@
+# Every target first brings .venv up to date. It takes only Python 3.11 or later, and make.
+PYTHON ?= python3
+BIN := .venv/bin
+# pytest-xdist's processes; 0 runs the tests in one.
+JOBS ?= auto
+# As under an activated environment, so that Jupyter starts its kernels from .venv.
+RUN := PATH="$$PWD/$(BIN):$$PATH" $(BIN)/python
+
+.PHONY: setup lab demo test lint notebooks fuzz bench
+.NOTPARALLEL:
+
+setup:
+	@$(PYTHON) scripts/setup_env.py
+
+lab: setup
+	$(RUN) -m jupyterlab --ip=127.0.0.1 --allow-root --ServerApp.root_dir=. \
+		--LabApp.default_url=/lab/tree/notebooks/tour.ipynb $(ARGS)
+
+demo: setup
+	@$(RUN) scripts/demo.py
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+test: lint
+	$(RUN) -m pytest -n $(JOBS) --dist worksteal
+	$(RUN) -m pytest --nbval --nbval-current-env --nbval-sanitize-with notebooks/sanitize.cfg notebooks
+
+notebooks: setup
+	$(RUN) notebooks/refresh.py
+
+fuzz: setup
+	$(RUN) tests/fuzz/run.py $(ARGS)
+
+bench: setup
+	$(RUN) benchmarks/softmax.py
+	$(RUN) benchmarks/scaling.py

@@ -1,0 +1,96 @@
+"""Create or update .venv, with the extras that this computer needs. It uses only the standard library."""
+
+import ctypes
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+VENV = ROOT / ".venv"
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # CUdevice_attribute
+
+
+def succeeds(*command, quiet=False):
+    try:
+        return subprocess.run(command, cwd=ROOT, capture_output=quiet).returncode == 0
+    except OSError:
+        return False
+
+
+def find_uv():
+    own = ROOT / ".uv" / "bin" / "uv"
+    if found := shutil.which("uv") or shutil.which(own):
+        return found
+    print("Fetching uv into .uv", flush=True)
+    install = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--upgrade", "uv"]
+    # With --target, pip works on an externally managed Python too. A Python with no pip may still have venv.
+    if not succeeds(sys.executable, *install, "--no-user", "--target", ROOT / ".uv"):
+        made = succeeds(sys.executable, "-m", "venv", "--clear", ROOT / ".uv")
+        if not (made and succeeds(own.with_name("python"), *install)):
+            sys.exit("Could not fetch uv. Install uv or pip (on Debian: apt install python3-pip), and try again.")
+    return own
+
+
+def probe_driver():
+    """The CUDA version of the driver, as in 12040, and each GPU's compute capability."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return 0, []
+
+    def ask(function, *args):
+        answer = ctypes.c_int()
+        return 0 if function(ctypes.byref(answer), *args) else answer.value
+
+    if driver.cuInit(0):
+        return 0, []
+    devices = [ask(driver.cuDeviceGet, i) for i in range(ask(driver.cuDeviceGetCount))]
+    parts = _CAPABILITY_MAJOR, _CAPABILITY_MINOR
+    capabilities = [tuple(ask(driver.cuDeviceGetAttribute, part, device) for part in parts) for device in devices]
+    return ask(driver.cuDriverGetVersion), capabilities
+
+
+def cuda_extra(version, capabilities):
+    if not capabilities or version < 12000:
+        return None
+    # CUDA 13 compiles for nothing older than Turing, though its driver still runs such cards.
+    return "cuda13" if version >= 13000 and min(capabilities) >= (7, 5) else "cuda12"
+
+
+def choose_extras():
+    extras = set(os.environ.get("EXTRAS", "").replace(",", " ").split())
+    if not extras & {"cuda12", "cuda13"}:
+        version, capabilities = probe_driver()
+        if extra := cuda_extra(version, capabilities):
+            extras.add(extra)
+        elif capabilities:
+            print("The NVIDIA driver is older than CUDA 12, so kernels will run on the simulator.", flush=True)
+    # Run them: on macOS these commands exist even where no compiler does.
+    has_compiler = any(succeeds(name, "--version", quiet=True) for name in ("g++", "clang++", "c++"))
+    if not has_compiler or os.environ.get("FUSE_CXX") == "zig":
+        extras.add("zig")
+    return extras
+
+
+def main():
+    if sys.platform == "win32":
+        sys.exit("Fuse Workbench does not run on Windows itself. Use WSL 2.")
+    extras = choose_extras()
+    command = [find_uv(), "sync", "--frozen", *(f"--extra={extra}" for extra in sorted(extras))]
+    if not VENV.exists():
+        command.append(f"--python={sys.executable if sys.version_info >= (3, 11) else '>=3.11'}")  # noqa: UP036
+    # Packages that the user added stay, unless two major versions of CUDA would end up side by side.
+    other = {"cuda12": "nvidia_cuda_nvrtc-*", "cuda13": "nvidia_cuda_nvrtc_cu12-*"}
+    clashing = other["cuda12" if "cuda12" in extras else "cuda13"]
+    if not any(VENV.glob(f"lib/*/site-packages/{clashing}")):
+        command.append("--inexact")
+    os.environ["UV_PROJECT_ENVIRONMENT"] = str(VENV)
+    os.environ.pop("VIRTUAL_ENV", None)
+    if not succeeds(*command):
+        sys.exit("uv could not install the project; its message is above.")
+
+
+if __name__ == "__main__":
+    main()
