@@ -1,1 +1,267 @@
-// Complex numbers.
+// Complex numbers. The sign of a zero picks the side of a branch cut; infinities and NaN follow C's Annex G.
+
+template <class T> struct Complex {
+  T real, imag;
+  __device__ Complex operator-() const { return {-real, -imag}; }
+  __device__ Complex operator+(Complex w) const { return {real + w.real, imag + w.imag}; }
+  __device__ Complex operator-(Complex w) const { return {real - w.real, imag - w.imag}; }
+  __device__ Complex operator*(Complex w) const {
+    return {real * w.real - imag * w.imag, real * w.imag + imag * w.real};
+  }
+  __device__ bool operator==(Complex w) const { return real == w.real && imag == w.imag; }
+  __device__ bool operator!=(Complex w) const { return real != w.real || imag != w.imag; }
+};
+
+template <class T> __device__ Complex<T> make_complex(T real, T imag) { return {real, imag}; }
+
+template <class T> __device__ T real_part(Complex<T> z) { return z.real; }
+
+template <class T> __device__ T imag_part(Complex<T> z) { return z.imag; }
+
+template <class To, class T> __device__ Complex<To> complex_cast(Complex<T> z) { return {(To)z.real, (To)z.imag}; }
+
+template <class T> __device__ bool is_nonzero(Complex<T> z) { return z.real != 0 || z.imag != 0; }
+
+template <class T> __device__ bool complex_is_infinite(Complex<T> z) {
+  return is_infinite(z.real) || is_infinite(z.imag);
+}
+
+template <class T> __device__ bool complex_is_finite(Complex<T> z) { return is_finite(z.real) && is_finite(z.imag); }
+
+template <class T> __device__ Complex<T> shuffle_complex(Complex<T> z, int offset) {
+  return {__shfl_xor_sync(0xffffffff, z.real, offset), __shfl_xor_sync(0xffffffff, z.imag, offset)};
+}
+
+template <class T> __device__ Complex<T> conjugate(Complex<T> z) { return {z.real, -z.imag}; }
+
+// A mirror in the diagonal. It turns sinh, tanh and their inverses into sin, tan and theirs, and back.
+template <class T> __device__ Complex<T> swap_parts(Complex<T> z) { return {z.imag, z.real}; }
+
+template <class T> __device__ Complex<T> times_real(Complex<T> z, T x) { return {z.real * x, z.imag * x}; }
+
+template <class T> __device__ T complex_absolute(Complex<T> z) { return hypot(z.real, z.imag); }
+
+template <class T> __device__ Complex<T> complex_rint(Complex<T> z) { return {rint(z.real), rint(z.imag)}; }
+
+// NumPy orders by the real part, and then by the imaginary one. A NaN in either has no order.
+template <class T> __device__ bool complex_less(Complex<T> z, Complex<T> w) {
+  return z.real == w.real ? z.imag < w.imag : z.real < w.real && !is_nan(z.imag) && !is_nan(w.imag);
+}
+
+template <class T> __device__ bool complex_less_equal(Complex<T> z, Complex<T> w) {
+  return z == w || complex_less(z, w);
+}
+
+template <class T> __device__ bool complex_greater(Complex<T> z, Complex<T> w) { return complex_less(w, z); }
+
+template <class T> __device__ bool complex_greater_equal(Complex<T> z, Complex<T> w) {
+  return complex_less_equal(w, z);
+}
+
+template <class T> __device__ Complex<T> complex_maximum(Complex<T> z, Complex<T> w) {
+  return is_nan(z) || complex_less_equal(w, z) ? z : w;
+}
+
+template <class T> __device__ Complex<T> complex_minimum(Complex<T> z, Complex<T> w) {
+  return is_nan(z) || complex_less_equal(z, w) ? z : w;
+}
+
+template <class T> __device__ Complex<T> complex_maximum_skipping_nan(Complex<T> z, Complex<T> w) {
+  return is_nan(w) || complex_less_equal(w, z) ? z : w;
+}
+
+template <class T> __device__ Complex<T> complex_minimum_skipping_nan(Complex<T> z, Complex<T> w) {
+  return is_nan(w) || complex_less_equal(z, w) ? z : w;
+}
+
+// Smith's method: dividing through by the larger part of w avoids |w|^2, which overflows early.
+template <class T> __device__ Complex<T> complex_divide(Complex<T> z, Complex<T> w) {
+  if (!is_nonzero(w)) return times_real(z, infinity<T>());
+  if (fabs(w.real) >= fabs(w.imag)) {
+    const T slope = w.imag / w.real;
+    return times_real<T>({z.real + z.imag * slope, z.imag - z.real * slope}, 1 / (w.real + w.imag * slope));
+  }
+  const T slope = w.real / w.imag;
+  return times_real<T>({z.real * slope + z.imag, z.imag * slope - z.real}, 1 / (w.real * slope + w.imag));
+}
+
+template <class T> __device__ Complex<T> complex_reciprocal(Complex<T> z) {
+  const bool is_flat = fabs(z.real) >= fabs(z.imag);
+  const T larger = is_flat ? z.real : z.imag, smaller = is_flat ? z.imag : z.real;
+  const T slope = smaller / larger, size = larger + smaller * slope;
+  return {(is_flat ? 1 : slope) / size, -(is_flat ? slope : 1) / size};
+}
+
+// z / |z|
+template <class T> __device__ Complex<T> complex_sign(Complex<T> z) {
+  const T size = complex_absolute(z);
+  if (size == 0) return {0, 0};
+  if (!is_infinite(size)) return {z.real / size, z.imag / size};
+  if (!is_infinite(z.real)) return {0, copysign((T)1, z.imag)};
+  if (!is_infinite(z.imag)) return {copysign((T)1, z.real), 0};
+  return {not_a_number<T>(), not_a_number<T>()};
+}
+
+template <class T> __device__ Complex<T> complex_sqrt(Complex<T> z) {
+  const T x = z.real, y = z.imag;
+  if (is_infinite(y)) return {infinity<T>(), y};
+  if (!is_nonzero(z)) return {0, y};
+  // Scaling by a power of four is exact, and keeps the sum clear of overflow and of subnormal numbers.
+  const T root_of_scale = fabs(x) > 1 || fabs(y) > 1 ? (T)0.5 : (T)0x1p27, scale = root_of_scale * root_of_scale;
+  const T larger = sqrt((fabs(x * scale) + hypot(x * scale, y * scale)) / 2) / root_of_scale;
+  const T smaller = fabs(y) / (2 * larger);
+  return {x < 0 ? smaller : larger, copysign(x < 0 ? larger : smaller, y)};
+}
+
+// log|z|, also where |z| itself would overflow, be subnormal or round to 1.
+template <class T> __device__ T log_of_size(Complex<T> z) {
+  const T size = complex_absolute(z);
+  if (size > (T)0.75 && size < (T)1.5) {
+    const T larger = fmax(fabs(z.real), fabs(z.imag)), smaller = fmin(fabs(z.real), fabs(z.imag));
+    return log1p((larger - 1) * (larger + 1) + smaller * smaller) / 2;
+  }
+  const T scale = size > (T)1e30 ? (T)0.5 : size < (T)1e-30 ? (T)0x1p54 : 1;
+  return scale == 1 ? log(size) : log(complex_absolute(times_real(z, scale))) - log(scale);
+}
+
+template <class T> __device__ Complex<T> complex_log(Complex<T> z) { return {log_of_size(z), atan2(z.imag, z.real)}; }
+
+template <class T> __device__ Complex<T> complex_log2(Complex<T> z) {
+  return times_real(complex_log(z), (T)1.4426950408889634);
+}
+
+template <class T> __device__ Complex<T> complex_log10(Complex<T> z) {
+  return times_real(complex_log(z), (T)0.4342944819032518);
+}
+
+// NumPy's is no more accurate near 0 than this.
+template <class T> __device__ Complex<T> complex_log1p(Complex<T> z) {
+  return {log(hypot(z.real + 1, z.imag)), atan2(z.imag, z.real + 1)};
+}
+
+// z * exp(x) * weight, which can be finite where exp(x) is not.
+template <class T> __device__ Complex<T> times_huge_exp(Complex<T> z, T x, T weight) {
+  const T root = exp(x / 4);
+  return {z.real * root * root * root * (root * weight), z.imag * root * root * root * (root * weight)};
+}
+
+template <class T> __device__ Complex<T> complex_exp(Complex<T> z) {
+  const T x = z.real, y = z.imag, size = exp(x);
+  if (y == 0) return {size, y};
+  if (is_infinite(x) && !is_finite(y)) return {size, x < 0 ? copysign((T)0, y) : not_a_number<T>()};
+  const Complex<T> direction = {cos(y), sin(y)};
+  return is_infinite(size) ? times_huge_exp(direction, x, (T)1) : times_real(direction, size);
+}
+
+template <class T> __device__ Complex<T> complex_exp2(Complex<T> z) {
+  return complex_exp(times_real(z, (T)0.6931471805599453));
+}
+
+// cos(y) - 1 is -2 sin(y / 2)^2, which does not cancel.
+template <class T> __device__ Complex<T> complex_expm1(Complex<T> z) {
+  const T x = z.real, y = z.imag;
+  return {expm1(x) * cos(y) - 2 * square(sin(y / 2)), exp(x) * sin(y)};
+}
+
+// For a product that came out as NaN + NaN i: an infinity becomes 1, and what lies beside it 0.
+template <class T> __device__ Complex<T> direction_of(Complex<T> z) {
+  const bool is_endless = complex_is_infinite(z);
+  return {is_endless || is_nan(z.real) ? copysign((T)is_infinite(z.real), z.real) : z.real,
+          is_endless || is_nan(z.imag) ? copysign((T)is_infinite(z.imag), z.imag) : z.imag};
+}
+
+template <class T> __device__ Complex<T> complex_power(Complex<T> z, Complex<T> w) {
+  if (!is_nonzero(w)) return {1, 0};
+  if (!is_nonzero(z)) return w.real > 0 ? Complex<T>{0, 0} : Complex<T>{not_a_number<T>(), not_a_number<T>()};
+  if (w.imag == 0 && fabs(w.real) < 100 && w.real == trunc(w.real)) {  // products keep (1j) ** 2 exactly -1
+    if (w.real == 1) return z;
+    if (w.real == 2) return z * z;
+    if (w.real == 3) return z * (z * z);
+    Complex<T> product = {1, 0};
+    for (int n = (int)fabs(w.real); n > 0; n /= 2, z = z * z) {
+      if (n % 2) product = product * z;
+    }
+    return w.real < 0 ? complex_divide<T>({1, 0}, product) : product;
+  }
+  const Complex<T> logarithm = complex_log(z), exponent = w * logarithm;
+  const bool is_lost = is_nan(exponent.real) && is_nan(exponent.imag);
+  if (is_lost && (complex_is_infinite(w) || complex_is_infinite(logarithm))) {
+    return complex_exp(times_real(direction_of(w) * direction_of(logarithm), infinity<T>()));
+  }
+  return complex_exp(exponent);
+}
+
+template <class T> __device__ Complex<T> complex_sinh(Complex<T> z) {
+  const T x = z.real, y = z.imag;
+  if (y == 0) return {sinh(x), y};
+  if (!is_finite(y) && (x == 0 || is_infinite(x))) return {x == 0 ? x : fabs(x), not_a_number<T>()};
+  if (fabs(x) > 80) return times_huge_exp<T>({copysign((T)1, x) * cos(y), sin(y)}, fabs(x), 0.5);
+  return {sinh(x) * cos(y), cosh(x) * sin(y)};
+}
+
+template <class T> __device__ Complex<T> complex_cosh(Complex<T> z) {
+  const T x = z.real, y = z.imag;
+  if (y == 0) return {cosh(x), copysign((T)1, x) * y};
+  if (!is_finite(y) && x == 0) return {not_a_number<T>(), 0};
+  if (!is_finite(y) && is_infinite(x)) return {fabs(x), not_a_number<T>()};
+  if (fabs(x) > 80) return times_huge_exp<T>({cos(y), copysign((T)1, x) * sin(y)}, fabs(x), 0.5);
+  return {cosh(x) * cos(y), sinh(x) * sin(y)};
+}
+
+template <class T> __device__ Complex<T> complex_tanh(Complex<T> z) {
+  const T x = z.real, y = z.imag;
+  if (y == 0) return {tanh(x), y};
+  if (!is_finite(y) && is_infinite(x)) return {copysign((T)1, x), copysign((T)0, y)};
+  if (!is_finite(y)) return {x == 0 ? x : not_a_number<T>(), not_a_number<T>()};
+  if (fabs(x) > 20) return {copysign((T)1, x), 4 * sin(y) * cos(y) * exp(-2 * fabs(x))};
+  const T divisor = square(sinh(x)) + square(cos(y));
+  return {sinh(x) * cosh(x) / divisor, sin(y) * cos(y) / divisor};
+}
+
+template <class T> __device__ Complex<T> complex_sin(Complex<T> z) { return swap_parts(complex_sinh(swap_parts(z))); }
+
+template <class T> __device__ Complex<T> complex_cos(Complex<T> z) { return complex_cosh<T>({-z.imag, z.real}); }
+
+template <class T> __device__ Complex<T> complex_tan(Complex<T> z) { return swap_parts(complex_tanh(swap_parts(z))); }
+
+// Out here, 1 + z is z in any float, and squares are about to overflow.
+template <class T> __device__ bool is_far_out(Complex<T> z) { return fabs(z.real) > (T)1e17 || fabs(z.imag) > (T)1e17; }
+
+// Kahan's formula: the roots of 1 - z and 1 + z put the cuts in the right place, and nothing cancels.
+template <class T> __device__ Complex<T> complex_asin(Complex<T> z) {
+  const T x = z.real, y = z.imag;
+  if (x == 0) return {x, asinh(y)};
+  if (is_far_out(z)) return {atan2(x, fabs(y)), copysign(log_of_size(z) + (T)0.6931471805599453, y)};
+  const Complex<T> a = complex_sqrt<T>({1 - x, -y}), b = complex_sqrt<T>({1 + x, y});
+  return {atan2(x, (a * b).real), asinh((conjugate(a) * b).imag)};
+}
+
+template <class T> __device__ Complex<T> complex_acos(Complex<T> z) {
+  const T x = z.real, y = z.imag;
+  if (x == 0) return {(T)1.5707963267948966, -asinh(y)};
+  if (is_far_out(z)) return {atan2(fabs(y), x), -copysign(log_of_size(z) + (T)0.6931471805599453, y)};
+  const Complex<T> a = complex_sqrt<T>({1 - x, -y}), b = complex_sqrt<T>({1 + x, y});
+  return {2 * atan2(a.real, b.real), asinh((conjugate(b) * a).imag)};
+}
+
+template <class T> __device__ Complex<T> complex_asinh(Complex<T> z) { return swap_parts(complex_asin(swap_parts(z))); }
+
+template <class T> __device__ Complex<T> complex_acosh(Complex<T> z) {
+  const Complex<T> turned = complex_acos(z);
+  return {fabs(turned.imag), copysign(turned.real, z.imag)};
+}
+
+// log((1 + z) / (1 - z)) / 2, part by part.
+template <class T> __device__ Complex<T> complex_atanh(Complex<T> z) {
+  const T x = fabs(z.real), y = z.imag;
+  if (x == 0) return {z.real, atan(y)};
+  if (is_far_out(z)) {
+    const T half_size = hypot(x / 2, y / 2), real = is_infinite(half_size) ? 0 : x / half_size / half_size / 4;
+    return {copysign(real, z.real), is_nan(y) || is_nan(real) ? not_a_number<T>() : copysign((T)1.5707963267948966, y)};
+  }
+  const bool is_at_pole = x == 1 && fabs(y) < 1;  // where y * y may underflow
+  const T real = is_at_pole ? (log(hypot((T)2, y)) - log(fabs(y))) / 2 : log1p(4 * x / (square(1 - x) + y * y)) / 4;
+  return {copysign(real, z.real), atan2(2 * y, (1 - x) * (1 + x) - y * y) / 2};
+}
+
+template <class T> __device__ Complex<T> complex_atan(Complex<T> z) { return swap_parts(complex_atanh(swap_parts(z))); }
