@@ -80,7 +80,7 @@ def main():
     extras = choose_extras()
     command = [find_uv(), "sync", "--frozen", *(f"--extra={extra}" for extra in sorted(extras))]
     if not VENV.exists():
-        command.append(f"--python={sys.executable if sys.version_info >= (3, 11) else '>=3.11'}")  # noqa: UP036
+        command.append(f"--python={sys.executable if sys.version_info >= (3, 11) else '>=3.11'}")
     # Packages that the user added stay, unless two major versions of CUDA would end up side by side.
     other = {"cuda12": "nvidia_cuda_nvrtc-*", "cuda13": "nvidia_cuda_nvrtc_cu12-*"}
     clashing = other["cuda12" if "cuda12" in extras else "cuda13"]

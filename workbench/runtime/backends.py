@@ -1,17 +1,21 @@
 """The two places where a CUDA kernel can run."""
 
 import importlib
+import importlib.util
 import time
+import warnings
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, lru_cache, partial
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from workbench.errors import unknown
+from workbench.errors import FuseError, unknown
 from workbench.ir.basics import Array
-from workbench.ir.loops import Source
+from workbench.ir.loops import Launch, Source
 from workbench.runtime import nvrtc, simulator
+from workbench.runtime.simulator.work import is_heavy
 from workbench.schedule.device import Device
 
 TARGETS = ("auto", "cuda", "sim")
@@ -25,7 +29,7 @@ class Backend(Protocol):
     xp: Any  # the module of the arrays that its kernels take
     device: Device
 
-    def load(self, source: Source, fast_math: bool, local_bytes: int) -> Launcher: ...
+    def load(self, source: Source, launch: Launch, fast_math: bool) -> Launcher: ...
 
     def seconds(self, call: Callable[[], object]) -> float:
         """How long a call takes, with all the work that it starts."""
@@ -37,10 +41,13 @@ class Simulator:
     xp: Any = np
     device = Device()
 
-    def load(self, source: Source, fast_math: bool, local_bytes: int) -> Launcher:
-        if not nvrtc.missing():  # what runs here must also be valid CUDA
-            nvrtc.compile_cuda(source.text, self.device.arch, fast_math)
-        return simulator.load_kernel(source.text, source.name, local_bytes)
+    def load(self, source: Source, launch: Launch, fast_math: bool) -> Launcher:
+        with ThreadPoolExecutor(1) as pool:  # the two compilers work side by side
+            facts = launch.declared_bytes("local"), is_heavy(launch)
+            kernel = pool.submit(simulator.load_kernel, source.text, source.name, *facts)
+            if not nvrtc.missing():  # what runs here must also be valid CUDA
+                nvrtc.compile_cuda(source.text, self.device.arch, fast_math)
+            return kernel.result()
 
     def seconds(self, call: Callable[[], object]) -> float:
         return wall_seconds(call)
@@ -68,18 +75,33 @@ class Gpu:
             shared_bytes=properties["sharedMemPerBlock"],
             registers=properties["regsPerBlock"],
         )
+        self._driver = cupy.cuda.runtime.driverGetVersion() // 1000
+        self._is_alone = cupy.cuda.runtime.getDeviceCount() == 1
         self._function = lru_cache(maxsize=1024)(self._load_function)
 
-    def load(self, source: Source, fast_math: bool, local_bytes: int) -> Launcher:
+    def load(self, source: Source, launch: Launch, fast_math: bool) -> Launcher:
         return self._function(source, fast_math)
 
     def _load_function(self, source: Source, fast_math: bool) -> Launcher:
+        check_toolkit(nvrtc.version()[0], self._driver, self.device.arch)
         cubin = nvrtc.compile_cuda(source.text, self.device.arch, fast_math).cubin
         with self.xp.cuda.Device(self._ordinal):  # kernels are compiled on helper threads
             module = self.xp.cuda.Module()
             module.load(cubin)
             function: Launcher = module.get_function(source.name)
-        return function
+        return function if self._is_alone else partial(self._launch_here, function)
+
+    def _launch_here(
+        self, function: Launcher, grid: tuple[int, ...], block: tuple[int, ...], args: Sequence[Array]
+    ) -> None:
+        """CuPy passes on a pointer into another GPU's memory unchecked."""
+        for array in args:
+            if not isinstance(array, np.generic) and array.size and array.device.id != self._ordinal:
+                raise FuseError(
+                    f"An array is on GPU {array.device.id}, and the current device is GPU {self._ordinal}. "
+                    "Run the code under `with array.device:`, or move the array with `cupy.asarray`."
+                )
+        function(grid, block, args)
 
     def seconds(self, call: Callable[[], object]) -> float:
         start, end = self.xp.cuda.Event(), self.xp.cuda.Event()
@@ -90,6 +112,19 @@ class Gpu:
         return float(self.xp.cuda.get_elapsed_time(start, end)) / 1e3
 
 
+def check_toolkit(compiler: int, driver: int, arch: int) -> None:
+    """Refuse, by the major CUDA versions, what would fail later with only an error code."""
+    if compiler > driver:
+        problem = f"the driver is for CUDA {driver}, and cannot load what NVRTC {compiler} compiles"
+    elif compiler >= 13 and arch < 75:
+        problem = f"NVRTC {compiler} does not compile for sm_{arch}"
+    else:
+        return
+    raise FuseError(
+        f"Cannot use this GPU: {problem}. Install the `cuda12` extra (`make setup EXTRAS=cuda12`), or use target sim."
+    )
+
+
 SIMULATOR = Simulator()
 _gpu = cache(Gpu)
 
@@ -97,10 +132,14 @@ _gpu = cache(Gpu)
 @cache
 def _cupy_with_a_gpu() -> Any:
     try:
+        if importlib.util.find_spec("cupy") is None:
+            return None
         cupy = importlib.import_module("cupy")
-    except ImportError:
+        return cupy if cupy.cuda.is_available() else None
+    except Exception as error:  # a broken install can raise anything
+        reason = f"{type(error).__name__}: {str(error).strip()}"
+        warnings.warn(f"CuPy is installed but does not load, so kernels run on the simulator. {reason}", stacklevel=1)
         return None
-    return cupy if cupy.cuda.is_available() else None
 
 
 def backend_for(target: str) -> Backend:

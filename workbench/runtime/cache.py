@@ -5,6 +5,8 @@ The cache only saves time. If it cannot be read or written, everything still wor
 
 import hashlib
 import os
+import stat
+import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,14 +25,16 @@ def directory() -> Path:
 
 def cached(key: tuple[object, ...], build: Callable[[], bytes]) -> bytes:
     """What `build` returns. `key` must hold all that it depends on."""
+    if sys.platform == "win32":  # ownership cannot be checked in the same way
+        return build()
     name = hashlib.sha256(repr(key).encode()).hexdigest()
     path = directory() / (name + _SUFFIX)
     with suppress(OSError):
-        _check_private(path.parent)
-        entry = path.read_bytes()
+        _check_folder(path.parent)
+        entry = _read_own(path)
         if entry[:_DIGEST] == _checksum(name, entry[_DIGEST:]):
             with suppress(OSError):
-                path.touch()
+                os.utime(path)
             return entry[_DIGEST:]
     binary = build()
     with suppress(OSError):
@@ -42,16 +46,24 @@ def _checksum(name: str, binary: bytes) -> bytes:
     return hashlib.sha256(name.encode() + binary).digest()
 
 
-def _check_private(folder: Path) -> None:
-    """Entries are run as code, so nobody else may be able to plant one."""
+def _check_folder(folder: Path) -> None:
     status = folder.stat()
-    if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o002):
+    if status.st_uid != os.getuid() or status.st_mode & stat.S_IWOTH:
         raise PermissionError(f"others can write to {folder}")
+
+
+def _read_own(path: Path) -> bytes:
+    """Entries are run as code, so one that somebody else could have written is not read."""
+    with path.open("rb") as file:
+        status = os.fstat(file.fileno())
+        if status.st_uid != os.getuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+            raise PermissionError(f"others can write to {path}")
+        return file.read()
 
 
 def _store(path: Path, entry: bytes) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    _check_private(path.parent)
+    _check_folder(path.parent)
     descriptor, partial = tempfile.mkstemp(dir=path.parent, suffix=_SUFFIX)
     try:
         with os.fdopen(descriptor, "wb") as file:
@@ -60,13 +72,17 @@ def _store(path: Path, entry: bytes) -> None:
     finally:
         Path(partial).unlink(missing_ok=True)
     if path.name.endswith("0" + _SUFFIX):  # listing the folder on one store in sixteen is enough
-        evict(path.parent)
+        _evict(path.parent)
 
 
-def evict(folder: Path, limit: int = MAX_BYTES) -> None:
-    """Delete the least recently used entries beyond `limit` bytes."""
-    entries = sorted(((path.stat(), path) for path in folder.glob("*" + _SUFFIX)), key=lambda e: -e[0].st_mtime)
-    for status, path in entries:
-        limit -= status.st_size
-        if limit < 0:
+def _evict(folder: Path) -> None:
+    """Delete the least recently used entries beyond MAX_BYTES."""
+    entries = []
+    for path in folder.glob("*" + _SUFFIX):
+        with suppress(FileNotFoundError):  # another process may be at it too
+            entries.append((path.stat(), path))
+    room = MAX_BYTES
+    for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime_ns):
+        room -= status.st_size
+        if room < 0:
             path.unlink(missing_ok=True)

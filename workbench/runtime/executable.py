@@ -22,7 +22,7 @@ class Executable:
         distinct = {source: launch for launch, source in emitted.sources.items()}
 
         def load(source: Source) -> Launcher:
-            return backend.load(source, fast_math, distinct[source].declared_bytes("local"))
+            return backend.load(source, distinct[source], fast_math)
 
         pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
         try:

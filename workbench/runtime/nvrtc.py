@@ -44,11 +44,18 @@ def missing() -> str | None:
     try:
         _checked(_bindings().nvrtcVersion())
     except Exception as error:  # the loader's exception types differ between versions
+        first_line = str(error).partition("\n")[0]
         return (
-            f"NVRTC is not available ({type(error).__name__}: {str(error).splitlines()[0]}). It comes with the "
-            "cuda-bindings and nvidia-cuda-nvrtc wheels, which do not exist for macOS. The simulator works without it."
+            f"NVRTC is not available ({type(error).__name__}: {first_line}). It comes with the cuda-bindings and "
+            "nvidia-cuda-nvrtc wheels, which do not exist for macOS. The simulator works without it."
         )
     return None
+
+
+def version() -> tuple[int, ...]:
+    if reason := missing():
+        raise FuseError(reason)
+    return _checked(_bindings().nvrtcVersion())
 
 
 def _checked(result: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -74,16 +81,13 @@ def _include_folder(major: int) -> str:
 
 @lru_cache(maxsize=256)
 def compile_cuda(source: str, arch: int, fast_math: bool = False) -> Binary:
-    if reason := missing():
-        raise FuseError(reason)
-    version = _checked(_bindings().nvrtcVersion())
     options = [f"--gpu-architecture=sm_{arch}", "--std=c++17", "--ptxas-options=-v"] + ["--use_fast_math"] * fast_math
 
     def build() -> bytes:
-        include = [f"--include-path={_include_folder(version[0])}"] if "#include" in source else []
+        include = [f"--include-path={_include_folder(version()[0])}"] if "#include" in source else []
         return pickle.dumps(_compile(source, options + include))
 
-    return Binary(*pickle.loads(cached(("nvrtc", version, options, source), build)))
+    return Binary(*pickle.loads(cached(("nvrtc", version(), options, source), build)))
 
 
 def _compile(source: str, options: list[str]) -> tuple[bytes, str, str]:
@@ -96,7 +100,7 @@ def _compile(source: str, options: list[str]) -> tuple[bytes, str, str]:
         return bytes(buffer)
 
     try:
-        if _checked(nvrtc.nvrtcVersion()) >= (12, 9):  # a hit in the driver's own cache would report no registers
+        if version() >= (12, 9):  # a hit in the driver's own cache would report no registers
             options = [*options, "--no-cache"]
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
         log = fetch("ProgramLog").rstrip(b"\0").decode(errors="replace")

@@ -11,24 +11,34 @@ import subprocess
 import sys
 import tempfile
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from workbench.errors import FuseError
-from workbench.runtime.cache import cached
+from workbench.runtime.cache import cached, directory
 
-_FLAGS = "-std=c++17 -O2 -shared -fPIC -fno-exceptions -fno-rtti -fno-strict-aliasing -fno-math-errno -w".split()
-_FLAGS.append("-ffp-contract=off")  # the same bits on every processor
+_FLAGS = [
+    *"-std=c++17 -shared -fPIC -fvisibility=hidden -w -I.".split(),
+    *"-fno-exceptions -fno-rtti -fno-stack-protector -fno-strict-aliasing -fno-math-errno".split(),
+    "-ffp-contract=off",  # the same bits on every processor
+]
+_SCRATCH_BYTES = 16 * 2**20
 
 
 def compiler() -> tuple[str, ...]:
     """The command of the C++ compiler: FUSE_CXX, one on the PATH, or the ziglang wheel."""
-    chosen = os.environ.get("FUSE_CXX")
+    if sys.platform == "win32":
+        raise FuseError("The simulator does not run on Windows itself. Use WSL 2.")
+    chosen = os.environ.get("FUSE_CXX", "").strip()
     if chosen and chosen != "zig":
         return tuple(shlex.split(chosen))
-    if not chosen and (found := next(filter(shutil.which, ["g++", "clang++", "c++"]), None)):
-        return (found,)
+    for name in () if chosen else filter(shutil.which, ["g++", "clang++", "c++"]):
+        with suppress(FuseError):  # on macOS these commands exist even where no compiler does
+            _version((name,))
+            return (name,)
     if importlib.util.find_spec("ziglang"):
         return sys.executable, "-m", "ziglang", "c++"
     raise FuseError(
@@ -37,8 +47,12 @@ def compiler() -> tuple[str, ...]:
 
 
 def _run(command: list[str], folder: str | None = None) -> str:
+    # What the compiler leaves behind goes away with the folder.
+    places = dict.fromkeys(["TMPDIR", "ZIG_LOCAL_CACHE_DIR", "ZIG_GLOBAL_CACHE_DIR"], folder) if folder else {}
     try:
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+        done = subprocess.run(
+            command, cwd=folder, env=os.environ | places, capture_output=True, text=True, errors="replace"
+        )
     except OSError as error:
         raise FuseError(f"Cannot start the C++ compiler {command[0]!r}: {error}. Check FUSE_CXX.") from None
     if done.returncode:
@@ -51,26 +65,54 @@ def _version(command: tuple[str, ...]) -> str:
     return _run([*command, "--version"])
 
 
-def build(source: str, headers: Mapping[str, str]) -> bytes:
+def _libraries(command: tuple[str, ...]) -> list[str]:
+    if any("zig" in Path(word).name for word in command):
+        # Zig would first build a C++ library of its own. The maths functions are already in this process.
+        return ["-nostdlib", "-s", "-fno-sanitize=all"]
+    if sys.platform == "linux" and "Free Software Foundation" in _version(command):
+        return ["-nostdlib", "-lm", "-lgcc"]  # reading the default libraries is a third of a small build
+    return ["-lm"]
+
+
+def _scratch() -> str:
+    """A folder with room in it, from which code may be loaded."""
+    for folder in (os.environ.get("TMPDIR"), "/tmp", "/dev/shm", "/var/tmp", directory()):
+        if folder and os.access(folder, os.W_OK):
+            disk = os.statvfs(folder)
+            if disk.f_bavail * disk.f_frsize > _SCRATCH_BYTES and not disk.f_flag & getattr(os, "ST_NOEXEC", 0):
+                return os.path.abspath(folder)
+    raise FuseError("No temporary folder has room to build a kernel, and lets it run. Free some space, or set TMPDIR.")
+
+
+def build(source: str, headers: Mapping[str, str], command: tuple[str, ...], optimise: bool) -> bytes:
     """A shared library."""
-    command = compiler()
-    # Zig would first build a C++ library of its own. The maths functions are already in this process.
-    link = ["-lm"] if "ziglang" not in command else ["-nostdlib", "-s", "-fno-sanitize=all"]
+    arguments = [*_FLAGS, "-O2" if optimise else "-O0", "unit.cpp", "-o", "unit.so", *_libraries(command)]
 
     def make() -> bytes:
-        with tempfile.TemporaryDirectory() as folder:
-            for name, text in {**headers, "kernel.cpp": source}.items():
+        with tempfile.TemporaryDirectory(dir=_scratch()) as folder:
+            for name, text in {**headers, "unit.cpp": source}.items():
                 Path(folder, name).write_text(text, "utf-8")
-            _run([*command, *_FLAGS, "-I.", "kernel.cpp", "-o", "kernel.so", *link], folder)
-            return Path(folder, "kernel.so").read_bytes()
+            _run([*command, *arguments], folder)
+            return Path(folder, "unit.so").read_bytes()
 
-    return cached((_version(command), platform.machine(), platform.libc_ver(), _FLAGS, source, dict(headers)), make)
+    machine = platform.machine(), platform.libc_ver()
+    return cached((command, _version(command), machine, arguments, source, dict(headers)), make)
 
 
-def load(binary: bytes) -> ctypes.CDLL:
-    with tempfile.NamedTemporaryFile(suffix=".so") as file:
-        file.write(binary)
-        file.flush()
-        library = ctypes.CDLL(file.name)
-    weakref.finalize(library, _ctypes.dlclose, library._handle).atexit = False
-    return library
+class Library:
+    """A loaded shared library. It is unloaded once neither it nor any of its functions is held."""
+
+    def __init__(self, binary: bytes) -> None:
+        with tempfile.NamedTemporaryFile(suffix=".so", dir=_scratch()) as file:
+            file.write(binary)
+            file.flush()
+            self._library = ctypes.CDLL(file.name)
+        weakref.finalize(self, _ctypes.dlclose, self._library._handle).atexit = False
+
+    def address(self, name: str) -> int:
+        return ctypes.addressof(ctypes.c_char.in_dll(self._library, name))
+
+    def function(self, name: str, result: Any, *parameters: Any) -> Callable[..., Any]:
+        function: Any = ctypes.CFUNCTYPE(result, *parameters)(self.address(name))
+        function.library = self
+        return function

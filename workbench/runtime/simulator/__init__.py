@@ -1,12 +1,15 @@
 """Run the very text of a CUDA kernel on the host, barriers, shared memory and shuffles included.
 
-The kernel is compiled by the host's C++ compiler, behind the headers in include/.
+The kernel is compiled by the host's C++ compiler, between the headers in include/.
 """
 
 import ctypes
 import math
+import mmap
 import os
-from collections.abc import Iterator, Sequence
+import threading
+import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
 from importlib.resources import files
@@ -18,8 +21,11 @@ from workbench.errors import KernelFault
 from workbench.ir.basics import Array
 from workbench.runtime import toolchain
 
-_THREADS_IN_A_BATCH = 2**15  # Python gets control back after each, so Ctrl-C works
+_BATCH_SECONDS = 2e-3  # Python gets control back after each batch of blocks, so Ctrl-C works
+_UNOPTIMISED_SECONDS = 0.5  # a kernel that runs longer than this in all is compiled again, with optimisation
 _STACK_BYTES = 48 * 1024 + 192  # the odd part keeps the tops of the stacks in different cache sets
+
+_scheduler_lock = threading.Lock()
 
 
 class _Launch(ctypes.Structure):
@@ -29,64 +35,119 @@ class _Launch(ctypes.Structure):
         ("first_block", ctypes.c_long),
         ("end_block", ctypes.c_long),
         ("arguments", ctypes.c_void_p),
-        ("memory", ctypes.c_void_p),
-        ("fiber_bytes", ctypes.c_long),
+        ("scheduler", ctypes.c_void_p),
+        ("stacks", ctypes.c_void_p),
+        ("stack_bytes", ctypes.c_long),
     )
 
 
 @cache
 def _headers() -> dict[str, str]:
-    folder = files(__package__) / "include"
-    return {name: (folder / name).read_text("utf-8") for name in ("cuda_on_host.h", "threads.h", "cuda_fp16.h")}
+    paths = sorted((files(__package__) / "include").iterdir(), key=lambda path: path.name)
+    return {path.name: path.read_text("utf-8") for path in paths if path.name.endswith(".h")}
+
+
+@cache
+def _scheduler(compiler: tuple[str, ...]) -> toolchain.Library:
+    return toolchain.Library(toolchain.build('#include "fibers.h"\n', _headers(), compiler, optimise=True))
 
 
 class SimulatedKernel:
-    def __init__(self, source: str, name: str, local_bytes: int = 0) -> None:
+    def __init__(self, source: str, name: str, local_bytes: int = 0, optimise: bool = False) -> None:
+        """`local_bytes` is the size of a thread's arrays. Short launches do not repay `optimise`."""
         words = identifiers(source)
-        self._name = name
-        self._waits = bool(words & {"__syncthreads", "__shfl_xor_sync"})
+        waits = bool(words & {"__syncthreads", "__shfl_xor_sync"})
+        self._name, self._compiler, self._scheduler = name, toolchain.compiler(), 0
         self._has_atomics = any(word.startswith("atomic") for word in words)
-        self._fiber_bytes = _STACK_BYTES + -(-2 * local_bytes // 1024) * 1024
-        unit = (
-            f'#define SIM_WAITS {int(self._waits)}\n#include "cuda_on_host.h"\n{source}\n'
-            "static void sim::call_kernel(void** arguments) {\n"
-            f"  sim::unpack([](auto... values) {{ ::{name}(values...); }}, arguments, ::{name});\n}}\n"
+        # Unoptimised, each variable and temporary has a place of its own on the stack.
+        self._stack_bytes = waits * (_STACK_BYTES + -(-2 * (local_bytes + len(source)) // 1024) * 1024)
+        self._unit = (
+            f'#include "cuda_on_host.h"\n#line 1 "{name}.cu"\n{source}\n'
+            f'#define SIM_KERNEL {name}\n#define SIM_WAITS {int(waits)}\n#include "grid.h"\n'
         )
-        self._library = toolchain.load(toolchain.build(unit, _headers()))
-        self._run = ctypes.CFUNCTYPE(ctypes.c_long, ctypes.c_void_p)(
-            ctypes.cast(self._library["sim_run"], ctypes.c_void_p).value or 0
-        )
+        self._seconds = 0.0
+        self._build(optimise)
+        if waits:
+            with _scheduler_lock:
+                self._scheduler = _scheduler(self._compiler).address("sim_scheduler")
+
+    def _build(self, optimise: bool) -> None:
+        library = toolchain.Library(toolchain.build(self._unit, _headers(), self._compiler, optimise))
+        self._run = library.function("sim_run", ctypes.c_long, ctypes.c_void_p)
+        self.is_optimised = optimise
 
     def __call__(self, grid: tuple[int, ...], block: tuple[int, ...], args: Sequence[Array]) -> None:
         """Arrays are passed as pointers, and NumPy scalars by value, as CuPy does."""
-        values = [np.array(a if isinstance(a, np.generic) else np.uintp(a.ctypes.data)) for a in args]
-        addresses = np.array([value.ctypes.data for value in values], np.uintp)
-        blocks, batch = math.prod(grid), max(1, _THREADS_IN_A_BATCH // math.prod(block))
-        starts = iter(range(0, blocks, batch))
+        run = _Run(self, grid, block, args)
+        # The first batches grow until one takes long enough, which shows how long the rest will take.
+        blocks, done, batch, seconds = math.prod(grid), 0, max(1, 1024 // math.prod(block)), 0.0
+        while done < blocks and seconds < _BATCH_SECONDS:
+            batch *= 4 if done else 1
+            start = time.perf_counter()
+            run(done, min(done + batch, blocks))
+            seconds, done = time.perf_counter() - start, min(done + batch, blocks)
+        self._seconds += seconds * (1 + (blocks - done) / batch)
+        if self._seconds > _UNOPTIMISED_SECONDS and not self.is_optimised:
+            self._build(optimise=True)
+        starts = range(done, blocks, batch)
+        _share(lambda start: run(start, min(start + batch, blocks)), starts, 1 if self._has_atomics else _cores())
 
-        def work(starts: Iterator[int]) -> None:
-            stacks = np.empty(self._waits * math.prod(block) * self._fiber_bytes, np.uint8)
-            for start in starts:
-                end = min(start + batch, blocks)
-                launch = _Launch(grid, block, start, end, addresses.ctypes.data, stacks.ctypes.data, self._fiber_bytes)
-                if (stuck := self._run(ctypes.addressof(launch))) >= 0:
-                    raise KernelFault(
-                        f"In block {stuck} of {self._name}, threads wait at a barrier or a shuffle that others "
-                        "never reach. Move it out of the branch."
-                    )
 
-        helpers = 0 if self._has_atomics else min(_cores(), -(-blocks // batch)) - 1
-        if not helpers:
-            return work(starts)
-        with ThreadPoolExecutor(helpers) as pool:
-            futures = [pool.submit(work, starts) for _ in range(helpers)]
-            try:
-                work(starts)
-            finally:
-                for _ in starts:  # after an interrupt, the helpers find nothing left to do
-                    pass
-        for future in futures:
-            future.result()
+class _Run:
+    """One launch. It keeps the arguments alive for as long as any host thread may touch them."""
+
+    def __init__(
+        self, kernel: SimulatedKernel, grid: tuple[int, ...], block: tuple[int, ...], args: Sequence[Array]
+    ) -> None:
+        if not 0 < math.prod(block) <= 1024:
+            raise KernelFault(f"{kernel._name} was launched with a block of {block}; a block has 1 to 1024 threads.")
+        self._kernel, self._grid, self._block, self._args = kernel, grid, block, args
+        self._values = [np.array(a if isinstance(a, np.generic) else np.uintp(a.ctypes.data)) for a in args]
+        self._addresses = np.array([value.ctypes.data for value in self._values], np.uintp)
+        self._stacks: dict[int, Array] = {}  # for each host thread
+
+    def __call__(self, first_block: int, end_block: int) -> None:
+        kernel, me = self._kernel, threading.get_ident()
+        if me not in self._stacks:
+            self._stacks[me] = _untouched(math.prod(self._block) * kernel._stack_bytes)
+        memory = self._addresses.ctypes.data, kernel._scheduler, self._stacks[me].ctypes.data, kernel._stack_bytes
+        launch = _Launch(self._grid, self._block, first_block, end_block, *memory)
+        if (stuck := kernel._run(ctypes.addressof(launch))) >= 0:
+            raise KernelFault(
+                f"In block {stuck} of {kernel._name}, threads wait at a barrier or a shuffle that others "
+                "never reach. Move it out of the branch."
+            )
+
+
+def _untouched(size: int) -> Array:
+    """Memory that costs only the pages in use. NumPy would ask for huge ones, and a stack uses one small one."""
+    return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE) if size else b"", np.uint8)
+
+
+def _share(job: Callable[[int], None], items: range, threads: int) -> None:
+    """Do each job once, on this thread and others. An error or an interrupt stops them all."""
+    waiting, stop = iter(items), threading.Event()
+
+    def work() -> None:
+        try:
+            for item in waiting:
+                job(item)
+                if stop.is_set():
+                    break
+        finally:
+            stop.set()
+
+    if (helpers := min(threads, len(items)) - 1) < 1:
+        work()
+        return
+    with ThreadPoolExecutor(helpers) as pool:
+        try:
+            futures = [pool.submit(work) for _ in range(helpers)]
+            work()
+        finally:
+            stop.set()
+    for future in futures:
+        future.result()
 
 
 def _cores() -> int:

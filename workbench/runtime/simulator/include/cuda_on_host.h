@@ -1,6 +1,8 @@
-// The part of CUDA C++ that kernels use, for the host's compiler. It includes no system header on
-// x86-64, which makes a kernel compile in a fraction of a second.
+// The part of CUDA C++ that kernels use, for the host's compiler. It includes no system header,
+// which makes a kernel compile in a fraction of a second.
 #pragma once
+
+#include "launch.h"
 
 #define __global__
 #define __device__
@@ -8,7 +10,6 @@
 #define __shared__ static thread_local  // one host thread runs one block at a time
 #define memcpy __builtin_memcpy
 
-struct dim3 { unsigned x, y, z; };
 static thread_local dim3 threadIdx, blockIdx, blockDim, gridDim;
 
 #define SIM_MATH(name, parameters, arguments)                       \
@@ -31,22 +32,37 @@ SIM_MATH(ldexp, (T x, int n), (x, n)) SIM_MATH(frexp, (T x, int* n), (x, n))
 using namespace sim_double;
 using namespace sim_float;
 
-inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
+namespace sim {
+template <class To, class From> To same_bits(From from) {
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+static thread_local struct { const Scheduler* scheduler; Block* block; } running;
+}  // namespace sim
+
+inline float __int_as_float(int bits) { return sim::same_bits<float>(bits); }
 inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
 
 // A kernel with atomics runs on one host thread.
 template <class T> T atomicAdd(T* to, T value) { const T old = *to; *to = old + value; return old; }
 template <class T> T atomicMax(T* to, T value) { const T old = *to; *to = old < value ? value : old; return old; }
 
-#include "threads.h"
-
-inline void __syncthreads() { sim::block->wait_at_barrier(); }
+// Other threads run while this one waits, so it puts its index back afterwards.
+inline void __syncthreads() {
+  const dim3 me = threadIdx;
+  sim::running.scheduler->barrier(sim::running.block);
+  threadIdx = me;
+}
 
 template <class T> auto __shfl_xor_sync(unsigned mask, T value, int offset) {
+  const dim3 me = threadIdx;
   auto promoted = +value;  // CUDA has no overloads for types narrower than int
   unsigned long long bits = 0;
   memcpy(&bits, &promoted, sizeof promoted);
-  bits = sim::block->shuffle(mask, bits, offset);
+  bits = sim::running.scheduler->shuffle(sim::running.block, mask, bits, offset);
   memcpy(&promoted, &bits, sizeof promoted);
+  threadIdx = me;
   return promoted;
 }

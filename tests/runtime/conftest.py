@@ -1,0 +1,43 @@
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+
+@pytest.fixture
+def cache_folder(tmp_path, monkeypatch):
+    """A cache that does not exist yet, for this process and those that it starts."""
+    monkeypatch.setenv("FUSE_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def start_python():
+    """Start a script in a new interpreter."""
+    started = []
+
+    def start(script, **environment):
+        command = [sys.executable, "-c", textwrap.dedent(script)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        started.append(subprocess.Popen(command, env=os.environ | environment, **pipes))
+        return started[-1]
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()
+
+
+@pytest.fixture
+def python(start_python):
+    """Run a script in a new interpreter, and return what it printed."""
+
+    def run(script, **environment):
+        process = start_python(script, **environment)
+        output, errors = process.communicate(timeout=300)
+        assert process.returncode == 0, errors
+        return output.strip()
+
+    return run
