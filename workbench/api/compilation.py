@@ -105,7 +105,8 @@ class Compilation:
 
     @property
     def _emitted(self) -> Emitted:
-        assert isinstance(emitted := self._finished()[-1].after, Emitted)
+        emitted = self._finished()[-1].after
+        assert isinstance(emitted, Emitted)
         return emitted
 
     @property

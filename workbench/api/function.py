@@ -3,7 +3,7 @@
 import copy
 import functools
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from types import MethodType
 from typing import Any
@@ -14,10 +14,10 @@ from workbench.api.session import Session
 from workbench.errors import FuseError, unknown
 from workbench.frontend.dispatch import call_with_values, lazies_in, leaves
 from workbench.frontend.function import Structure, swapped_call
+from workbench.frontend.holders import replace_escaped
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.program import ChangingScalars, Program
 from workbench.frontend.reach import Reach, Transparent
-from workbench.frontend.swap import replace_escaped
 from workbench.frontend.trace import Trace, current_trace
 from workbench.ir.basics import Array
 from workbench.passes.pipeline import PASSES
@@ -50,7 +50,7 @@ class FusedFunction(Transparent):
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
         functools.update_wrapper(self, function, updated=())
         self._options, self._scalars = options, ChangingScalars()
-        self._replays: dict[Hashable, _Replay] = {}
+        self._replays: dict[object, _Replay] = {}
         self._lock = threading.Lock()
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
@@ -68,11 +68,13 @@ class FusedFunction(Transparent):
         session = Session(self._options, _name_of(self.__wrapped__))
         trace = Trace(session, strict=self._options.strict, scalars=self._scalars)
         result = _call(trace, self.__wrapped__, args, kwargs)
-        if trace.is_repeatable and session.last and reach.key is not None and Reach(roots).key == reach.key:
+        # An array that stayed real may have left its values in the graph.
+        is_known = reach.key is not None and trace.swapped.issuperset(map(id, reach.arrays))
+        if trace.is_repeatable and is_known and session.last and Reach(roots).key == reach.key:
             self._remember(key, session.last, reach.arrays)
         return result
 
-    def _remember(self, key: Hashable, compilation: Compilation, reached: list[Array]) -> None:
+    def _remember(self, key: object, compilation: Compilation, reached: list[Array]) -> None:
         program, places = compilation._program, {id(array): i for i, array in enumerate(reached)}
         sources = [places.get(id(array), array) for array in compilation._arrays]
         exposed = program.written | {result.base for result in program.results if result.base < len(sources)}
@@ -95,7 +97,7 @@ def _name_of(function: Callable[..., Any]) -> str:
 def _call(
     trace: Trace, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], run: bool = True
 ) -> Any:
-    """Trace a call, and return its result. Unless `run` is set, return its program and inputs, if that is all it takes."""
+    """Trace a call and return its result. Without `run`: its program and inputs, or None if it had to run."""
     try:
         with swapped_call(trace, function, args, kwargs, keep_changes=run) as (call, swap):
             try:
@@ -166,7 +168,7 @@ def compile(fn: Callable[..., Any], /, *args: Any, until: str | None = None, **o
 
     session = Session(checked, _name_of(function))
     traced = _call(Trace(session, strict=checked.strict, on_copies=True), function, args, {}, run=False)
-    compilation = Compilation(*traced, checked, session.name) if traced else session.compilation()
+    compilation = Compilation(traced[0], traced[1], checked, session.name) if traced else session.compilation()
     compilation._numbers = [arg for arg in args if not any(map(is_array, leaves(arg)))]
     if not traced:
         compilation = _as_whole(compilation, FusedFunction(function, checked), args)

@@ -28,7 +28,8 @@ class Options:
                 raise unknown("option", name, known)
         if given.get("target", "auto") not in TARGETS:
             raise unknown("target", given["target"], TARGETS)
-        return Options(**given | {"skip": _skipped(given.get("skip")), "schedule": _frozen(given.get("schedule"))})
+        given.update(skip=_skipped(given.get("skip")), schedule=_frozen(given.get("schedule")))
+        return Options(**given)
 
     def settings(self, name: str, backend: Backend) -> Settings:
         return Settings(name, backend.device, self.skip, bool(self.fast_math), self.schedule)

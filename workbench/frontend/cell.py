@@ -13,10 +13,11 @@ from workbench.errors import unknown
 from workbench.frontend.cell_source import CALL_HOOK, IMPORT_HOOK, CellSource
 from workbench.frontend.dispatch import dispatch
 from workbench.frontend.function import Structure
+from workbench.frontend.holders import replace_escaped
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.proxies import Proxy, needing_values, proxy_for
 from workbench.frontend.reach import Reach, Transparent, facts_of, is_users_class, is_users_function
-from workbench.frontend.swap import Swap, replace_escaped
+from workbench.frontend.swap import Swap
 from workbench.frontend.temporary import Temporary
 from workbench.frontend.trace import Trace, tracing
 from workbench.ir.graph import Node, base_of, views_to

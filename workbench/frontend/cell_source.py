@@ -28,18 +28,19 @@ def read_cell(source: str, filename: str) -> CellSource:
     expression = ast.Expression(last.value) if isinstance(last, ast.Expr) else None
 
     def compiled(node: Any, mode: str) -> CodeType:
-        code: CodeType = compile(ast.fix_missing_locations(_Hooks().visit(node)), filename, mode, dont_inherit=True)
-        return code
+        _add_hooks(node)
+        return compile(node, filename, mode, dont_inherit=True)
 
     once = frozenset(name for name, count in names.bindings.items() if count == 1) - names.pinned
-    return CellSource(compiled(tree, "exec"), expression and compiled(expression, "eval"), tuple(names.bindings), once)
+    shown = compiled(expression, "eval") if expression else None
+    return CellSource(compiled(tree, "exec"), shown, tuple(names.bindings), once)
 
 
 def _dedented(source: str) -> str:
     return textwrap.dedent(source.replace("\r\n", "\n"))
 
 
-class _Names(ast.NodeVisitor):
+class _Names:
     """Visits names in the order in which Python evaluates them."""
 
     def __init__(self) -> None:
@@ -73,29 +74,26 @@ class _Names(ast.NodeVisitor):
                     pending += [-1, *children, 1] if repeats else children
 
 
-class _Hooks:
+def _add_hooks(tree: ast.AST) -> None:
     """`f(x)` becomes `__fuse_call__(f)(x)`, so that a library gets real arrays. An import is announced.
 
     Functions that the cell defines outlive it, and are left alone.
     """
+    pending = [tree]
+    while pending:
+        node = pending.pop()
+        pending += [child for child in ast.iter_child_nodes(node) if not isinstance(child, _SCOPES)]
+        if isinstance(node, ast.Call):
+            node.func = _hook(CALL_HOOK, [node.func], node)
+        for field in ("body", "orelse", "finalbody"):
+            if isinstance(body := getattr(node, field, None), list):
+                setattr(node, field, [each for statement in body for each in _announced(statement)])
 
-    def visit(self, tree: ast.AST) -> ast.AST:
-        pending = [tree]
-        while pending:
-            node = pending.pop()
-            pending += [child for child in ast.iter_child_nodes(node) if not isinstance(child, _SCOPES)]
-            if isinstance(node, ast.Call):
-                node.func = _hook(CALL_HOOK, [node.func], node)
-            for field in ("body", "orelse", "finalbody"):
-                if isinstance(body := getattr(node, field, None), list):
-                    setattr(node, field, [each for statement in body for each in self._announced(statement)])
-        return tree
 
-    @staticmethod
-    def _announced(statement: ast.stmt) -> list[ast.stmt]:
-        if not isinstance(statement, ast.Import | ast.ImportFrom) or getattr(statement, "module", "") == "__future__":
-            return [statement]
-        return [statement, ast.copy_location(ast.Expr(_hook(IMPORT_HOOK, [], statement)), statement)]
+def _announced(statement: ast.stmt) -> list[ast.stmt]:
+    if not isinstance(statement, ast.Import | ast.ImportFrom) or getattr(statement, "module", "") == "__future__":
+        return [statement]
+    return [statement, ast.copy_location(ast.Expr(_hook(IMPORT_HOOK, [], statement)), statement)]
 
 
 def _hook(name: str, args: list[ast.expr], at: ast.AST) -> ast.Call:

@@ -16,9 +16,8 @@ from workbench.frontend.program import Split
 from workbench.frontend.recording import Unsupported
 from workbench.frontend.spellings import SPELLINGS
 from workbench.frontend.trace import Trace, current_trace, tracing
-from workbench.runtime.arrays import kernels_can_take
+from workbench.runtime.arrays import is_array, kernels_can_take
 
-_REFUSALS = (Unsupported, TypeError, ValueError, IndexError, ArithmeticError)
 _MAX_DEPTH = 8  # of the containers that are searched for lazy arrays
 
 
@@ -38,21 +37,17 @@ def dispatch(
         trace.report(Split(origin_of(frame), "the trace is long, so it is cut where this line comes round again"))
     recording = trace.recording
     recording.build.origin = origin_of(frame)
-    nodes, checks = len(recording.build.nodes), len(recording.checks)
-    trace.is_recording = True
     try:
-        result = _spell(name, args, kwargs, xp)
-    except BaseException as refusal:
-        del recording.build.nodes[nodes:], recording.checks[checks:]
-        if not isinstance(refusal, _REFUSALS):
-            raise
+        with trace.one_operation():
+            result = _spell(name, args, kwargs, xp)
+    except FuseError:
+        raise
+    except Exception as refusal:
         reason = f"{name.lstrip('.').strip('_')} is not compiled" + (f": {refusal}" if str(refusal) else "")
     else:
         if isinstance(result, LazyArray) and result._node and (bound := name_being_bound(frame)):
             recording.names.setdefault(result._node, bound)
         return result
-    finally:
-        trace.is_recording = False
     return call_with_values(real, args, kwargs, reason, adopt=True)
 
 
@@ -72,15 +67,17 @@ def call_with_values(
     trace, lazies = current_trace(), list(lazies_in([args, kwargs]))
     if trace and trace.is_recording:
         raise Unsupported("it needs the value of an array")
-    for owner in {lazy._trace for lazy in lazies}:
-        if owner.is_open:
-            owner.flush()
+    owners = {lazy._trace for lazy in lazies if lazy._trace.is_open}
+    if trace and any(trace.recording.uses(leaf) for leaf in leaves([args, kwargs]) if is_array(leaf)):
+        owners.add(trace)  # the call reaches the memory of a lazy array by another path
+    for owner in owners:
+        owner.flush()
     with tracing(None):
         result = real(*with_values(args), **with_values(dict(kwargs)))
+    for owner in owners:
+        owner.report(Split(origin_of(users_frame()), reason or "another thread uses an array"))
     if trace is None:
         return result
-    if any(lazy._trace is trace for lazy in lazies):
-        trace.report(Split(origin_of(users_frame()), reason))
     known = {id(lazy._value): lazy for lazy in lazies if not lazy._is_scalar}
     # A view of something that the trace does not follow could change behind its back.
     is_followed = lazies or (kernels_can_take(result) and result.flags.owndata)

@@ -66,12 +66,12 @@ class LazyArray:
             return self._writeable and not self._is_scalar
         return self._xp is not np or bool(self._value.flags.writeable)
 
-    @property  # type: ignore[misc]
+    @property
     def __class__(self) -> type:  # type: ignore[override]
         """The user's `isinstance` sees an array. A library's must not, or it would pass us to C as one."""
         if not is_users_file(sys._getframe(1).f_code.co_filename):
             return LazyArray
-        return self.dtype.type if self._is_scalar else self._xp.ndarray  # type: ignore[no-any-return]
+        return self.dtype.type if self._is_scalar else self._xp.ndarray
 
     @property
     def shape(self) -> Shape:

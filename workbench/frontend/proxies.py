@@ -15,7 +15,7 @@ import numpy as np
 
 from workbench.frontend.dispatch import adopted, call_with_values, dispatch, lazies_in, leaves
 from workbench.frontend.spellings import SPELLINGS
-from workbench.frontend.trace import current_trace, tracing
+from workbench.frontend.trace import current_trace
 from workbench.runtime.arrays import is_array, kernels_can_take
 
 _SUBMODULES = ("", ".linalg", ".fft", ".random", ".lib", ".lib.stride_tricks")
@@ -31,7 +31,7 @@ class Proxy:
     def __init__(self, target: Any, name: str, xp: Any) -> None:
         vars(self).update(__wrapped__=target, _spelling=name, _xp=xp)
 
-    @property  # type: ignore[misc]
+    @property
     def __class__(self) -> type:  # type: ignore[override]
         return type(self.__wrapped__)
 
@@ -39,7 +39,7 @@ class Proxy:
         value = getattr(self.__wrapped__, name)
         if isinstance(value, ModuleType):
             return proxy_for(value)
-        if name.startswith("_") or not _is_function(value):
+        if name.startswith("_") or not is_function(value):
             return value
         separator = "." if self._spelling and not self._spelling.endswith(".") else ""
         return FunctionProxy(value, self._spelling + separator + _canonical(self._spelling, name), self._xp)
@@ -72,8 +72,7 @@ class FunctionProxy(Proxy):
         makes_arrays = name in SPELLINGS and SPELLINGS[name].makes_arrays and not given
         if makes_arrays or next(lazies_in([args, kwargs]), None) is not None:
             return dispatch(name, real, args, kwargs, self._xp)
-        with tracing(None):
-            result = real(*args, **kwargs)
+        result = call_with_values(real, args, kwargs, f"{name} is given memory that the graph also uses")
         # Only a new array may become lazy. Others can reach a view's memory behind the trace's back.
         is_new = kernels_can_take(result) and result.flags.owndata and all(result is not array for array in given)
         return adopted(trace, result, {}) if is_new else proxy_for(result) if _is_generator(result) else result
@@ -83,7 +82,7 @@ def unwrapped(value: Any) -> Any:
     return value.__wrapped__ if issubclass(type(value), Proxy) else value
 
 
-def _is_function(value: Any) -> bool:
+def is_function(value: Any) -> bool:
     kind = type(value).__name__
     return inspect.isroutine(value) or kind in ("ufunc", "_ArrayFunctionDispatcher", "cython_function_or_method")
 
@@ -109,7 +108,7 @@ def _module_proxy(module: ModuleType) -> Proxy:
 
 @cache
 def _functions_of(module: ModuleType) -> dict[int, str]:
-    return {id(value): name for name, value in vars(module).items() if not name.startswith("_") and _is_function(value)}
+    return {id(value): name for name, value in vars(module).items() if not name.startswith("_") and is_function(value)}
 
 
 def proxy_for(value: Any) -> Any:
@@ -120,7 +119,7 @@ def proxy_for(value: Any) -> Any:
         return _module_proxy(value) if value.__name__ in _MODULES else value
     if _is_generator(value):
         return Proxy(value, "random.", sys.modules[_package(type(value))])
-    if callable(value) and _is_function(value):
+    if callable(value) and is_function(value):
         for module in filter(None, map(sys.modules.get, _MODULES)):
             if name := _functions_of(module).get(id(value)):
                 return getattr(_module_proxy(module), name)

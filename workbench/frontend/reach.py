@@ -3,9 +3,10 @@
 import dis
 import enum
 import functools
+import itertools
 import sys
 from collections import OrderedDict, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from workbench.frontend.locate import is_users_file
-from workbench.frontend.proxies import unwrapped
+from workbench.frontend.proxies import is_function, unwrapped
 from workbench.ir.basics import Array
 from workbench.runtime.arrays import kernels_can_take
 
@@ -42,17 +43,23 @@ class CodeFacts:
     only_appended_to: frozenset[str]
     imports: bool
 
+    def is_log(self, name: str, value: Any) -> bool:
+        """A list that is only appended to is a side effect, and not something that the code reads."""
+        return name in self.only_appended_to and type(value) is list
+
 
 @lru_cache(maxsize=1024)
 def facts_of(code: CodeType) -> CodeFacts:
     names: set[str] = set()
     variables: dict[str, None] = {}
-    appended, read, imports, codes = set(), set(), False, [code]
+    appended: set[str] = set()
+    read: set[str] = set()
+    imports, codes = False, [code]
     for each in codes:
         codes += [constant for constant in each.co_consts if isinstance(constant, CodeType)]
         names.update(each.co_names)
         steps = [step for step in dis.get_instructions(each) if step.opname != "EXTENDED_ARG"]
-        for step, following in zip(steps, steps[1:], strict=False):
+        for step, following in itertools.pairwise(steps):
             imports |= step.opname == "IMPORT_NAME" and step.argval.partition(".")[0] not in _PURE
             if step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF"):
                 appends = following.opname in ("LOAD_ATTR", "LOAD_METHOD") and following.argval == "append"
@@ -82,7 +89,9 @@ def has_users_attributes(value: Any) -> bool:
     if kind is ModuleType:
         return is_users_module(value)
     plain = (is_users_class(base) or base.__module__ in ("abc", "typing") for base in kind.__mro__[:-1])
-    return kind is SimpleNamespace or (all(plain) and "__dict__" in dir(kind) and not hasattr(kind, "__slots__"))
+    if not (kind is SimpleNamespace or all(plain)) or hasattr(kind, "__del__"):  # a copy would be finalised too
+        return False
+    return bool(kind.__dictoffset__) and not any(vars(base).get("__slots__") for base in kind.__mro__)
 
 
 def is_tuple(value: Any) -> bool:
@@ -107,13 +116,14 @@ class Reach:
         roots, self.names = list(roots), set(names)
         while True:
             self.arrays: list[Array] = []
+            self.other_arrays: list[Array] = []  # that kernels cannot take, such as masked or record arrays
             self.classes: list[type] = []
             self._seen: dict[int, tuple[int, Any]] = {}
             self._is_known, self._names_when_used = True, sys.maxsize
             key = tuple([self._visit(root, 0) for root in roots])
             if self._names_when_used >= len(self.names):  # no later function names an attribute that was passed over
                 break
-        self.key: Hashable | None = key if self._is_known else None
+        self.key: object = key if self._is_known else None
 
     def attributes(self, holder: Any) -> list[str]:
         """Those that the code may use."""
@@ -121,7 +131,7 @@ class Reach:
         everything = not _SEE_ALL_ATTRIBUTES.isdisjoint(self.names) and type(holder) is not ModuleType
         return [name for name in vars(holder) if name in self.names or (everything and not name.startswith("__"))]
 
-    def _visit(self, value: Any, depth: int) -> Hashable:
+    def _visit(self, value: Any, depth: int) -> object:
         value = unwrapped(value)
         kind = type(value)
         if kind in _PLAIN or issubclass(kind, enum.Enum | np.dtype):
@@ -134,6 +144,8 @@ class Reach:
         if kernels_can_take(value):
             self.arrays.append(value)
             return kind, kind is not np.ndarray or value.flags.writeable
+        if issubclass(kind, np.ndarray):
+            self.other_arrays.append(value)
         parts = self._parts(value) if depth < MAX_DEPTH else None
         if parts is None:
             self._is_known &= _is_pure(value)
@@ -144,7 +156,7 @@ class Reach:
             self._is_known = False
         return value.__code__ if kind is FunctionType else value if issubclass(kind, type) else kind, key
 
-    def _parts(self, value: Any) -> Iterable[tuple[Hashable, Any]] | None:
+    def _parts(self, value: Any) -> Iterable[tuple[object, Any]] | None:
         kind = type(value)
         if kind in DICTS or kind is list or is_tuple(value):
             if len(value) > MAX_ITEMS:
@@ -169,15 +181,14 @@ class Reach:
             return [("__class__", kind), *((name, vars(value)[name]) for name in self.attributes(value))]
         return None
 
-    def _function_parts(self, function: FunctionType) -> list[tuple[Hashable, Any]]:
+    def _function_parts(self, function: FunctionType) -> list[tuple[object, Any]]:
         facts = facts_of(function.__code__)
         self.names |= facts.names
         self._is_known &= not facts.imports and _SEE_ANYTHING.isdisjoint(facts.variables)
         named = {name: function.__globals__[name] for name in facts.variables if name in function.__globals__}
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-            named.update({name: value for value in cell_contents(cell).values()})
-        # A log that is only appended to is a side effect, and not something that the function reads.
-        parts = [(n, v) for n, v in named.items() if not (n in facts.only_appended_to and type(v) is list)]
+            named[name] = cell_contents(cell).get("cell_contents")
+        parts = [(name, value) for name, value in named.items() if not facts.is_log(name, value)]
         return [*parts, (0, function.__defaults__), (1, function.__kwdefaults__), (2, vars(function) or None)]
 
 
@@ -188,4 +199,5 @@ def _is_pure(value: Any) -> bool:
     if isinstance(value, np.ufunc):
         return True
     is_bound = not isinstance(getattr(value, "__self__", None), ModuleType | type(None))
-    return callable(value) and not is_bound and str(getattr(value, "__module__", "")).partition(".")[0] in _PURE
+    package = str(getattr(value, "__module__", "")).partition(".")[0]
+    return (is_function(value) or isinstance(value, type)) and not is_bound and package in _PURE

@@ -37,6 +37,9 @@ class Recording:
         if node := self._inputs.pop(id(array), None):
             self._inputs[id(copy)], self.arrays[node] = node, copy
 
+    def uses(self, array: Array) -> bool:
+        return any(overlap(each, array) for each in self.arrays.values())
+
     def has_written(self, array: Array) -> bool:
         return any(overlap(self.arrays[node], array) for node in self._written)
 

@@ -5,15 +5,14 @@ has to change, so that other threads never meet a lazy array, and passes on the 
 afterwards.
 """
 
-import copy
 import functools
-import gc
 from collections.abc import Iterable
 from dataclasses import dataclass
-from types import CellType, FunctionType, MethodType, ModuleType
+from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from workbench.frontend.dispatch import like
+from workbench.frontend.holders import put, slots_of
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.proxies import proxy_for, unwrapped
 from workbench.frontend.reach import (
@@ -22,30 +21,13 @@ from workbench.frontend.reach import (
     MAX_ITEMS,
     Reach,
     Transparent,
-    cell_contents,
     facts_of,
     has_users_attributes,
     is_tuple,
     is_users_function,
 )
 from workbench.frontend.trace import Trace
-from workbench.runtime.arrays import kernels_can_take
-
-
-def _slots(holder: Any) -> dict[Any, Any]:
-    """What a dict, a list or a closure's cell holds."""
-    return (
-        cell_contents(holder)
-        if type(holder) is CellType
-        else dict(enumerate(holder) if type(holder) is list else holder)
-    )
-
-
-def _put(holder: Any, key: Any, value: Any) -> None:
-    if type(holder) is CellType:
-        holder.cell_contents = value
-    else:
-        holder[key] = value
+from workbench.runtime.arrays import kernels_can_take, overlap
 
 
 @dataclass
@@ -96,6 +78,9 @@ class Swap:
     def _replacement(self, value: Any, name: str, depth: int) -> Any:
         kind = type(value)
         if kernels_can_take(value):
+            if any(overlap(value, other) for other in self._reach.other_arrays):
+                return value  # NumPy uses those at once, so it must find this one up to date
+            self._trace.swapped.add(id(value))
             self._trace.sources.append(LazyArray._of(self._trace, value, name))
             return self._trace.sources[-1]
         if (kind in DICTS or kind is list or is_tuple(value)) and len(value) <= MAX_ITEMS:
@@ -128,10 +113,10 @@ class Swap:
     def _object(self, value: Any, depth: int) -> Any:
         state = vars(value)
         new = {key: self.value(state[key], key, depth) for key in self._reach.attributes(value)}
-        if all(new[key] is state[key] for key in new) or (self._private and hasattr(type(value), "__del__")):
+        if all(new[key] is state[key] for key in new):
             return value
         if self._private:
-            value = ModuleType(value.__name__) if type(value) is ModuleType else copy.copy(value)
+            value = ModuleType(value.__name__) if type(value) is ModuleType else _blank(type(value))
             self._holders[id(state)] = _Holder(state, vars(value), dict(state), dict(state))
             vars(value).update(state)
         self._changed(state, new)
@@ -148,16 +133,18 @@ class Swap:
             new.__defaults__ = self.value(function.__defaults__, "default", depth)
             new.__kwdefaults__ = self.value(function.__kwdefaults__, "default", depth)
         facts = facts_of(code)
-        self.variables(namespace, [name for name in facts.variables if name not in facts.only_appended_to], depth)
+        self.variables(
+            namespace, [name for name in facts.variables if not facts.is_log(name, namespace.get(name))], depth
+        )
         for name, cell in zip(code.co_freevars, cells, strict=True):
-            for key, content in _slots(cell.working).items():
-                if name not in facts.only_appended_to:
+            for key, content in slots_of(cell.working).items():
+                if not facts.is_log(name, content):
                     self._swap_slot(cell, key, self.value(content, name, depth))
         return new
 
     def _holder(self, real: Any) -> _Holder:
         if id(real) not in self._holders:
-            slots = _slots(real)
+            slots = slots_of(real)
             working = (
                 real if not self._private else CellType(*slots.values()) if type(real) is CellType else real.copy()
             )
@@ -173,20 +160,23 @@ class Swap:
     @staticmethod
     def _swap_slot(holder: _Holder, key: Any, value: Any) -> None:
         holder.swapped[key] = value
-        _put(holder.working, key, value)
+        put(holder.working, key, value)
 
     def restore(self, pass_on_changes: bool = True) -> None:
         """Put real values everywhere. A lazy array that was never computed gives way to what was there."""
         for holder in self._holders.values():
-            now = _slots(holder.working)
+            now = slots_of(holder.working)
             changed = {key for key in now if key not in holder.swapped or now[key] is not holder.swapped[key]}
             for key, value in now.items():
                 if key in changed or value is not holder.original.get(key):
-                    _put(holder.working, key, self.real(value))
+                    put(holder.working, key, self.real(value))
             if type(holder.working) in DICTS:
                 self._drop_uncomputed(holder)
             if self._private and pass_on_changes and (changed or len(now) != len(holder.swapped)):
                 self._pass_on(holder, changed)
+        for original, replacement in self._new.values():
+            if original is replacement:  # it held no array, but may have been given some
+                self.real(original)
         for forgotten in (self._new, self._old, self._holders, self._restored):
             forgotten.clear()
 
@@ -200,12 +190,12 @@ class Swap:
 
     def _pass_on(self, holder: _Holder, changed: set[Any]) -> None:
         self._trace.is_repeatable = False
-        now = _slots(holder.working)
+        now = slots_of(holder.working)
         if type(holder.real) is list:
             holder.real[:] = holder.working
             return
         for key in [key for key in now if key in changed]:
-            _put(holder.real, key, now[key])
+            put(holder.real, key, now[key])
         for key in holder.swapped.keys() - now.keys() if type(holder.real) in DICTS else ():
             holder.real.pop(key, None)
 
@@ -225,7 +215,7 @@ class Swap:
         if depth > MAX_DEPTH or len(holder) > MAX_ITEMS or id(holder) in self._holders:
             return value
         self._restored[id(value)] = value, value
-        old = dict(enumerate(holder)) if is_tuple(holder) else _slots(holder)
+        old = dict(enumerate(holder)) if is_tuple(holder) else slots_of(holder)
         new = {
             key: each if type(each) in (int, float, str) else self.real(each, depth + 1) for key, each in old.items()
         }
@@ -237,19 +227,12 @@ class Swap:
         return self._restored[id(value)][1]
 
 
+def _blank(kind: type) -> Any:
+    """An instance that no code of its class has touched."""
+    return SimpleNamespace() if kind is SimpleNamespace else object.__new__(kind)
+
+
 def _label(container: str, key: Any, own: Any) -> str:
-    return (
-        own if isinstance(own, str) and own.isidentifier() else f"{container}_{key}" if type(key) is int else container
-    )
-
-
-def replace_escaped(trace: Trace) -> None:
-    """Find the lazy arrays that got into places which no name leads to, and put their values there."""
-    trace.sources.clear()
-    escaped = tuple(lazy for lazy in trace.live if lazy._value is not None)
-    for referrer in gc.get_referrers(*escaped) if escaped else ():
-        holder = referrer if type(referrer) in (*DICTS, list, CellType) else getattr(referrer, "__dict__", None)
-        if type(holder) in (*DICTS, list, CellType):
-            for key, value in _slots(holder).items():
-                if type(value) is LazyArray and value._trace is trace and value._value is not None:
-                    _put(holder, key, value._value)
+    if isinstance(own, str) and own.isidentifier():
+        return own
+    return f"{container}_{key}" if type(key) is int else container

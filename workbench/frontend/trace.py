@@ -53,6 +53,7 @@ class Trace:
         self.is_recording = False  # true inside a spelling, which must not split
         self.is_repeatable = True  # false once it has used something that a second run might find changed
         self.sources: list[LazyArray] = []  # the arrays that were swapped in
+        self.swapped: set[int] = set()  # the ids of their originals
         self.made_bytes = self.flushes = 0
         self._run, self._strict, self._scalars, self._on_copies = run, strict, scalars, on_copies
         self._lazies: WeakValueDictionary[int, LazyArray] = WeakValueDictionary()
@@ -72,6 +73,22 @@ class Trace:
     def pending(self) -> list["LazyArray"]:
         """The lazy arrays that are still in use and have no value yet."""
         return [lazy for lazy in self.live if lazy._value is None]
+
+    @contextmanager
+    def one_operation(self) -> Iterator[None]:
+        """If a spelling gives up halfway, nothing of it stays."""
+        recording, first = self.recording, next(self._serials)
+        nodes, checks = len(recording.build.nodes), len(recording.checks)
+        self.is_recording = True
+        try:
+            yield
+        except BaseException:
+            del recording.build.nodes[nodes:], recording.checks[checks:]
+            for serial in range(first, next(self._serials)):
+                self._lazies.pop(serial, None)
+            raise
+        finally:
+            self.is_recording = False
 
     def is_too_long(self, frame: FrameType | None) -> bool:
         """Asked before each operation."""

@@ -10,7 +10,10 @@ DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 Array: TypeAlias = Any  # a NumPy or a CuPy array
 
-BOOL, INT64, FLOAT16, FLOAT32 = np.dtype(bool), np.dtype("int64"), np.dtype("float16"), np.dtype("float32")
+BOOL: DType = np.dtype("bool")
+INT64: DType = np.dtype("int64")
+FLOAT16: DType = np.dtype("float16")
+FLOAT32: DType = np.dtype("float32")
 DTYPES = frozenset(np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split())
 
 
@@ -23,7 +26,7 @@ def require(holds: object, where: object, rule: str) -> None:
         raise IllFormed(f"{where}: {rule}")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Origin:
     """The line of the user's code that a node came from."""
 

@@ -187,7 +187,7 @@ class Builder:
         self.origin = NOWHERE
 
     def add(
-        self, op: str, args: Sequence[Node], dtype: DType, shape: Shape, order: Shape | None = None, **attrs: Any
+        self, op: str, args: Sequence[Node], dtype: DType, shape: Shape, /, order: Shape | None = None, **attrs: Any
     ) -> Node:
         self.nodes.append(Node(op, tuple(args), dtype, shape, attrs, self.names.fresh(), self.origin, order))
         return self.nodes[-1]

@@ -49,7 +49,7 @@ class Layout:
         """Whether each stride steps over all the smaller ones, so that an address gives away its index."""
         reach = self.dtype.itemsize
         for axis in reversed(self.order):
-            if self.shape[axis] > 1:
+            if self.shape[axis] > 1 and self.size:
                 if abs(self.strides[axis]) < reach:
                     return False
                 reach += (self.shape[axis] - 1) * abs(self.strides[axis])

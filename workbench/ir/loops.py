@@ -15,6 +15,8 @@ from workbench.ir.indices import ZERO
 from workbench.ir.nest import BLOCKS, THREADS
 from workbench.ir.stages import LibraryCall, Tensor
 
+Space: TypeAlias = Literal["global", "argument", "shared", "local"]
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Buffer:
@@ -23,7 +25,7 @@ class Buffer:
     name: str
     dtype: DType
     size: int
-    space: Literal["global", "argument", "shared", "local"]
+    space: Space
     alignment: int = 1
     tensor: Tensor | None = None  # what the host passes for it
 
@@ -211,6 +213,9 @@ class Launch:
 @dataclass(frozen=True, eq=False)
 class Allocate:
     tensor: Tensor
+
+
+Space: TypeAlias = Literal["global", "argument", "shared", "local"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -118,7 +118,8 @@ class Printer:
                 return f"for {self.name(var)} in {'range' if kind == 'serial' else kind}({var.extent}):"
             case PolyFor(var=var, kind=kind):
                 start, condition, step = map(self.expr, (statement.start, statement.condition, statement.step))
-                return f"for {self.name(var)} = {start}, {step}, ... {'' if kind == 'serial' else kind + ' '}while {condition}:"
+                head = f"for {self.name(var)} = {start}; {condition}; {self.name(var)} = {step}:"
+                return head if kind == "serial" else f"{head}  # {kind}"
             case If():
                 return f"if {self.expr(statement.condition)}:"
             case Let():

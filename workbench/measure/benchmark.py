@@ -79,14 +79,15 @@ def benchmark(
         )
 
     def compiled(variant: str, records: Sequence[Record]) -> Timing:
-        assert isinstance(emitted := records[-1].after, Emitted)
+        emitted = records[-1].after
+        assert isinstance(emitted, Emitted)
         executable = engine.load(emitted, backend, settings)
         seconds = sum(record.seconds for record in records) + executable.load_seconds
         return row(variant, executable, records, compile_ms=seconds * 1e3)
 
     unfused = engine.lower(program.graph, replace(settings, skip=settings.skip | {"inline", "fuse"}, schedule=()))
     rows = [compiled("fused", fused), compiled("unfused", unfused)]
-    eager = {
+    eager: dict[str, Any] = {
         "target": xp.__name__,
         "device": "cpu" if xp is np else backend.name,
         "simulated": False,

@@ -1,6 +1,8 @@
 """Print each kernel as CUDA C++.
 
     >>> show(emit, lambda x: x + 1, np.ones(1024, np.float32))
+    - plan(array: f32[1024]):
+    -   return
 
 Every decision has been made by now: this pass only spells the loops in C, with the cell's names, and
 puts in front the helpers that they call. NVRTC and the simulator both compile this very text.

@@ -22,8 +22,9 @@ from workbench.schedule.device import Device
 
 BLOCK = 256  # threads; eight such blocks fill a multiprocessor
 BLOCKS_PER_MULTIPROCESSOR = 8
+MAX_ROW_THREADS = 512  # a larger block would leave each thread only 64 registers
 LOADS_IN_FLIGHT = 4  # for each thread, to cover the latency of memory
-SCRATCH_REGISTERS = 32  # that a thread needs for addresses and arithmetic
+SCRATCH_REGISTERS = 48  # that a thread needs for addresses and arithmetic
 MAX_CARRIED_REGISTERS = 64
 MAX_SERIAL_STEPS = 4096  # longer running sums lose accuracy in float32
 
@@ -82,9 +83,9 @@ def _tile(group: Group, device: Device, may_spread: bool) -> Tiling:
         wanted = _ceil(length, LOADS_IN_FLIGHT * (1 if lanes > 1 else 2))
         # Eight threads read 128 bytes of a short row together.
         threads = _power_of_two(max(wanted, min(length, 8))) if wanted <= WARP else _round_up(wanted, WARP)
-        threads = min(threads, device.max_threads)
+        threads = min(threads, MAX_ROW_THREADS)
         row_threads = 1 if threads > 2 * WARP else max(min(BLOCK // threads, _power_of_two(count)), WARP // threads)
-        worth_spreading = length > 2 * LOADS_IN_FLIGHT * device.max_threads
+        worth_spreading = length * lanes > MAX_ROW_THREADS * MAX_CARRIED_REGISTERS
     else:
         count, length = _ceil(_size(rows), lanes), _size(reduced)
         threads = min(_power_of_two(_ceil(length, 2 * LOADS_IN_FLIGHT)), BLOCK // min(WARP, _power_of_two(count)))
@@ -142,7 +143,7 @@ def _across_phases(group: Group, tiling: Tiling, device: Device) -> list[Schedul
 def _peak_bytes(needed: dict[Read, tuple[int, int]]) -> int:
     live: Counter[int] = Counter()
     for read, (first, last) in needed.items():
-        live.update(dict.fromkeys(range(first, last), max(read.dtype.itemsize, 2)))
+        live.update(dict.fromkeys(range(first, last), max(read.dtype.itemsize, 4)))
     return max(live.values(), default=0)
 
 

@@ -33,7 +33,7 @@ def merge(nest: Nest, outer: str, inner: str, merged: str) -> Nest:
     if first is second or first.reduces != second.reduces:
         raise FuseError("it takes two loops that both reduce, or two that both do not")
     var, n = Var(merged, first.var.extent * second.var.extent), second.var.extent
-    values = {first.var: Quotient(var, n), second.var: Remainder(var, n)}
+    values: dict[Var, Expr] = {first.var: Quotient(var, n), second.var: Remainder(var, n)}
     return _replace_loops(nest, values, [Loop(var, first.reduces)])
 
 

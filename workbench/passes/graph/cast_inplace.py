@@ -3,6 +3,7 @@
     >>> def scale(h, f):
     ...     h *= f
     >>> show(cast_inplace, scale, np.ones(4, np.float16), np.ones(4, np.float32))
+    <BLANKLINE>
 
 NumPy computes in the wider dtype and casts the result. Casting the operand instead would be wrong:
 float16 2**-10 times float32 1e5 is 97.6, but 1e5 alone is infinite in float16.

@@ -1,6 +1,7 @@
 """Compute each distinct value once.
 
     >>> show(cse, lambda x: np.exp(x) + np.exp(x))
+    <BLANKLINE>
 
 Runs after `remove_inplace`: before that, two equal expressions may read different values.
 """

@@ -1,6 +1,7 @@
 """Drop the values that no result depends on.
 
     >>> show(dce, lambda x: [np.exp(x), x + 1][1])
+    <BLANKLINE>
 
 The other Graph passes only bypass nodes. This one sweeps up after them.
 """

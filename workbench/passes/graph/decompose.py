@@ -1,6 +1,7 @@
 """Open composite ops into simpler ones, so that later passes have fewer to know.
 
     >>> show(decompose, lambda x: x.mean())
+    <BLANKLINE>
 
 `var` takes two passes, the mean and then the squares around it, which stays accurate when the mean
 is large. float16 is reduced in float32 and rounded once. An indexed assignment first finds the last

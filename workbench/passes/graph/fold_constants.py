@@ -1,6 +1,11 @@
 """Compute at compile time what does not depend on an input.
 
     >>> show(fold_constants, lambda x: x * np.sqrt(np.full_like(x, 4)))
+      graph(x: f32[8]):
+        %1: f32[8] = broadcast(4.0)
+    -   out: f32[8] = copy(%1)
+    +   out: f32[8] = broadcast(4.0)
+        return out
 
 Only arrays that hold one value throughout are folded, so no constant ever takes up memory.
 """

@@ -4,6 +4,14 @@
     ...     x[1:] += 1
     ...     return x * 2
     >>> show(remove_inplace, bump)
+      graph(x: f32[8], array: f32[7]):
+        %1: f32[7] = slice(x, starts=(1,), steps=(1,))
+    -   copy_(%1, array)
+    +   x_1: f32[8] = update(x, array, starts=(1,), steps=(1,))
+    +   %4: f32[7] = overlay(array, x_1, under=Layout(dtype=dtype('float32'), shape=(7,), strides=(4,), offset=4), over=Layout(dtype=dtype('float32'), shape=(8,), strides=(4,), offset=0))
+    +   %5: f32[7] = slice(x_1, starts=(1,), steps=(1,))
+    +   write %1 <- %5
+        return
 
 A write through a view becomes an update of its base, and later reads of any view of that base see
 the update. So do inputs that overlap it. What was written to an input is stored back at the end,

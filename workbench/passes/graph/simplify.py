@@ -1,6 +1,7 @@
 """Apply algebraic identities that hold for every float, NaN, infinity and signed zero included.
 
     >>> show(simplify, lambda x: (x * 1) / 4 + 0)
+    <BLANKLINE>
 
 That leaves fewer than one might think: `x + 0` turns -0.0 into 0.0, `x * 0` is NaN for an infinite x,
 and `log(exp(x))` overflows in between. With `fast_math`, those are applied too.

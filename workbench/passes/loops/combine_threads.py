@@ -7,6 +7,7 @@ one barrier. Afterwards every thread of the row holds the result.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from workbench.ir.basics import BOOL, NOWHERE
 from workbench.ir.expr import TRUE, Call, Expr, Named, Var, call
@@ -17,6 +18,9 @@ from workbench.ir.nest import THREADS, WARP, Loop, Nest
 from workbench.ir.reducers import Reducer, State
 
 MAX_SERIAL_PARTIALS = 8  # with more warps than this, a second round of shuffles is cheaper than a loop
+
+# Every phase counts with the same variables, so that they keep their plain names.
+_counter = cache(Var)
 
 
 @dataclass(frozen=True)
@@ -91,14 +95,14 @@ def combine_threads(nest: Nest, accumulators: list[Accumulator]) -> list[Stateme
             fetched = tuple(call("where", valid, slot(part, lane, valid), unit) for part, unit in pairs)
             statements += within(rows, each.assign(fetched))
         return statements + list(_shuffle(accumulators, rows, WARP))
-    partial = Var("warp" if lane else "other", count)
+    partial = _counter("warp" if lane else "other", count)
     updates = [each.assign(each.combined_with(tuple(slot(p, partial) for p in each.state))) for each in accumulators]
     restart = [statement for each in accumulators for statement in each.assign(each.identity)]
     return statements + list(within(rows, [*restart, For(partial, "serial", tuple(s for u in updates for s in u))]))
 
 
 def _shuffle(accumulators: list[Accumulator], rows: list[Loop], width: int) -> Block:
-    offset = Var("offset", WARP)
+    offset = _counter("offset", WARP)
     body: list[Statement] = []
     for each in accumulators:
         other: State = tuple(Call("shuffle_xor", (part, offset), part.dtype) for part in each.state)

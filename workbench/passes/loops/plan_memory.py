@@ -1,6 +1,7 @@
 """Allocate each tensor just before its first use, and free it right after its last.
 
     >>> show(plan_memory, lambda x: x + 1)
+    <BLANKLINE>
 
 Memory comes from CuPy's pool, or NumPy's allocator, so a freed block serves the next allocation. A
 tensor that fusion kept in registers never appears here.

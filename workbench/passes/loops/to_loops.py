@@ -1,6 +1,9 @@
 """Write each scheduled kernel out as loops, loads and stores over flat memory.
 
     >>> show(to_loops, lambda x: x + 1, np.ones(4096, np.float32))
+    - stages(array: f32[4096]):
+    + plan(array: f32[4096]):
+        return
 
 A kernel with reductions runs in phases: each thread sweeps over its share of the row, the threads
 combine their results, and the next sweep can use them. A value that a later phase needs gets a small
@@ -24,6 +27,7 @@ from workbench.ir.loops import (
     Launch,
     Load,
     Loops,
+    Space,
     Statement,
     Store,
     guarded,
@@ -164,7 +168,7 @@ class _Kernel:
         tensor = read.tensor
         by_value = bool(tensor.input and tensor.input.by_value)
         if tensor not in self.buffers:
-            space = "argument" if by_value else "global"
+            space: Space = "argument" if by_value else "global"
             self.buffers[tensor] = Buffer(tensor.name, tensor.dtype, tensor.size, space, tensor.alignment, tensor)
         return Load(self.buffers[tensor], read.address, TRUE if by_value else mask, read.dtype)
 
@@ -172,10 +176,8 @@ class _Kernel:
         if time == LOAD:
             operands = dict.fromkeys(t.name for stage in stages for t in stage.operands if not is_anonymous(t.name))
             return [Comment(f"read this thread's share of {', '.join(operands) or 'the row'} once, into registers")]
-        named = (node for stage in stages for node in walk(*stage.body) if isinstance(node, Named))
-        origins = sorted(
-            {each.origin for each in [*named, *stages] if each.origin.line}, key=lambda o: (o.line, o.text)
-        )
+        named = {node.origin for stage in stages for node in walk(*stage.body) if isinstance(node, Named)}
+        origins = sorted(origin for origin in named | {stage.origin for stage in stages} if origin.line)
         return [Comment(str(origin)) for origin in origins[-MAX_COMMENT_LINES:]]
 
 

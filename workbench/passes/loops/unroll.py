@@ -1,6 +1,7 @@
 """Mark the loops that the CUDA compiler must write out.
 
     >>> show(unroll, lambda x: x + 1, np.ones(1024, np.float32))
+    <BLANKLINE>
 
 Registers have no addresses. An array stays in them only if every index is known at compile time, so
 each loop that indexes one is unrolled, with those that the schedule asked for. The loop stays in the

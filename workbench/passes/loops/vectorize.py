@@ -1,6 +1,7 @@
 """Move up to 16 bytes with one load or store.
 
     >>> show(vectorize, lambda x: x + 1, np.ones(1024, np.float32))
+    <BLANKLINE>
 
 In a loop over vector lanes, an access qualifies if the lanes touch neighbouring elements and the
 first is aligned to the whole vector. Such loads move ahead of the loop, and such stores after it.
@@ -55,8 +56,8 @@ def _vectorize_loop(loop: Statement) -> Sequence[Statement]:
     if not (isinstance(loop, For) and loop.kind == "vector"):
         return [loop]
     lane, body, conditions = loop.var, loop.body, []
-    if len(body) == 1 and isinstance(body[0], If):
-        body, conditions = body[0].body, conjuncts(body[0].condition)
+    if len(body) == 1 and isinstance(guard := body[0], If):
+        body, conditions = guard.body, conjuncts(guard.condition)
     ragged = [condition for condition in conditions if lane in variables(condition)]
     whole = _with_vector_accesses(lane, body)
     if ragged:

@@ -1,6 +1,7 @@
 """Put stages into one kernel when each thread can pass their values on in registers.
 
     >>> show(fuse, lambda x: x / x.sum())
+    <BLANKLINE>
 
 Stages fuse by structure. They must run over the same axes, and read each other only at the same
 element or at the reduced value of that element's row. A stage does not join a kernel if another

@@ -1,6 +1,7 @@
 """Replace reads of a tensor by its formula, so that the tensor is never stored.
 
     >>> show(inline, lambda x: np.exp(x + 1) * 2)
+    <BLANKLINE>
 
 First, from the results backwards, every tensor is inlined that is needed in just one place: that
 repeats no work. Then, forwards, so is any formula that is cheap enough to repeat, as in a stencil.

@@ -1,6 +1,7 @@
 """Map each kernel's axes onto blocks, threads, loops and vector lanes.
 
     >>> show(schedule, lambda x: x + 1, np.ones(4096, np.float32))
+    <BLANKLINE>
 
 The stages say what to compute, and a schedule says in which order and where. It is a list of small
 checked steps, which `c.schedule` shows. Heuristics choose them from shapes and strides, unless you

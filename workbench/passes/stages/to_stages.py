@@ -1,6 +1,12 @@
 """Write each array as a formula for one of its elements.
 
     >>> show(to_stages, lambda x: x[1:] - x.max())
+    - graph(x: f32[8]):
+    -   out: f32[] = max(x, axes=(0,), keepdims=False)
+    + stages(x: f32[8]):
+    +   kernel out(reducing i < 8):
+    +     out = max(x[i] for i < 8)
+        return out
 
 Views and broadcasts disappear here: they are only arithmetic on indices. Every other op becomes a
 stage in a kernel of its own, which is how NumPy and CuPy run a program.

@@ -1,0 +1,235 @@
+"""Deleting the `%%fuse` line changes nothing but speed."""
+
+import gc
+import weakref
+
+import numpy as np
+import pytest
+from support import assert_same, check_cell, run_both
+
+import workbench as wb
+from workbench.api.cell import fuse_cell
+from workbench.frontend import trace
+from workbench.frontend.lazy import LazyArray
+from workbench.frontend.proxies import Proxy
+
+X = "x = rng.standard_normal((6, 8)).astype(np.float32)\n"
+
+
+def assert_clean(namespace):
+    assert not [name for name, value in namespace.items() if issubclass(type(value), LazyArray | Proxy)]
+    assert not [name for name in namespace if name.startswith("__fuse")]
+
+
+@pytest.mark.parametrize(
+    ("cell", "temporaries"),
+    [
+        ("t = x * 2; y = t + 1", ("t",)),
+        ("t = x * 2; u = t; y = u + 1", ("t", "u")),
+        ("t = x * 2; y = t[1:] + 1", ("t",)),
+        ("t = x * 2; t = t + 1; y = t * 3", ()),
+        ("x = x + 1; y = x * 2", ()),
+        ("t = x * 2; t += 1; y = t + 1", ()),
+        ("t = x * 2; t[0] = 1; y = t + 1", ()),
+        ("t = x[1:]; y = t + 1", ()),
+        ("t = x * 2; v = t.T; y = t + 1", ()),
+        ("t = x * 2; held = [t]; y = t + 1", ()),
+        ("t = x * 2; y = t + 1\ndef later(): return t", ()),
+        ("t = x * 2; y = t + 1; n = float(y.sum())", ()),
+        ("t = x * 2; y = t + 1; t", ()),
+        ("for i in range(3):\n    t = x * i\n    y = t + 1", ()),
+    ],
+)
+def test_which_names_are_temporaries(cell, temporaries):
+    assert check_cell(X, cell).temporaries == temporaries
+
+
+def test_a_temporary_says_how_to_keep_it_and_is_never_stale():
+    _, fused, _ = run_both(X + "t = x.copy()", "t = x * 2; y = t + 1")
+    assert "-o t" in repr(fused["t"])
+    for use in (lambda t: t + 1, lambda t: fused["x"] * t, np.sum, np.asarray, len, lambda t: t.shape, lambda t: t[0]):
+        with pytest.raises(wb.FuseError, match="-o t"):
+            use(fused["t"])
+    assert check_cell(X, "t = x * 2; y = t + 1", keep=["t"]).temporaries == ()
+    with pytest.raises(wb.FuseError, match="Did you mean 'total'"):
+        check_cell(X, "total = x * 2", keep=["totl"])
+
+
+WHOLE = {
+    "helper": ("w = x[0].copy()\ndef f(a): return a * w + np.ones(8)", "y = f(x)"),
+    "helper of a helper": ("def g(a): return np.exp(a)\ndef f(a): return g(a) + g(x)", "y = f(x)"),
+    "closure": ("def make(w): return lambda a: a * w\nf = make(x + 1)", "y = f(x)"),
+    "helper that writes": ("def bump(): x[0] += 1", "before = x * 1; bump(); after = x * 1"),
+    "containers": ("p = {'w': [x + 1, (x + 2, 3)]}", "y = p['w'][0] * p['w'][1][0]; p['w'][0] += 1; z = p['w'][0] + 0"),
+    "attributes": (
+        "class M:\n    def __init__(self): self.w = x + 1\n    def __call__(self, a): return a * self.w + x\nm = M()",
+        "y = m(x); m.w *= 2; z = m(x)",
+    ),
+    "imports": ("import numpy\nfrom numpy import zeros, floor as e", "y = e(x) + zeros(8) + numpy.ones(8)"),
+    "imports in the cell": (
+        "",
+        "import numpy as xp\nfrom numpy import ones\ndef f(): return xp.zeros(8)\ny = f() + ones(8); y += 1",
+    ),
+    "random draws": ("", "r = rng.standard_normal(8); r += x[0]; y = r * rng.random()"),
+    "builtins": ("", "y = sum([x, x * 2, abs(x)]) + len(x); a, b = x[:2]; z = [r * 2 for r in x][1]"),
+    "isinstance": ("def f(a): return a + isinstance(a, np.ndarray)", "y = f(x * 2) + isinstance(x.sum(), np.floating)"),
+    "scalar types": ("", "y = np.float64(x.max()) * x"),
+    "reached another way": (
+        "get = [x].__getitem__; z = x + 1; peek = [z].__getitem__",
+        "y = x + peek(0); peek(0)[:] = 0",
+    ),
+    "a field of a record array": ("r = np.zeros(8, 'f4,f4'); f = r['f0']", "f += 1; y = x + r['f0'].copy()"),
+    "keywords and Greek": ("int = x; λ = x + 1; expf = x + 2", "float = np.exp(int) * λ + expf; NAN = float.max(1)"),
+    "a comment that ends in a backslash": ("", "t = x.sum(1)  # C:\\\ny = t + \\\n  1"),
+    "CRLF and tabs": ("", "if True:\r\n\ty = x + 1\r\n"),
+    "a long sum": ("", "y = " + " + ".join(["x"] * 300)),
+}
+
+
+@pytest.mark.parametrize(("setup", "cell"), WHOLE.values(), ids=WHOLE)
+def test_ordinary_python_compiles_whole(setup, cell):
+    assert check_cell(X + setup, cell, strict=True).timing.kernels >= 1
+
+
+SPLITTING = {
+    "if": ("", "t = x * 2\nif t.sum() > -1e9: y = t + 1"),
+    "while": ("", "y = abs(x) + 1\nwhile y.max() < 50: y = y * 2"),
+    "print": ("", "y = x + 1; print(y, f'{y.sum():.1f}'); z = y * 2"),
+    "selection": ("", "y = (x * 2)[x > 0] + 1"),
+    "a call that the compiler lacks": ("", "y = np.unique(np.round(x * 2)) + 1"),
+    "a library that writes": ("", "t = x * 2; u = t + 1; rng.shuffle(t); y = t + u"),
+    "a helper that shuffles": ("def mix(a): rng.shuffle(a)", "t = x * 2; mix(t); y = t + 1"),
+    "buffers": (
+        "import hashlib",
+        "y = x + 1; h = np.array(list(hashlib.md5(y).digest())); t = np.array(type(y) is np.ndarray)",
+    ),
+    "pandas": (
+        "import pandas as pd; s = pd.Series(x[0].copy())",
+        "d = pd.DataFrame(x * 2); y = (x[1] * 2 + s + d.sum()).to_numpy(); z = (s * x[2]).to_numpy()",
+    ),
+    "masked": ("m = np.ma.masked_less(x, 0)", "y = (m + x * 2).filled(7); z = (x * 2 + m).filled(7)"),
+    "matrix": ("m = np.ones((8, 8)).view(np.matrix)", "y = np.asarray((x + 1) * m)"),
+    "strings": ("s = np.array(['a', 'b'])", "y = np.where(x[0, :2] > 0, s, 'c'); z = (x > 0).astype(str)"),
+    "objects": ("o = x.astype(object)", "y = (o + x * 2).astype(float)"),
+    "dates": ("d = np.arange(8).astype('M8[D]')", "y = (d + (x > 0).sum(0)).astype(int)"),
+    "byte order": ("b = x.astype('>f4')", "y = x * 2 + b"),
+    "a new shape": ("", "y = x * 2; y.resize(48); z = y + 1"),
+    "flags": ("", "y = x * 2; y.flags.writeable = False; z = y[0]"),
+    "elements": ("", "y = np.array([v + 1 for v in (x * 2).ravel()]); n = np.array(range(int((x > 0).sum())))"),
+    "out is not followed": ("z = x + 1; peek = [z].__getitem__", "np.add(x, 5, out=peek(0)); y = peek(0) * 2"),
+    "a second path to a written array": ("peek = [x].__getitem__", "x += 1; y = np.sum(peek(0), axis=0)"),
+    "threads": (
+        "from concurrent.futures import ThreadPoolExecutor as Pool",
+        "t = x * 2\nwith Pool(1) as p: y = p.submit(lambda: t + 1).result()",
+    ),
+    "two dtypes over one buffer": ("bits = x.view(np.int32)", "x += 1; y = bits + 1"),
+}
+
+
+@pytest.mark.parametrize(("setup", "cell"), SPLITTING.values(), ids=SPLITTING)
+def test_the_rest_splits_and_says_so(setup, cell):
+    run = check_cell(X + setup, cell)
+    assert run.splits and all(split.line >= 1 and split.reason for split in run.splits)
+    with pytest.raises(wb.FuseError, match=r"splits at line \d"):
+        check_cell(X + setup, cell, strict=True)
+
+
+def test_a_split_names_its_line_and_fuses_on_both_sides():
+    run = check_cell(X, "t = np.exp(x) + 1\nn = float(t.sum())\ny = np.sqrt(t) * n")
+    assert [split.line for split in run.splits] == [2]
+    assert [len(part.kernels) for part in run.compilation.parts] == [1, 1]
+
+
+def test_aliasing_between_names_survives():
+    _, fused, _ = run_both(X + "same = x", "y = x + 1; z = y; v = y[1:]; w = x.T; x += 1; c = y.copy()")
+    assert fused["z"] is fused["y"] and fused["same"] is fused["x"]
+    assert fused["v"].base is fused["y"] and np.shares_memory(fused["w"], fused["x"])
+    assert not np.shares_memory(fused["c"], fused["y"])
+    assert_clean(fused)
+
+
+def test_arrays_that_escape_are_replaced_or_forward():
+    setup = X + "import collections, types\nlog = []; d = {}; o = types.SimpleNamespace(); q = collections.deque()"
+    setup += "\nhidden = [[]].copy"
+    cell = "log.append(x + 1); d['k'] = (x + 2, [x + 3]); o.a = x + 4; hidden()[0].append((x + 7,)); q.append(x + 5); f = (lambda v: lambda: v)(x + 6)"
+    _, fused, _ = run_both(setup, cell)
+    x = fused["x"]
+    found = [fused["log"][0], fused["d"]["k"][0], fused["d"]["k"][1][0], fused["o"].a, fused["q"][0] + 0, fused["f"]()]
+    assert_same([*found, fused["hidden"]()[0][0][0]], [x + i for i in range(1, 8)])
+
+
+def test_the_last_expression_is_the_cells_value():
+    plain, _, run = run_both(X, "y = x + 1\ny.sum(0), 'text'")
+    assert_same(run.value, (plain["y"].sum(0), "text"))
+
+
+@pytest.mark.parametrize(
+    ("line", "error"),
+    [
+        ("x + x.T", ValueError),
+        ("x.reshape(7)", ValueError),
+        ("x[9]", IndexError),
+        ("x.sum(axis=2)", np.exceptions.AxisError),
+        ("x[:0].max()", ValueError),
+        ("x & 1", TypeError),
+        ("x.nope", AttributeError),
+        ("n = x.astype(int); n += 1.5", TypeError),
+        ("x.astype(np.uint8) + 300", OverflowError),
+        ("x[0] += x", ValueError),
+        ("np.broadcast_to(x, (2, 6, 8))[0] = 1", ValueError),
+        ("1 / 0", ZeroDivisionError),
+    ],
+)
+@pytest.mark.parametrize("strict", [False, True])
+def test_what_numpy_refuses_is_refused_and_earlier_lines_have_happened(line, error, strict):
+    x = np.ones((6, 8), np.float32)
+    namespace = {"np": np, "x": x}
+    with pytest.raises(error):
+        fuse_cell(f"y = x + 1\nx *= 3\n{line}\nz = x + 1", namespace, strict=strict)
+    assert_clean(namespace)
+    assert namespace["x"] is x and "z" not in namespace
+    assert_same([x, namespace["y"]], [np.full_like(x, 3), np.full_like(x, 2)])
+
+
+def test_an_interrupt_leaves_the_old_values():
+    def interrupt():
+        raise KeyboardInterrupt
+
+    x, y, log = np.ones(4), np.zeros(4), []
+    namespace = {"np": np, "x": x, "y": y, "interrupt": interrupt, "log": log}
+    with pytest.raises(KeyboardInterrupt):
+        fuse_cell("y = x + 1; new = x * 2; log.append(new); x += 1; interrupt()", namespace)
+    assert_clean(namespace)
+    assert namespace["y"] is y and "new" not in namespace and x.tolist() == [1] * 4
+    with pytest.raises(wb.FuseError, match="interrupted"):
+        log[0] + 1
+
+
+def test_a_scalar_that_changes_costs_one_more_compilation():
+    namespace, sources = {"np": np, "x": np.arange(5, dtype=np.float32)}, []
+    for gain in (2.5, 2.5, 3.5, 4.5, -0.0, 2.5):
+        namespace["gain"] = gain
+        sources.append(fuse_cell("y = x * gain + 7", namespace).compilation.kernels[0].source)
+        assert namespace["y"].tolist() == (namespace["x"] * gain + 7).tolist()
+    assert "2.5f" in sources[0] and "const float scalar" in sources[2] and "7.0f" in sources[2]
+    assert len(set(sources)) == 2
+
+
+def test_a_long_loop_is_cut_into_parts_that_repeat(monkeypatch):
+    monkeypatch.setattr(trace, "LONG_TRACE_NODES", 100)
+    run = check_cell("u = rng.random(40)", "for t in range(300):\n    u[1:-1] = 0.5 * (u[2:] + u[:-2]) + t * 1e-3")
+    assert sum(run.splits.values()) > 15 and len(run.compilation.parts) <= 4 and not run.interpreted
+
+
+def test_ever_new_graphs_stop_being_compiled():
+    run = check_cell("x = rng.random(64)", "s = np.array([float((x[:i] * 2).sum()) for i in range(2, 30)])")
+    assert len(run.compilation.parts) == 16 and run.interpreted == 12
+
+
+def test_nothing_but_the_compilation_keeps_an_array_alive():
+    namespace = {"np": np, "x": np.ones(100)}
+    run = fuse_cell("y = np.exp(x) + 1", namespace)
+    references = [weakref.ref(namespace.pop(name)) for name in "xy"]
+    del run
+    gc.collect()
+    assert [reference() for reference in references] == [None, None]

@@ -1,0 +1,59 @@
+"""Run a random program plainly and through the compiler, and compare."""
+
+import numpy as np
+from fuzz.programs import Writer
+from support import plainly
+
+import workbench as wb
+from workbench.passes.pipeline import OPTIONAL
+
+
+def outcome(program, run=None, wide=False):
+    """The results, and the inputs afterwards."""
+    function, inputs = program.instantiate(wide)
+    results = (
+        run(*{id(x): x for x in inputs if isinstance(x, np.ndarray)}.values()) if run else plainly(function, *inputs)
+    )
+    return [*results, *inputs]
+
+
+def judge(random, kernels):
+    program = Writer(random).program()
+    skip = [name for name in sorted(OPTIONAL) if random.random() < 0.15]
+    try:
+        _judge(program, skip, kernels)
+    except Exception as error:
+        error.add_note(f"skip={skip}\n{program}")
+        raise
+
+
+def _judge(program, skip, kernels):
+    expected = outcome(program)
+    function, inputs = program.instantiate()
+    compilation = wb.compile(function, *inputs, skip=skip, strict=True, target="sim")
+    steps = [step for step in compilation.steps if step.name == "trace" or step.changed]
+    chosen = [step for step in steps if step.after.level in ("graph", "stages")] + steps[-1:] * kernels
+    for step in chosen:
+        actual = outcome(program, step.after.run)
+        for position, name in enumerate(program.outputs + program.inputs):
+            got, want, where = actual[position], expected[position], f"{name} after {step.name}"
+            assert (type(got), got.dtype, got.shape) == (type(want), want.dtype, want.shape), where
+            assert got.flags.c_contiguous == want.flags.c_contiguous, f"the memory order of {where}"
+            assert got.flags.f_contiguous == want.flags.f_contiguous, f"the memory order of {where}"
+            if name in program.inexact:
+                _assert_rounding(got, want, program, position, where)
+            else:
+                np.testing.assert_array_equal(got, want, err_msg=where)
+        assert _aliasing(actual) == _aliasing(expected), f"aliasing after {step.name}"
+
+
+def _assert_rounding(got, want, program, position, where):
+    """Near NumPy or, where NumPy's own rounding is large, as near as NumPy to a run in double precision."""
+    close = np.isclose(got, want, rtol=0, atol=program.noise, equal_nan=True)
+    if not close.all():
+        precise = outcome(program, wide=True)[position]
+        assert np.all(close | (np.abs(got - precise) <= np.abs(want - precise) + program.noise)), where
+
+
+def _aliasing(arrays):
+    return [[np.shares_memory(a, b) for b in arrays] for a in arrays]
