@@ -1,0 +1,125 @@
+"""The `%%fuse` cell magic."""
+
+import ast
+from typing import Any
+
+from IPython.core.displayhook import DisplayHook
+from IPython.core.magic import Magics, cell_magic, magics_class
+from traitlets import Bool, Unicode
+
+from workbench.api.cell import fuse_cell
+from workbench.api.compilation import Compilation
+from workbench.errors import FuseError
+from workbench.notebook import show, source, tracebacks
+from workbench.notebook.flags import Flags, comma_separated, read_flags
+from workbench.notebook.summary import summarise
+from workbench.notebook.timing_table import timing_table
+from workbench.runtime.arrays import is_array
+
+
+@magics_class
+class FuseMagics(Magics):
+    """`%%fuse`, and the defaults of its flags."""
+
+    shell: Any
+
+    target = Unicode("cuda", help="Where kernels run: auto, cuda or sim.").tag(config=True)
+    skip = Unicode("", help="The passes to leave out, joined with commas.").tag(config=True)
+    strict = Bool(False, help="Make a split an error.").tag(config=True)
+    fast_math = Bool(False, help="Allow faster, less exact floating-point code.").tag(config=True)
+    step = Bool(False, help="Show the stepper open.").tag(config=True)
+    time = Bool(False, help="Benchmark each cell.").tag(config=True)
+    quiet = Bool(False, help="Show no summary, stepper or table.").tag(config=True)
+    full_tracebacks = Bool(False, help="Keep the compiler's frames in tracebacks, to debug it.").tag(config=True)
+
+    def __init__(self, shell: Any, **kwargs: Any) -> None:
+        super().__init__(shell, **kwargs)
+        show.show_compilations_as_steppers(shell)
+
+    @cell_magic
+    def fuse(self, line: str, cell: str) -> Any:
+        """Run a NumPy or CuPy cell as fused CUDA kernels. Deleting this line changes nothing but speed.
+
+        Usage::
+
+          %%fuse [NAME] [-o a,b] [--target auto|cuda|sim] [--skip PASS,...] [--strict]
+                 [--fast-math] [--step] [--time] [--schedule VAR] [-q]
+
+          NAME             the variable that receives the Compilation (default: _fused)
+          -o a,b           keep these names, which would be fused away as temporaries
+          --target TARGET  cuda (the default) and auto use the GPU, or the simulator if
+                           there is none; sim always uses the simulator
+          --skip PASS,...  leave out these passes
+          --strict         make a split an error
+          --fast-math      allow faster, less exact floating-point code
+          --step           show the stepper open
+          --time           time the cell fused, unfused and eagerly, and show the table
+          --schedule VAR   use the schedule in this variable (start from NAME.schedule)
+          -q, --quiet      show no summary, stepper or table
+
+        Example::
+
+          %%fuse sm --step --time
+          e = np.exp(x - x.max(axis=1, keepdims=True))
+          y = e / e.sum(axis=1, keepdims=True)
+
+        Here `y` is an ordinary array and `sm.kernels[0].source` is its CUDA. `e` is a
+        temporary: it never reaches memory, unless you keep it with `-o e`.
+
+        When Python needs a real value (`if`, `print`, a call that the compiler lacks),
+        the graph so far runs and tracing goes on. The summary reports each such split.
+        Line 1 is the line after `%%fuse`.
+
+        `%config FuseMagics` lists the defaults, and `%config FuseMagics.target = "sim"`
+        sets one. `--no-strict`, `--no-step` and so on undo a default for one cell.
+        """
+        try:
+            return self._run(read_flags(line, self._defaults()), cell)
+        except BaseException as error:
+            if not self.full_tracebacks:
+                tracebacks.shorten(error, self.shell)
+            raise
+
+    def _defaults(self) -> Flags:
+        switches = {name: getattr(self, name) for name in ("strict", "fast_math", "step", "time", "quiet")}
+        return Flags(target=self.target, skip=comma_separated(self.skip), **switches)
+
+    def _run(self, flags: Flags, cell: str) -> Any:
+        namespace = self.shell.user_ns
+        python = source.as_python(cell, self.shell)
+        filename = source.register(python)
+        _check_name_is_free(flags.name, python, filename, namespace)
+        if flags.schedule and flags.schedule not in namespace:
+            raise FuseError(f"--schedule takes a variable's name, and {flags.schedule!r} is not defined.")
+        run = fuse_cell(
+            python,
+            namespace,
+            name=flags.name,
+            keep=flags.keep,
+            filename=filename,
+            target=flags.target,
+            skip=flags.skip,
+            strict=flags.strict,
+            fast_math=flags.fast_math,
+            schedule=namespace[flags.schedule] if flags.schedule else None,
+        )
+        namespace[flags.name] = run.compilation
+        if not flags.quiet:
+            show.show_run(self.shell, run.compilation, summarise(run), flags.step)
+        if flags.time and run.ops:
+            benchmark = run.compilation.benchmark()
+            if not flags.quiet:
+                show.show_bundle(self.shell, timing_table(benchmark))
+        return None if run.value is None or DisplayHook.semicolon_at_end_of_expression(python) else run.value
+
+
+def _check_name_is_free(name: str, python: str, filename: str, namespace: dict[str, Any]) -> None:
+    """The compilation must not replace an array, nor anything that the cell binds or needs on its next run."""
+    nodes = ast.walk(ast.parse(python, filename)) if name in python else ()
+    uses = [node for node in nodes if isinstance(node, ast.Name) and node.id == name]
+    held = namespace.get(name)
+    if is_array(held) or any(isinstance(use.ctx, ast.Store) or not isinstance(held, Compilation) for use in uses):
+        raise FuseError(
+            f"`%%fuse {name}` would replace your variable {name} with the compilation. "
+            f"Choose another NAME, or keep a temporary with `-o {name}`."
+        )

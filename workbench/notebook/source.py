@@ -1,0 +1,35 @@
+"""From the raw body of a cell to Python that tracebacks can quote."""
+
+import hashlib
+import io
+import linecache
+import re
+from collections import OrderedDict
+
+from IPython.core.interactiveshell import InteractiveShell
+
+MAX_SOURCES = 256  # a function that a cell defines outlives the run, so its source is kept for a while
+
+_filenames: OrderedDict[str, None] = OrderedDict()
+
+
+def as_python(cell: str, shell: InteractiveShell) -> str:
+    """The body with IPython's syntax translated, and each line still at its number."""
+    cell = re.sub(r"\r\n?", "\n", cell)
+    source: str = shell.transform_cell(cell)
+    return "\n" * (_leading_blank_lines(cell) - _leading_blank_lines(source)) + source
+
+
+def _leading_blank_lines(text: str) -> int:
+    return text[: len(text) - len(text.lstrip())].count("\n")
+
+
+def register(source: str) -> str:
+    """Put the source in `linecache`, and return its filename there."""
+    filename = f"<fused cell {hashlib.sha256(source.encode(errors='replace')).hexdigest()[:8]}>"
+    linecache.cache[filename] = (len(source), None, io.StringIO(source).readlines(), filename)
+    _filenames[filename] = None
+    _filenames.move_to_end(filename)
+    while len(_filenames) > MAX_SOURCES:
+        linecache.cache.pop(_filenames.popitem(last=False)[0], None)
+    return filename

@@ -1,0 +1,80 @@
+"""The stepper where no widget can run: as HTML for saved notebooks, and as text for terminals."""
+
+import base64
+import textwrap
+from html import escape
+
+from workbench.errors import FuseError
+from workbench.notebook.pages import MAX_BOXES, Pages
+from workbench.notebook.summary import Summary
+from workbench.passes.framework import IR, Record
+from workbench.render.diff import diff_text
+from workbench.render.dot import change_to_dot
+from workbench.render.svg import to_svg
+
+MAX_PARTS_DRAWN = 4
+MAX_TEXT_LINES = 200  # of one step
+
+
+def summary_html(summary: Summary) -> str:
+    return f"<pre>{escape(str(summary), quote=False)}</pre>"
+
+
+def stepper_html(pages: Pages) -> str:
+    """For each part: the passes, drawings from before and after fusion, and the CUDA."""
+    pieces = []
+    for title, records, kernels in zip(
+        pages.part_titles()[:MAX_PARTS_DRAWN], pages.records, pages.kernels, strict=False
+    ):
+        if len(pages.records) > 1:
+            pieces.append(f"<p><b>{escape(title)}</b></p>")
+        names = (f"<b>{escape(r.name)}*</b>" if r.changed else escape(r.name) for r in records)
+        pieces.append(f"<p>{' → '.join(names)}</p>")
+        fused = [record for record in records if record.name == "fuse"] or records[1:][-1:]
+        heads = "".join(f'<th style="text-align: left">After {escape(r.name)}</th>' for r in [records[0], *fused])
+        images = "".join(f'<td style="vertical-align: top">{_image(r.after)}</td>' for r in [records[0], *fused])
+        pieces.append(f"<table><tr>{heads}</tr><tr>{images}</tr></table>")
+        pieces += [
+            f"<details><summary>CUDA of {escape(name)}</summary><pre>{escape(source, quote=False)}</pre></details>"
+            for name, source in {kernel.name: kernel.source for kernel in kernels}.items()
+        ]
+    pieces.append("<p><em>Passes with * changed the program. Run the cell in JupyterLab to step through them.</em></p>")
+    return "\n".join(pieces)
+
+
+def _image(ir: IR) -> str:
+    """An untrusted notebook loses inline SVG, but keeps an image."""
+    try:
+        svg = to_svg(change_to_dot(ir, ir, MAX_BOXES)[1])
+    except FuseError as error:
+        return escape(str(error))
+    return f'<img alt="{ir.level}" src="data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}">'
+
+
+def passes_text(pages: Pages) -> str:
+    return "\n".join(
+        "passes (* changed): " + " ".join(record.name + "*" * record.changed for record in records)
+        for records in pages.records
+    )
+
+
+def stepper_text(pages: Pages) -> str:
+    """Every pass of every part, in order. The last one prints the CUDA."""
+    pieces = []
+    for title, records in zip(pages.part_titles(), pages.records, strict=True):
+        if len(pages.records) > 1:
+            pieces.append(f"\n#### {title}")
+        pieces += map(_step_text, records)
+    return "\n".join(pieces)
+
+
+def _step_text(record: Record) -> str:
+    if not record.changed and record.name != "trace":
+        return f"== {record.name}: no change"
+    is_rewrite = record.changed and record.before.level == record.after.level
+    body = diff_text(str(record.before), str(record.after)) if is_rewrite else textwrap.indent(str(record.after), "  ")
+    lines = [*(f"  * {remark}" for remark in record.remarks), *body.splitlines()]
+    if len(lines) > MAX_TEXT_LINES:
+        lines[MAX_TEXT_LINES:] = [f"  ... and {len(lines) - MAX_TEXT_LINES:,} more lines"]
+    purpose = " ".join(record.doc.split("\n\n")[0].split())
+    return "\n".join([f"\n== {record.name}: {purpose}", *lines, ""])

@@ -1,0 +1,69 @@
+"""The line under a fused cell, and the notes under that."""
+
+from dataclasses import dataclass
+
+from workbench.api.cell import CellRun
+from workbench.measure.timings import Timing
+
+MAX_TEMPORARIES_NAMED = 20
+
+
+@dataclass(frozen=True)
+class Summary:
+    line: str
+    notes: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return "\n  ".join([self.line, *self.notes])
+
+
+def summarise(run: CellRun) -> Summary:
+    timing = run.timing
+    facts = [f"{counted(run.ops, 'op')} in {counted(timing.kernels, 'kernel')}"]
+    if timing.kernels:
+        facts.append(f"{size_text(run.bytes_saved)} saved")
+    if run.temporaries:
+        facts.append(f"temporaries: {_listed(run.temporaries)}")
+    facts.append(_where_and_how_long(timing) if timing.kernels else "no kernel ran")
+    notes = [
+        f"split{f' {count:,} times' if count > 1 else ''} at line {split.line}: {split.reason}"
+        + (f"  [{split.origin.text}]" if split.origin.text else "")
+        for split, count in run.splits.items()
+    ]
+    if run.interpreted:
+        notes.append(f"{counted(run.interpreted, 'part')} interpreted, not compiled: the cell kept making new graphs")
+    return Summary(f"{timing.label}: {' · '.join(facts)}", tuple(notes))
+
+
+def _where_and_how_long(timing: Timing) -> str:
+    if timing.simulated:
+        why = "" if timing.target == "sim" else "no GPU found, "
+        return f"simulated in {time_text(timing.median_us)} ({why}not a GPU's time)"
+    copying = f", plus {time_text(timing.transfer_us)} of copying" if timing.transfer_us else ""
+    return f"ran on {timing.device} in {time_text(timing.median_us)}{copying}"
+
+
+def _listed(names: tuple[str, ...]) -> str:
+    more = len(names) - MAX_TEMPORARIES_NAMED
+    return ", ".join(names[:MAX_TEMPORARIES_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def size_text(size: float) -> str:
+    return _scaled(size, ("bytes", "kB", "MB", "GB", "TB"))
+
+
+def time_text(microseconds: float) -> str:
+    return _scaled(microseconds, ("µs", "ms", "s"))
+
+
+def _scaled(value: float, units: tuple[str, ...]) -> str:
+    """Three digits, in the first of the units that needs no more. Each unit is 1000 of the one before."""
+    for unit in units:
+        if abs(value) < 999.5:
+            return f"{value:.3g} {unit}"
+        value /= 1000
+    return f"{value * 1000:,.0f} {units[-1]}"

@@ -1,0 +1,128 @@
+"""Turn each IR into a picture, in the words of its printer."""
+
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from typing import TypeAlias
+
+from workbench.ir.basics import type_text
+from workbench.ir.graph import Graph, Node
+from workbench.ir.loops import Block, Comment, Emitted, HostStep, Launch, Loops, Source
+from workbench.ir.stages import Group, LibraryCall, Stages, Tensor
+from workbench.ir.text import Printer, group_head, host_text, library_text, nest_lines, stage_lines, tensors_text
+from workbench.render.picture import Box, Kind, Picture
+
+Drawable: TypeAlias = Graph | Stages | Loops | Emitted
+
+
+def picture_of(ir: Drawable) -> Picture:
+    if isinstance(ir, Graph):
+        return _graph(ir)
+    if isinstance(ir, Stages):
+        return _stages(ir)
+    return _plan(ir, {}) if isinstance(ir, Loops) else _plan(ir.loops, ir.sources)
+
+
+def _type(value: Node | Tensor) -> str:
+    return type_text(value.dtype, value.shape)
+
+
+def _input(value: Node | Tensor) -> Box:
+    return Box("terminal", value.name, (value.name,), _type(value))
+
+
+def _result(text: str) -> Box:
+    return Box("terminal", text, (text,))
+
+
+def _graph(graph: Graph) -> Picture:
+    """Constants get no box: they are printed where they are used."""
+    boxes = {node: _input(node) for node in graph.inputs}
+    boxes |= {node: _operation(node) for node in graph.nodes if node.op != "constant"}
+    uses = [(box, node.args) for node, box in boxes.items()]
+    for write in graph.writes:
+        uses.append((_result(f"write {write.target.name} <- {write.value.label}"), (write.target, write.value)))
+    for output in graph.outputs:
+        value = "" if output.name == output.value.label else f" = {output.value.label}"
+        uses.append((_result(f"return {output.name}{value}"), (output.value,)))
+    arrows = [(boxes[arg], box) for box, args in uses for arg in dict.fromkeys(args) if arg in boxes]
+    return Picture(tuple(box for box, _ in uses), tuple(arrows))
+
+
+def _operation(node: Node) -> Box:
+    call = repr(node).split(" = ", 1)[-1]
+    if node.kind == "inplace":
+        return Box("value", node.name, (call,), "in place")
+    return Box("view" if node.kind == "view" else "value", node.name, (f"{node.name} = {call}",), _type(node))
+
+
+def _stages(program: Stages) -> Picture:
+    latest = {tensor: _input(tensor) for tensor in program.inputs}  # the box that last wrote each tensor
+    boxes, arrows = list(latest.values()), list[tuple[Box, Box]]()
+
+    def connected(box: Box, reads: tuple[Tensor, ...], writes: tuple[Tensor, ...] = ()) -> Box:
+        arrows.extend((tail, box) for tail in dict.fromkeys(latest[tensor] for tensor in reads if tensor in latest))
+        latest.update(dict.fromkeys(writes, box))
+        return box
+
+    for group in program.groups:
+        if isinstance(group, LibraryCall):
+            call = Box("value", group.result.name, (library_text(group),), _type(group.result))
+            boxes.append(connected(call, group.operands, group.tensors))
+            continue
+        children = list(_schedule(group))
+        for stage in group.stages:
+            box = Box("value", stage.name, tuple(stage_lines(stage)), ", ".join(map(_type, stage.tensors)))
+            updated = stage.tensors if stage.is_scatter else ()
+            children.append(connected(box, stage.operands + updated, stage.tensors))
+        boxes.append(Box("kernel", f"kernel {group.name}", (group_head(group).rstrip(":"),), "", tuple(children)))
+    boxes += [connected(_result(f"return {tensor.name}"), (tensor,)) for tensor in program.outputs]
+    return Picture(tuple(boxes), tuple(arrows))
+
+
+def _schedule(group: Group) -> tuple[Box, ...]:
+    """The loops that the schedule made, each inside the one before."""
+    if not group.nest:
+        return ()
+    lines, depth = [line.strip() for line in nest_lines(group.nest)], len(group.nest.loops)
+    inner = tuple(_line("statement", line) for line in lines[depth:])
+    for line in reversed(lines[:depth]):
+        inner = (_line("nest", line, inner),)
+    return inner
+
+
+def _line(kind: Kind, text: str, children: tuple[Box, ...] = ()) -> Box:
+    """Its first two words identify a line well enough: `for step`, `local x_max`, `launch y`."""
+    return Box(kind, " ".join(text.replace("(", " ").replace("[", " ").split()[:2]), (text,), "", children)
+
+
+def _plan(program: Loops, sources: Mapping[Launch, Source]) -> Picture:
+    """The host's steps, in order."""
+    boxes = [
+        Box("terminal", "plan", ("plan",), tensors_text(program.inputs)),
+        *(_host_step(step, sources) for step in program.plan),
+        _result(f"return {', '.join(tensor.name for tensor in program.outputs)}".rstrip()),
+    ]
+    return Picture(tuple(boxes), tuple(pairwise(boxes)))
+
+
+def _host_step(step: HostStep, sources: Mapping[Launch, Source]) -> Box:
+    if not isinstance(step, Launch):
+        return _line("value", host_text(step))
+    if step in sources:
+        call = f"{sources[step].name}({', '.join(tensor.name for tensor in step.tensors)})"
+        details = f"grid {step.grid}, block {step.block}", *(tensors_text((tensor,)) for tensor in step.tensors)
+        return _line("nest", f"launch {call}", tuple(_line("statement", text) for text in details))
+    printer = Printer()
+    for parameter in step.parameters:
+        printer.name(parameter)
+    return _line("nest", host_text(step), tuple(_statements(printer, step.body)))
+
+
+def _statements(printer: Printer, block: Block) -> Iterator[Box]:
+    for statement in block:
+        head = printer.head(statement)
+        if not statement.blocks:
+            yield _line("comment" if isinstance(statement, Comment) else "statement", head)
+        for name, inner in statement.blocks.items():
+            if inner or name != "otherwise":
+                yield _line("nest", "else:" if name == "otherwise" else head, tuple(_statements(printer, inner)))

@@ -1,0 +1,125 @@
+"""Write a picture of an IR in Graphviz's language.
+
+Every label is an HTML-like table, since tables can nest as loops do. All text passes through `_escaped`.
+"""
+
+import textwrap
+
+import graphviz
+
+from workbench.render.describe import Drawable, picture_of
+from workbench.render.picture import Box, Change, Picture, compared, flattened, folded
+
+# Each role has a colour of its own, so that a viewer can exchange them for those of its theme.
+COLOURS = {
+    "paper": "#fffffe",
+    "text": "#1f2328",
+    "faint": "#59636e",
+    "line": "#818b98",
+    "terminal": "#eceff2",
+    "kernel": "#eef5ff",
+    "kernel-line": "#3b78c4",
+    "added": "#dcf7e3",
+    "added-line": "#1a7f37",
+    "removed": "#ffe6e4",
+    "removed-line": "#cf222e",
+    "rewritten": "#fff3c4",
+    "rewritten-line": "#9a6700",
+}
+_SIGNS: dict[Change, str] = {"added": "+", "removed": "−", "rewritten": "~"}
+_FONT = {"fontname": "monospace", "fontsize": "12", "fontcolor": COLOURS["text"]}
+_CHARACTER_WIDTH = 7.3  # Graphviz measures with this machine's fonts, and the viewer may have wider ones
+_COLUMNS, _MAX_LINES = 44, 12  # of one box, so that two drawings fit side by side
+
+
+def to_dot(ir: Drawable) -> str:
+    """The whole IR, however large."""
+    return _dot(picture_of(ir))
+
+
+def change_to_dot(before: Drawable, after: Drawable, limit: int) -> tuple[str, str]:
+    """Both sides of a pass, with what it changed marked, each folded to about `limit` boxes."""
+    old, new = picture_of(before), picture_of(after)
+    if before is not after and before.level == after.level:
+        old, new = compared(old, new)
+    return _dot(folded(old, limit)), _dot(folded(new, limit))
+
+
+def _dot(picture: Picture) -> str:
+    dot = graphviz.Digraph(
+        graph_attr={"bgcolor": COLOURS["paper"], "ranksep": "0.22", "nodesep": "0.2", "pad": "0.08", **_FONT},
+        node_attr={"shape": "plain", **_FONT},
+        edge_attr={"color": COLOURS["line"], "arrowsize": "0.6"},
+    )
+    if picture.caption:
+        dot.attr(label=f"<{_escaped(picture.caption)}>", labelloc="t", labeljust="l")
+    ids = {box: f"n{number}" for number, box in enumerate(flattened(picture.boxes))}
+
+    def add_node(graph: graphviz.Digraph, box: Box) -> None:
+        graph.node(ids[box], f"<{_table(box, picture)}>", **{"class": picture.changes.get(box, "same")})
+
+    for box in picture.boxes:
+        if box.kind != "kernel":
+            add_node(dot, box)
+            continue
+        schedule = [child for child in box.children if child.kind != "value"]
+        title = f'<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="1">{_rows(box, schedule, picture)}</TABLE>'
+        with dot.subgraph(name=f"cluster_{ids[box]}") as cluster:
+            cluster.attr(label=f"<{title}>", labeljust="l", margin="6", style="rounded,filled")
+            cluster.attr(color=COLOURS["kernel-line"], fillcolor=COLOURS["kernel"])
+            for child in box.children:
+                if child.kind == "value":
+                    add_node(cluster, child)
+    dot.edges((ids[tail], ids[head]) for tail, head in picture.arrows)
+    return str(dot.source)
+
+
+def _table(box: Box, picture: Picture, is_inner: bool = False) -> str:
+    fill = "terminal" if box.kind == "terminal" else "kernel" if box.kind == "nest" and not is_inner else "paper"
+    line = "kernel-line" if fill == "kernel" else "line"
+    if (change := picture.changes.get(box)) and box.kind != "nest":
+        fill, line = change, f"{change}-line"
+    style = {"terminal": ' STYLE="rounded"', "view": ' STYLE="dashed"'}.get(box.kind, "")
+    return (
+        f'<TABLE BORDER="1" CELLBORDER="0" CELLSPACING="0" CELLPADDING="{1 if box.kind == "nest" else 3}" '
+        f'COLOR="{COLOURS[line]}" BGCOLOR="{COLOURS[fill]}"{style}>{_rows(box, list(box.children), picture)}</TABLE>'
+    )
+
+
+def _rows(box: Box, children: list[Box], picture: Picture) -> str:
+    rows = [_text_cell(box, picture)]
+    for child in children:
+        is_nest = child.kind == "nest"
+        rows.append(
+            f'<TD CELLPADDING="3">{_table(child, picture, True)}</TD>' if is_nest else _text_cell(child, picture)
+        )
+    return "".join(f"<TR>{row}</TR>" for row in rows)
+
+
+def _text_cell(box: Box, picture: Picture) -> str:
+    change = picture.changes.get(box)
+    first, *rest = box.lines
+    lines = _wrapped([f"{_SIGNS[change]} {first}" if change else first, *rest])
+    width = round(max(map(len, lines)) * _CHARACTER_WIDTH) + 8
+    text = _font(lines, "faint" if box.kind == "comment" else "text", 12)
+    if box.detail:
+        text += _font(_wrapped([box.detail]), "faint", 11)
+    fill = f' BGCOLOR="{COLOURS[change]}"' if change else ""
+    return f'<TD ALIGN="LEFT" WIDTH="{width}"{fill}>{text}</TD>'
+
+
+def _font(lines: list[str], colour: str, size: int) -> str:
+    text = "".join(f'{_escaped(line)}<BR ALIGN="LEFT"/>' for line in lines)
+    return f'<FONT COLOR="{COLOURS[colour]}" POINT-SIZE="{size}">{text}</FONT>'
+
+
+def _wrapped(lines: list[str]) -> list[str]:
+    wrapper = textwrap.TextWrapper(_COLUMNS, subsequent_indent="    ", break_on_hyphens=False)
+    pieces = [piece for line in lines[: _MAX_LINES + 1] for piece in wrapper.wrap(line[: 2 * _COLUMNS * _MAX_LINES])]
+    return (pieces or [" "]) if len(pieces) <= _MAX_LINES else [*pieces[: _MAX_LINES - 1], "    …"]
+
+
+def _escaped(text: str) -> str:
+    """Graphviz reads markup in a label, expands `\\N` and its kin, and fails on control characters."""
+    printable = "".join(each if each.isprintable() else "\N{REPLACEMENT CHARACTER}" for each in text)
+    return "".join(f"&#{ord(each)};" if each in "&<>\"']" else each for each in printable.replace("\\", "\\\\"))

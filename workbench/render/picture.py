@@ -1,0 +1,82 @@
+"""A picture: boxes, nested or joined by arrows. Every IR is turned into one before it is drawn."""
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias
+
+Kind: TypeAlias = Literal["terminal", "value", "view", "kernel", "nest", "statement", "comment"]
+Change: TypeAlias = Literal["added", "removed", "rewritten"]
+
+_CONTEXT = 5  # boxes that a folded picture keeps ahead of its first change
+
+
+@dataclass(frozen=True, eq=False)
+class Box:
+    kind: Kind
+    name: str  # what stays the same when a pass rewrites it
+    lines: tuple[str, ...]
+    detail: str = ""  # in small print
+    children: tuple["Box", ...] = ()
+
+
+@dataclass(frozen=True)
+class Picture:
+    boxes: tuple[Box, ...]
+    arrows: tuple[tuple[Box, Box], ...]
+    changes: Mapping[Box, Change] = field(default_factory=dict)
+    caption: str = ""
+
+
+def flattened(boxes: Sequence[Box]) -> Iterator[Box]:
+    for box in boxes:
+        yield box
+        yield from flattened(box.children)
+
+
+def compared(before: Picture, after: Picture) -> tuple[Picture, Picture]:
+    """Both pictures, with the boxes in which they differ marked."""
+    old, new = list(flattened(before.boxes)), list(flattened(after.boxes))
+    matcher = difflib.SequenceMatcher(None, [_text(box) for box in old], [_text(box) for box in new])
+    gone: list[Box] = []
+    come: list[Box] = []
+    for kind, i, end, j, stop in matcher.get_opcodes():
+        if kind != "equal":
+            gone += old[i:end]
+            come += new[j:stop]
+    return replace(before, changes=_changes(gone, come, "removed")), replace(
+        after, changes=_changes(come, gone, "added")
+    )
+
+
+def _text(box: Box) -> tuple[str, ...]:
+    return *box.lines, box.detail
+
+
+def _changes(boxes: list[Box], others: list[Box], otherwise: Change) -> dict[Box, Change]:
+    moved, names = {_text(box) for box in others}, {box.name for box in others}
+    return {box: "rewritten" if box.name in names else otherwise for box in boxes if _text(box) not in moved}
+
+
+def folded(picture: Picture, limit: int) -> Picture:
+    """About `limit` boxes, from the first change on. More would be slow to lay out, and too small to read."""
+    every = list(flattened(picture.boxes))
+    if len(every) <= limit:
+        return picture
+    first = next((i for i, box in enumerate(every) if box in picture.changes), 0)
+    start = max(0, min(first - _CONTEXT, len(every) - limit))
+    window = set(every[start : start + limit])
+    kept: dict[Box, Box] = {}
+
+    def pruned(boxes: Sequence[Box]) -> tuple[Box, ...]:
+        for box in boxes:
+            if (children := pruned(box.children)) or box in window:
+                kept[box] = replace(box, children=children)
+        return tuple(kept[box] for box in boxes if box in kept)
+
+    return Picture(
+        pruned(picture.boxes),
+        tuple((kept[tail], kept[head]) for tail, head in picture.arrows if tail in kept and head in kept),
+        {kept[box]: change for box, change in picture.changes.items() if box in kept},
+        f"Boxes {start + 1:,} to {start + limit:,} of {len(every):,}",
+    )
