@@ -1,0 +1,108 @@
+"""How compile time and memory grow with a program, and what a long time loop costs."""
+
+import argparse
+import gc
+import time
+import tracemalloc
+from collections.abc import Callable
+
+import numpy as np
+from common import describe_machine, peak_resident_bytes, verdict
+
+import workbench as wb
+from workbench.api.cell import fuse_cell
+from workbench.runtime import simulator
+
+SMALL, LARGE = 200, 2000
+ROUNDS = 5
+TIME_LOOP = """\
+for step in range(steps):
+    u[1:-1, 1:-1] = 0.25 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:])
+"""
+
+Program = Callable[[np.ndarray, int], np.ndarray]
+
+
+def chain(x: np.ndarray, ops: int) -> np.ndarray:
+    for _ in range(ops // 2):
+        x = np.sin(x) + 0.5
+    return x
+
+
+def diamonds(x: np.ndarray, ops: int) -> np.ndarray:
+    """Each value is used twice, so the paths through the graph double at every step."""
+    for _ in range(ops // 4):
+        x = np.tanh(np.sin(x) * np.cos(x))
+    return x
+
+
+def stencil_chain(x: np.ndarray, ops: int) -> np.ndarray:
+    for _ in range(ops // 4):
+        x = 0.25 * (x[:-2] + 2 * x[1:-1] + x[2:])
+    return x
+
+
+def compile_anew(program: Program, ops: int) -> None:
+    """Tracing and every pass. With `until`, no earlier compilation is reused."""
+    wb.compile(program, np.ones(2**16, np.float32), ops, until="emit", target="sim", strict=True)
+
+
+def seconds(program: Program, ops: int) -> float:
+    gc.collect()
+    start = time.process_time()
+    compile_anew(program, ops)
+    return time.process_time() - start
+
+
+def peak_bytes(program: Program, ops: int) -> int:
+    gc.collect()
+    tracemalloc.start()
+    try:
+        compile_anew(program, ops)
+        return tracemalloc.get_traced_memory()[1] - 4 * 2**16  # less the input
+    finally:
+        tracemalloc.stop()
+
+
+def growth() -> None:
+    print(f"{SMALL} ops, then {LARGE}: the least processor time of {ROUNDS} runs, and the peak of Python's heap")
+    for program in (chain, diamonds, stencil_chain):
+        rounds = [(seconds(program, SMALL), seconds(program, LARGE)) for _ in range(ROUNDS)]
+        short, long = map(min, zip(*rounds, strict=True))
+        little, much = (peak_bytes(program, ops) / 2**20 for ops in (SMALL, LARGE))
+        print(
+            f"{program.__name__:14}{short * 1e3:5.0f} ms, {long * 1e3:5.0f} ms: {long / short:4.1f} times;"
+            f"{little:5.1f} MiB, {much:5.1f} MiB: {much / little:4.1f} times",
+            verdict(max(long / short, much / little) <= 15, "at most 15"),
+            flush=True,
+        )
+
+
+def time_loop() -> None:
+    """The loop runs twice in one process. If its memory is bounded, the longer run hardly raises the peak."""
+    peaks = []
+    for steps in (2500, 10_000):
+        u = np.random.default_rng(0).random((64, 64))
+        plain, fused = ({"u": u.copy(), "steps": steps} for _ in range(2))
+        exec(TIME_LOOP, plain)
+        start, loaded = time.perf_counter(), simulator.load_kernel.cache_info().misses
+        run = fuse_cell(TIME_LOOP, fused, target="sim")
+        elapsed, kernels = time.perf_counter() - start, simulator.load_kernel.cache_info().misses
+        np.testing.assert_allclose(fused["u"], plain["u"])
+        assert run.timing.kernels >= steps / 100 and not run.interpreted, "NumPy ran the loop, not the kernels"
+        peaks.append(peak_resident_bytes() / 2**20)
+        print(f"time loop, {steps} steps: {elapsed:.1f} s, peak {peaks[-1]:.0f} MiB, {kernels - loaded} new kernels")
+    print(f"kernels compiled for both loops: {kernels}", verdict(kernels < 10, "fewer than 10"))
+    rise = peaks[1] / peaks[0]
+    print(f"four times the steps take {rise:.2f} times the memory", verdict(rise < 1.5, "bounded, so under 1.5"))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", nargs="?", choices=["loop", "growth"], help="run only this part")
+    part = parser.parse_args().part
+    print(describe_machine())
+    if part != "growth":
+        time_loop()  # first, since the process's peak never falls
+    if part != "loop":
+        growth()
