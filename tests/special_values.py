@@ -1,11 +1,11 @@
 """The values on which ops go wrong, and a comparison that sees signed zeros and judges each element alone."""
 
 import numpy as np
-from support import plainly
+from support import assert_same, cloned, plainly
 
 import workbench as wb
 from workbench.runtime import nvrtc
-from workbench.runtime.arrays import to_module
+from workbench.runtime.arrays import layout_of, to_module
 
 INTEGERS = "int8 int16 int32 int64 uint8 uint16 uint32 uint64".split()
 FLOATS = ["float16", "float32", "float64"]
@@ -81,3 +81,30 @@ def check_each(functions, *args, xp=np, ulps=8, any_zero=(), excused=None):
             operands = ", ".join(str(each[i]) for each in args)
             faults.append(f"{name}({operands}) is {actual[i]!s}, not {wanted[i]!s} (1 of {wrong.sum()})")
     assert not faults, "\n".join(faults)
+
+
+def outcome(function, *args):
+    try:
+        return plainly(function, *args)
+    except Exception as error:
+        return error
+
+
+def check_traced(source, may_split=False, **arrays):
+    """Compare an expression with its traced graph, which needs no kernel. An error must be of NumPy's type."""
+    function = eval(f"lambda {', '.join(arrays)}: {source}", {"np": np})
+    theirs, ours = cloned(list(arrays.values())), cloned(list(arrays.values()))
+    expected = outcome(function, *theirs)
+
+    def traced():
+        strict = not may_split and not isinstance(expected, Exception)
+        return wb.compile(function, *ours, until="trace", strict=strict, target="sim")["trace"].after.run(*ours)
+
+    actual = outcome(traced)
+    what = f"{source} on {', '.join(f'{a.dtype}{list(a.shape)}' for a in arrays.values())}"
+    if isinstance(expected, Exception) or isinstance(actual, Exception):
+        assert type(actual) is type(expected), f"{what}: {actual!r}, not {expected!r}"
+        return
+    assert_same([actual, *ours], [expected, *theirs], what)
+    if isinstance(expected, np.ndarray):
+        assert layout_of(actual).steps_like(expected.strides), f"{what}: strides"

@@ -12,6 +12,7 @@ import numpy as np
 
 from workbench.ir.basics import FLOAT16, FLOAT32, Array, Shape
 from workbench.ir.layout import Layout
+from workbench.ir.library import call_library
 from workbench.ir.ops import POINTWISE
 
 if TYPE_CHECKING:
@@ -43,6 +44,23 @@ def slices(starts: Shape, steps: Shape, shape: Shape) -> tuple[Any, ...]:
 
 def _pointwise(xp: Any, node: "Node", *operands: Array) -> Array:
     return POINTWISE[node.op].evaluate(xp, node.dtype, *operands)
+
+
+def _select(xp: Any, node: "Node", x: Array, index: Array) -> Array:
+    """An index out of range fails a check. Until that is raised, it gives a row that no write reaches `x` through."""
+    row = x[int(index) % len(x), ...]
+    return row if -len(x) <= int(index) < len(x) else row.copy()
+
+
+def _broadcast(xp: Any, node: "Node", x: Array) -> Array:
+    """`broadcast_to` gives a read-only view, and `broadcast_arrays` an unlocked one."""
+    locked = xp.broadcast_to(x, node.shape)
+    return xp.broadcast_arrays(x, locked)[0] if node.attrs.get("unlocked") else locked
+
+
+def _diagonal(xp: Any, node: "Node", x: Array) -> Array:
+    """`diagonal` gives a read-only view, and `einsum` an unlocked one."""
+    return xp.einsum("...ii->...i", x) if node.attrs.get("unlocked") else x.diagonal(0, -2, -1)
 
 
 def _join_lanes(xp: Any, node: "Node", x: Array) -> Array:
@@ -101,9 +119,9 @@ def _reduce(xp: Any, node: "Node", x: Array) -> Array:
     return getattr(xp, node.op)(x, keepdims=node["keepdims"], **options).astype(node.dtype, copy=False)
 
 
-def call_library(xp: Any, function: str, options: tuple[tuple[str, Any], ...], *operands: Array) -> Array:
-    """Call a function of NumPy or CuPy by its dotted name, such as "linalg.solve"."""
-    return functools.reduce(getattr, function.split("."), xp)(*operands, **dict(options))
+def _reduce_bits(ufunc: np.ufunc, xp: Any, node: "Node", x: Array) -> Array:
+    on_host = x if xp is np else x.get()  # CuPy has no such reduction
+    return ufunc.reduce(on_host, node["axes"], x.dtype, keepdims=node["keepdims"])
 
 
 def _assign(xp: Any, node: "Node", x: Array, value: Array) -> Array:
@@ -129,8 +147,9 @@ for _name in POINTWISE:
 _op("slice", "view", lambda xp, node, x: x[slices(node["starts"], node["steps"], node.shape)])
 _op("transpose", "view", lambda xp, node, x: x.transpose(node["axes"]))
 _op("reshape", "view", lambda xp, node, x: x.reshape(node.shape))
-_op("broadcast", "view", lambda xp, node, x: xp.broadcast_to(x, node.shape))
-_op("diagonal", "view", lambda xp, node, x: x.diagonal(0, -2, -1))
+_op("broadcast", "view", _broadcast)
+_op("select", "view", _select)  # x[index], for an index that is computed
+_op("diagonal", "view", _diagonal)
 _op("windows", "view", _windows)
 _op("reinterpret", "view", lambda xp, node, x: x.view(node.dtype))  # as a dtype of the same size
 _op("split_lanes", "view", lambda xp, node, x: x[..., None].view(node.dtype))  # the halves, on a last axis
@@ -148,6 +167,8 @@ _op("scatter_max", "assembly", _on_copy(_index_at("maximum")))
 
 for _name in "sum prod max min any all argmax argmin mean var".split():
     _op(_name, "reduction", _reduce)
+for _name, _ufunc in ("any_bits", np.bitwise_or), ("all_bits", np.bitwise_and), ("odd_bits", np.bitwise_xor):
+    _op(_name, "reduction", functools.partial(_reduce_bits, _ufunc))
 
 _op("library", "library", lambda xp, node, *xs: call_library(xp, node["function"], node["options"], *xs))
 

@@ -47,6 +47,20 @@ def _scipy(name: str) -> Callable[..., Array]:
     return compute
 
 
+def _in_float16(name: str) -> Callable[..., Array]:
+    """For the ops whose result depends on the precision, though their operands have been widened."""
+    return lambda xp, *xs: getattr(xp, name)(*(x.astype(np.float16) for x in xs)).astype(xs[0].dtype)
+
+
+def _power(xp: Any, base: Array, exponent: Array) -> Array:
+    """Without NumPy's error for negative integers and its shortcut for 0.5: the spelling has seen to both."""
+    if xp is np and exponent.dtype.kind == "i":
+        exponent = np.maximum(exponent, 0)
+    elif xp is np and exponent.dtype.kind == "f" and np.any(exponent == 0.5):
+        base = np.where((exponent == 0.5) & ((base == 0) | np.isinf(base)), np.abs(base), base)
+    return xp.power(base, exponent)
+
+
 def _make_complex(xp: Any, real: Array, imag: Array) -> Array:
     result = xp.empty(np.broadcast_shapes(real.shape, imag.shape), np.result_type(real.dtype, np.complex64))
     result.real, result.imag = real, imag
@@ -57,6 +71,7 @@ def _make_complex(xp: Any, real: Array, imag: Array) -> Array:
 _op("add", b="||", iu="wrapping_add", fc="+")
 _op("subtract", iu="wrapping_subtract", fc="-")
 _op("multiply", b="&&", iu="wrapping_multiply", fc="*")
+_op("unfused_multiply", CHEAP, lambda xp, a, b: a * b, f="unfused_multiply")  # never half of an FMA
 _op("negative", iu="wrapping_negative", fc="-")
 _op("positive", iufc="")
 _op("divide", DIVISION, f="/", c="complex_divide")
@@ -65,7 +80,7 @@ _op("floor_divide", LIBM, iu="floor_divide", f="float_floor_divide")
 _op("remainder", LIBM, iu="floor_remainder", f="float_remainder")
 _op("fmod", LIBM, iu="truncated_remainder", f="fmod{f}")
 _op("square", iu="wrapping_square", fc="square")
-_op("power", 2 * LIBM, iu="integer_power", f="pow{f}", c="complex_power")
+_op("power", 2 * LIBM, _power, iu="integer_power", f="pow{f}", c="complex_power")
 _op("absolute", bu="", i="wrapping_absolute", f="fabs{f}", c="complex_absolute")
 _op("fabs", f="fabs{f}")
 _op("sign", iuf="sign_of", c="complex_sign")
@@ -105,6 +120,8 @@ _op("signbit", f="sign_bit")
 _op("copysign", f="copysign{f}")
 _op("nextafter", f="nextafter{f}")
 _op("spacing", f="spacing")
+_op("half_nextafter", DIVISION, _in_float16("nextafter"), f="half_nextafter")
+_op("half_spacing", DIVISION, _in_float16("spacing"), f="half_spacing")
 _op("ldexp", DIVISION, f="scale_by_power_of_two")
 _op("mantissa", DIVISION, lambda xp, x: xp.frexp(x)[0], f="mantissa_of")
 _op("exponent", DIVISION, lambda xp, x: xp.frexp(x)[1], f="exponent_of")

@@ -63,6 +63,9 @@ REDUCERS = {
         _fold("min", "minimum", lambda dtype: _extreme(dtype, True)),
         _fold("any", "logical_or", lambda dtype: False),
         _fold("all", "logical_and", lambda dtype: True),
+        _fold("any_bits", "bitwise_or", lambda dtype: 0),
+        _fold("all_bits", "bitwise_and", lambda dtype: ~dtype.type(0)),
+        _fold("odd_bits", "bitwise_xor", lambda dtype: 0),
         _search("argmax", "greater"),
         _search("argmin", "less"),
     )

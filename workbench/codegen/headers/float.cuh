@@ -22,6 +22,9 @@ template <class T> __device__ T maximum_skipping_nan(T a, T b) { return a >= b |
 
 template <class T> __device__ T minimum_skipping_nan(T a, T b) { return a <= b || b != b ? a : b; }
 
+// The product is rounded before anything is added to it.
+template <class T> __device__ T unfused_multiply(T a, T b) { return sizeof(T) == 4 ? __fmul_rn(a, b) : __dmul_rn(a, b); }
+
 template <class T> __device__ T square(T x) { return x * x; }
 
 template <class T> __device__ T reciprocal(T x) { return T{1} / x; }
@@ -62,6 +65,21 @@ template <class T> __device__ int exponent_of(T x) {
   int exponent;
   frexp(x, &exponent);
   return is_finite(x) ? exponent : 0;
+}
+
+// The next float16, for two that are held as floats. It has 11 bits, and its smallest step is 2^-24.
+template <class T> __device__ T half_nextafter(T x, T toward) {
+  if (x == toward) return x;
+  if (is_nan(x) || is_nan(toward)) return not_a_number<T>();
+  if (is_infinite(x)) return copysign((T)65504, x);
+  const T step = ldexp((T)1, exponent_of(fmax(fabs(nextafter(x, toward)), (T)0x1p-14)) - 11);
+  return copysign(x < toward ? x + step : x - step, x == 0 ? toward : x);
+}
+
+// For float16, NumPy's spacing is always the step upward.
+template <class T> __device__ T half_spacing(T x) {
+  if (!is_finite(x)) return not_a_number<T>();
+  return x == 65504 ? infinity<T>() : half_nextafter(x, infinity<T>()) - x;
 }
 
 template <class T> __device__ T fraction_of(T x) { return copysign(is_infinite(x) ? (T)0 : x - trunc(x), x); }

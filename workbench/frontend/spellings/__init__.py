@@ -5,7 +5,27 @@ NumPy on other lazy arrays. For whatever it does not handle, it raises `Unsuppor
 TypeError, ValueError or IndexError through: NumPy then makes the call itself.
 """
 
-from workbench.frontend.spellings import creation, indexing, pointwise, reductions, views  # noqa: F401
+from workbench.frontend.spellings import (  # noqa: F401
+    assembly,
+    assignment,
+    conversion,
+    creation,
+    elementwise,
+    indexing,
+    joining,
+    library,
+    nan_reductions,
+    norms,
+    pointwise,
+    products,
+    queries,
+    reductions,
+    reinterpret,
+    shapes,
+    statistics,
+    ufuncs,
+    views,
+)
 from workbench.frontend.spellings.registry import SPELLINGS
 
 __all__ = ["SPELLINGS"]
