@@ -59,14 +59,20 @@ def cuda_extra(version, capabilities):
     return "cuda13" if version >= 13000 and min(capabilities) >= (7, 5) else "cuda12"
 
 
+def is_installed(package):
+    return any(VENV.glob(f"lib/*/site-packages/{package}-*.dist-info"))
+
+
 def choose_extras():
-    extras = set(os.environ.get("EXTRAS", "").replace(",", " ").split())
+    extras = set(os.environ.get("FUSE_EXTRAS", "").replace(",", " ").split())
     if not extras & {"cuda12", "cuda13"}:
         version, capabilities = probe_driver()
         if extra := cuda_extra(version, capabilities):
             extras.add(extra)
         elif capabilities:
             print("The NVIDIA driver is older than CUDA 12, so kernels will run on the simulator.", flush=True)
+        else:  # as on a cluster's login node, which shares .venv with the nodes that have GPUs
+            extras |= {each for each in ("cuda12", "cuda13") if is_installed(f"cupy_{each}x")}
     # Run them: on macOS these commands exist even where no compiler does.
     has_compiler = any(succeeds(name, "--version", quiet=True) for name in ("g++", "clang++", "c++"))
     if not has_compiler or os.environ.get("FUSE_CXX") == "zig":
@@ -82,9 +88,7 @@ def main():
     if not VENV.exists():
         command.append(f"--python={sys.executable if sys.version_info >= (3, 11) else '>=3.11'}")
     # Packages that the user added stay, unless two major versions of CUDA would end up side by side.
-    other = {"cuda12": "nvidia_cuda_nvrtc-*", "cuda13": "nvidia_cuda_nvrtc_cu12-*"}
-    clashing = other["cuda12" if "cuda12" in extras else "cuda13"]
-    if not any(VENV.glob(f"lib/*/site-packages/{clashing}")):
+    if not is_installed("nvidia_cuda_nvrtc" if "cuda12" in extras else "nvidia_cuda_nvrtc_cu12"):
         command.append("--inexact")
     os.environ["UV_PROJECT_ENVIRONMENT"] = str(VENV)
     os.environ.pop("VIRTUAL_ENV", None)

@@ -13,7 +13,11 @@ from workbench.runtime import cache, nvrtc, toolchain
 needs_nvrtc = pytest.mark.skipif(bool(nvrtc.missing()), reason="NVRTC is not installed")
 
 ROW_SUMS = """
-    import numpy as np, workbench as wb
+    import os, numpy as np, workbench as wb
+    from workbench.runtime import nvrtc, toolchain
+    if "FORBID_COMPILING" in os.environ:
+        run, nvrtc._compile = toolchain._run, None
+        toolchain._run = lambda command: run(command)  # a build would pass its folder too; `--version` does not
     print(wb.fuse(lambda x: (x + 1).sum(1), target="sim")(np.ones((2, 100), np.float32)))
 """
 KERNEL = 'extern "C" __global__ void k(float* x) { x[0] = expf(x[0]) / x[1]; }'
@@ -162,13 +166,7 @@ def test_racing_processes_agree_then_one_compiles_nothing_then_truncation_is_sur
     racing = [start_python(ROW_SUMS) for _ in range(2)]
     assert [process.communicate(timeout=300) for process in racing] == [("[200. 200.]\n", "")] * 2
 
-    no_compilers = """
-    from workbench.runtime import nvrtc, toolchain
-    run = toolchain._run
-    toolchain._run = lambda command: run(command) if command[-1] == "--version" else 1 / 0
-    nvrtc._compile = None
-    """
-    assert python(no_compilers + ROW_SUMS) == "[200. 200.]"
+    assert python(ROW_SUMS, FORBID_COMPILING="1") == "[200. 200.]"
 
     for path in entries(cache_folder):
         os.truncate(path, path.stat().st_size // 2)

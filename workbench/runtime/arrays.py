@@ -62,14 +62,17 @@ def signature_of(arrays: Sequence[Array]) -> tuple[Input, ...]:
 
 
 def to_module(array: Array, xp: Any) -> Array:
-    """The array itself if it belongs to `xp`, or else a copy across the bus in the same memory order."""
+    """The array itself if it belongs to `xp`, or else a copy across the bus in the same memory order.
+
+    The copy is waited for, so that its time is not charged to whatever runs next.
+    """
     if module_of(array) is xp or isinstance(array, np.generic):
         return array
     order = layout_of(array).order
     if order == tuple(range(array.ndim)):
-        return array.get() if xp is np else xp.asarray(array)
+        return array.get() if xp is np else xp.asarray(array, blocking=True)
     in_order = array.transpose(order)
-    return (in_order.get() if xp is np else xp.asarray(in_order)).transpose(inverse(order))
+    return (in_order.get() if xp is np else xp.asarray(in_order, blocking=True)).transpose(inverse(order))
 
 
 def copies(arrays: Sequence[Array], signature: Sequence[Input], xp: Any = None) -> list[Array]:

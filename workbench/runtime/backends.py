@@ -104,10 +104,10 @@ class Gpu:
         function(grid, block, args)
 
     def seconds(self, call: Callable[[], object]) -> float:
-        start, end = self.xp.cuda.Event(), self.xp.cuda.Event()
-        start.record()
+        start, end, stream = self.xp.cuda.Event(), self.xp.cuda.Event(), self.xp.cuda.get_current_stream()
+        start.record(stream)
         call()
-        end.record()
+        end.record(stream)
         end.synchronize()
         return float(self.xp.cuda.get_elapsed_time(start, end)) / 1e3
 
@@ -121,7 +121,7 @@ def check_toolkit(compiler: int, driver: int, arch: int) -> None:
     else:
         return
     raise FuseError(
-        f"Cannot use this GPU: {problem}. Install the `cuda12` extra (`make setup EXTRAS=cuda12`), or use target sim."
+        f"Cannot use this GPU: {problem}. Install the `cuda12` extra, as `make setup` would, or use target sim."
     )
 
 
