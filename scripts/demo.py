@@ -22,7 +22,9 @@ print(f"y is what NumPy gives, from {len(sm.kernels)} kernel.")""",
 
 
 def main():
-    shell = TerminalInteractiveShell.instance(config=Config(HistoryManager={"enabled": False}), simple_prompt=True)
+    colors = "neutral" if sys.stdout.isatty() else "nocolor"
+    config = Config(HistoryManager={"enabled": False})
+    shell = TerminalInteractiveShell.instance(config=config, colors=colors, simple_prompt=True)
     for number, cell in enumerate(CELLS, 1):
         print(f"\nIn [{number}]: " + cell.replace("\n", "\n   ...: "), flush=True)
         if not shell.run_cell(cell, store_history=True).success:

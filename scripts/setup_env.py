@@ -24,6 +24,7 @@ def find_uv():
     if found := shutil.which("uv") or shutil.which(own):
         return found
     print("Fetching uv into .uv", flush=True)
+    os.environ["PIP_ROOT_USER_ACTION"] = "ignore"  # nothing goes into the system's folders
     install = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--upgrade", "uv"]
     # With --target, pip works on an externally managed Python too. A Python with no pip may still have venv.
     if not succeeds(sys.executable, *install, "--no-user", "--target", ROOT / ".uv"):
