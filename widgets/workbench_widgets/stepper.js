@@ -4,6 +4,7 @@ const TABS = { graphs: "Graphs", diff: "Text diff", cuda: "CUDA" };
 const LEVELS = { graph: "Graph", stages: "Stages", loops: "Loops", source: "Source" };
 const READABLE_SCALE = 0.8; // a drawing that would have to shrink further scrolls instead
 const ZOOM_FACTOR = 1.25;
+const SCROLLBAR_WIDTH = 16;
 
 /** Strings among the children become text, never markup. */
 function element(tag, className, children = [], properties = {}) {
@@ -77,40 +78,67 @@ function dragToPan(view) {
   };
 }
 
-function drawingPane(title, markup) {
-  const view = scroller([]);
-  view.classList.add("fuse-drawing");
-  view.innerHTML = markup;
-  const svg = view.querySelector("svg");
-  const { width, height } = svg.viewBox.baseVal;
-  let scale = 1;
-  const zoomTo = (wanted) => {
+/** An SVG that can be panned and zoomed. */
+class Drawing {
+  constructor(title, markup) {
+    this.view = scroller([]);
+    this.view.classList.add("fuse-drawing");
+    this.view.innerHTML = markup;
+    this.svg = this.view.querySelector("svg");
+    this.size = this.svg.viewBox.baseVal;
+    this.scale = 1;
+    dragToPan(this.view);
+    this.pane = pane(title, this.view, [
+      button("fuse-tool", "−", "Zoom out", () => this.zoomTo(this.scale / ZOOM_FACTOR)),
+      button("fuse-tool", "+", "Zoom in", () => this.zoomTo(this.scale * ZOOM_FACTOR)),
+      button("fuse-tool", "Fit", "Show the whole drawing", () => this.zoomTo(this.wholeScale)),
+    ]);
+  }
+
+  get wholeScale() {
+    const { view, size } = this;
+    return Math.min(1.1, view.offsetWidth / (size.width + 4), view.offsetHeight / (size.height + 4));
+  }
+
+  get readableScale() {
+    if (this.wholeScale >= READABLE_SCALE) return this.wholeScale;
+    return Math.max(READABLE_SCALE, Math.min(1, (this.view.offsetWidth - SCROLLBAR_WIDTH) / this.size.width));
+  }
+
+  /** The middle of the view stays where it is. */
+  zoomTo(wanted) {
+    const { view, svg, size } = this;
     const [x, y] = [view.scrollLeft + view.clientWidth / 2, view.scrollTop + view.clientHeight / 2];
-    const ratio = Math.min(4, Math.max(0.01, wanted)) / scale;
-    scale *= ratio;
-    svg.setAttribute("width", Math.floor(width * scale));
-    svg.setAttribute("height", Math.floor(height * scale));
+    const ratio = Math.min(4, Math.max(0.01, wanted)) / this.scale;
+    this.scale *= ratio;
+    svg.setAttribute("width", Math.floor(size.width * this.scale));
+    svg.setAttribute("height", Math.floor(size.height * this.scale));
     view.scrollTo(x * ratio - view.clientWidth / 2, y * ratio - view.clientHeight / 2);
-  };
-  const wholeScale = () => Math.min(1.1, view.offsetWidth / (width + 4), view.offsetHeight / (height + 4));
-  // Sizes are known only once the pane is on the page.
-  const observer = new ResizeObserver(() => {
-    if (!view.clientWidth) return;
-    observer.disconnect();
-    const toWidth = Math.min(1, (view.offsetWidth - 16) / width);
-    zoomTo(wholeScale() >= READABLE_SCALE ? wholeScale() : Math.max(READABLE_SCALE, toWidth));
+  }
+
+  scrollToFirstChange() {
+    const { view, svg } = this;
     view.scrollTo(0, 0);
     const changed = svg.querySelector('[fill*="-added"], [fill*="-removed"], [fill*="-rewritten"]');
-    const [target, frame] = [(changed ?? svg.querySelector("text") ?? svg), view].map((e) => e.getBoundingClientRect());
-    view.scrollTo(target.right > frame.right ? target.left - frame.left - 8 : 0, target.top - frame.top - frame.height / 3);
+    const target = (changed ?? svg.querySelector("text") ?? svg).getBoundingClientRect();
+    const frame = view.getBoundingClientRect();
+    const left = target.right > frame.right ? target.left - frame.left - SCROLLBAR_WIDTH : 0;
+    view.scrollTo(left, target.bottom > frame.bottom ? target.top - frame.top - frame.height / 3 : 0);
+  }
+}
+
+/** Drawings are compared at one scale, which is known only once they are on the page. */
+function scaleTogether(drawings) {
+  const observer = new ResizeObserver(() => {
+    if (!drawings[0].view.clientWidth) return;
+    observer.disconnect();
+    const scale = Math.min(...drawings.map((drawing) => drawing.readableScale));
+    for (const drawing of drawings) {
+      drawing.zoomTo(scale);
+      drawing.scrollToFirstChange();
+    }
   });
-  observer.observe(view);
-  dragToPan(view);
-  return pane(title, view, [
-    button("fuse-tool", "−", "Zoom out", () => zoomTo(scale / ZOOM_FACTOR)),
-    button("fuse-tool", "+", "Zoom in", () => zoomTo(scale * ZOOM_FACTOR)),
-    button("fuse-tool", "Fit", "Show the whole drawing", () => zoomTo(wholeScale())),
-  ]);
+  observer.observe(drawings[0].view);
 }
 
 function sourcePane(lines) {
@@ -121,8 +149,10 @@ function sourcePane(lines) {
 }
 
 function graphsPanel({ before, after }, name) {
-  const left = before.svg ? drawingPane(`Before ${name}`, before.svg) : sourcePane(before.lines);
-  return [left, drawingPane(`After ${name}`, after.svg)];
+  const left = before.svg && new Drawing(`Before ${name}`, before.svg);
+  const right = new Drawing(`After ${name}`, after.svg);
+  scaleTogether(left ? [left, right] : [right]);
+  return [left ? left.pane : sourcePane(before.lines), right.pane];
 }
 
 function diffPanel({ lines }, pass) {

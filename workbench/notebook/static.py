@@ -17,7 +17,7 @@ MAX_TEXT_LINES = 200  # of one step
 
 
 def summary_html(summary: Summary) -> str:
-    return f"<pre>{escape(str(summary), quote=False)}</pre>"
+    return f"<p>{'<br>'.join(escape(line, quote=False) for line in (summary.line, *summary.notes))}</p>"
 
 
 def stepper_html(pages: Pages) -> str:

@@ -14,8 +14,12 @@ def timing_table(benchmark: "pd.DataFrame") -> dict[str, str]:
     index = ["label", "variant"] if benchmark["label"].nunique() > 1 else ["variant"]
     table = benchmark.set_index(index)[_COLUMNS]
     table["bytes"] = table["bytes"].map("{:,}".format)
-    text = table.to_string(float_format="{:,.1f}".format, index_names=False)
-    html = table.to_html(float_format="{:,.1f}".format, index_names=False, border=0)
+    text = table.to_string(float_format=_rounded, index_names=False)
+    html = table.to_html(float_format=_rounded, index_names=False, border=0)
     if table["simulated"].any():
         text, html = f"{text}\n{_SIMULATED}", f"{html}\n<p><em>{_SIMULATED}</em></p>"
     return {"text/plain": text, "text/html": html}
+
+
+def _rounded(value: float) -> str:
+    return f"{value:,.{1 if value < 1000 else 0}f}"

@@ -8,7 +8,7 @@ from workbench.ir.basics import type_text
 from workbench.ir.graph import Graph, Node
 from workbench.ir.loops import Block, Comment, Emitted, HostStep, Launch, Loops, Source
 from workbench.ir.stages import Group, LibraryCall, Stages, Tensor
-from workbench.ir.text import Printer, group_head, host_text, library_text, nest_lines, stage_lines, tensors_text
+from workbench.ir.text import Printer, host_text, library_text, nest_lines, stage_lines, tensors_text
 from workbench.render.picture import Box, Kind, Picture
 
 Drawable: TypeAlias = Graph | Stages | Loops | Emitted
@@ -74,7 +74,7 @@ def _stages(program: Stages) -> Picture:
             box = Box("value", stage.name, tuple(stage_lines(stage)), ", ".join(map(_type, stage.tensors)))
             updated = stage.tensors if stage.is_scatter else ()
             children.append(connected(box, stage.operands + updated, stage.tensors))
-        boxes.append(Box("kernel", f"kernel {group.name}", (group_head(group).rstrip(":"),), "", tuple(children)))
+        boxes.append(Box("kernel", f"kernel {group.name}", (f"kernel {group.name}",), "", tuple(children)))
     boxes += [connected(_result(f"return {tensor.name}"), (tensor,)) for tensor in program.outputs]
     return Picture(tuple(boxes), tuple(arrows))
 
@@ -111,11 +111,11 @@ def _host_step(step: HostStep, sources: Mapping[Launch, Source]) -> Box:
     if step in sources:
         call = f"{sources[step].name}({', '.join(tensor.name for tensor in step.tensors)})"
         details = f"grid {step.grid}, block {step.block}", *(tensors_text((tensor,)) for tensor in step.tensors)
-        return _line("nest", f"launch {call}", tuple(_line("statement", text) for text in details))
+        return _line("launch", f"launch {call}", tuple(_line("statement", text) for text in details))
     printer = Printer()
     for parameter in step.parameters:
         printer.name(parameter)
-    return _line("nest", host_text(step), tuple(_statements(printer, step.body)))
+    return _line("launch", host_text(step), tuple(_statements(printer, step.body)))
 
 
 def _statements(printer: Printer, block: Block) -> Iterator[Box]:

@@ -4,6 +4,7 @@ Every label is an HTML-like table, since tables can nest as loops do. All text p
 """
 
 import textwrap
+from itertools import pairwise
 
 import graphviz
 
@@ -28,7 +29,7 @@ COLOURS = {
 }
 _SIGNS: dict[Change, str] = {"added": "+", "removed": "−", "rewritten": "~"}
 _FONT = {"fontname": "monospace", "fontsize": "12", "fontcolor": COLOURS["text"]}
-_CHARACTER_WIDTH = 7.3  # Graphviz measures with this machine's fonts, and the viewer may have wider ones
+_CHARACTER_WIDTH = 0.61  # in ems: Graphviz measures with the fonts at hand, and the viewer's may be wider
 _COLUMNS, _MAX_LINES = 44, 12  # of one box, so that two drawings fit side by side
 
 
@@ -62,55 +63,52 @@ def _dot(picture: Picture) -> str:
         if box.kind != "kernel":
             add_node(dot, box)
             continue
-        schedule = [child for child in box.children if child.kind != "value"]
-        title = f'<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="1">{_rows(box, schedule, picture)}</TABLE>'
+        title = f'<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="0">{_text_rows(box, picture)}</TABLE>'
         with dot.subgraph(name=f"cluster_{ids[box]}") as cluster:
             cluster.attr(label=f"<{title}>", labeljust="l", margin="6", style="rounded,filled")
             cluster.attr(color=COLOURS["kernel-line"], fillcolor=COLOURS["kernel"])
             for child in box.children:
-                if child.kind == "value":
-                    add_node(cluster, child)
+                add_node(cluster, child)
+            for above, below in pairwise(box.children):
+                if above.kind != "value":  # the schedule's loops stand over the stages
+                    cluster.edge(ids[above], ids[below], style="invis", weight="10")
     dot.edges((ids[tail], ids[head]) for tail, head in picture.arrows)
     return str(dot.source)
 
 
-def _table(box: Box, picture: Picture, is_inner: bool = False) -> str:
-    fill = "terminal" if box.kind == "terminal" else "kernel" if box.kind == "nest" and not is_inner else "paper"
-    line = "kernel-line" if fill == "kernel" else "line"
-    if (change := picture.changes.get(box)) and box.kind != "nest":
+def _table(box: Box, picture: Picture) -> str:
+    fill = {"terminal": "terminal", "launch": "kernel"}.get(box.kind, "paper")
+    line = "kernel-line" if box.kind == "launch" else "line"
+    if (change := picture.changes.get(box)) and not box.children:
         fill, line = change, f"{change}-line"
     style = {"terminal": ' STYLE="rounded"', "view": ' STYLE="dashed"'}.get(box.kind, "")
+    rows = [_text_rows(box, picture)]
+    for child in box.children:
+        is_nest = child.kind == "nest"
+        rows.append(
+            f'<TR><TD CELLPADDING="4">{_table(child, picture)}</TD></TR>' if is_nest else _text_rows(child, picture)
+        )
     return (
-        f'<TABLE BORDER="1" CELLBORDER="0" CELLSPACING="0" CELLPADDING="{1 if box.kind == "nest" else 3}" '
-        f'COLOR="{COLOURS[line]}" BGCOLOR="{COLOURS[fill]}"{style}>{_rows(box, list(box.children), picture)}</TABLE>'
+        f'<TABLE BORDER="1" CELLBORDER="0" CELLSPACING="0" CELLPADDING="2" '
+        f'COLOR="{COLOURS[line]}" BGCOLOR="{COLOURS[fill]}"{style}>{"".join(rows)}</TABLE>'
     )
 
 
-def _rows(box: Box, children: list[Box], picture: Picture) -> str:
-    rows = [_text_cell(box, picture)]
-    for child in children:
-        is_nest = child.kind == "nest"
-        rows.append(
-            f'<TD CELLPADDING="3">{_table(child, picture, True)}</TD>' if is_nest else _text_cell(child, picture)
-        )
-    return "".join(f"<TR>{row}</TR>" for row in rows)
-
-
-def _text_cell(box: Box, picture: Picture) -> str:
+def _text_rows(box: Box, picture: Picture) -> str:
     change = picture.changes.get(box)
     first, *rest = box.lines
     lines = _wrapped([f"{_SIGNS[change]} {first}" if change else first, *rest])
-    width = round(max(map(len, lines)) * _CHARACTER_WIDTH) + 8
-    text = _font(lines, "faint" if box.kind == "comment" else "text", 12)
-    if box.detail:
-        text += _font(_wrapped([box.detail]), "faint", 11)
-    fill = f' BGCOLOR="{COLOURS[change]}"' if change else ""
-    return f'<TD ALIGN="LEFT" WIDTH="{width}"{fill}>{text}</TD>'
+    fill = change or ("terminal" if box.kind == "nest" else None)
+    rows = _row(lines, "faint" if box.kind == "comment" else "text", 12, fill)
+    return rows + (_row(_wrapped([box.detail]), "faint", 11) if box.detail else "")
 
 
-def _font(lines: list[str], colour: str, size: int) -> str:
+def _row(lines: list[str], colour: str, size: int, fill: str | None = None) -> str:
+    width = round(max(map(len, lines)) * size * _CHARACTER_WIDTH) + 6
+    background = f' BGCOLOR="{COLOURS[fill]}"' if fill else ""
     text = "".join(f'{_escaped(line)}<BR ALIGN="LEFT"/>' for line in lines)
-    return f'<FONT COLOR="{COLOURS[colour]}" POINT-SIZE="{size}">{text}</FONT>'
+    font = f'<FONT COLOR="{COLOURS[colour]}" POINT-SIZE="{size}">{text}</FONT>'
+    return f'<TR><TD ALIGN="LEFT" WIDTH="{width}"{background}>{font}</TD></TR>'
 
 
 def _wrapped(lines: list[str]) -> list[str]:

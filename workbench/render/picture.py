@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
-Kind: TypeAlias = Literal["terminal", "value", "view", "kernel", "nest", "statement", "comment"]
+Kind: TypeAlias = Literal["terminal", "value", "view", "kernel", "launch", "nest", "statement", "comment"]
 Change: TypeAlias = Literal["added", "removed", "rewritten"]
 
 _CONTEXT = 5  # boxes that a folded picture keeps ahead of its first change

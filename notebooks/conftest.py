@@ -1,0 +1,9 @@
+"""nbval compares no output of a cell that was never run, so it would pass a stripped notebook."""
+
+import pytest
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    cell = getattr(item, "cell", None)
+    if cell is not None and cell.source.strip() and cell.execution_count is None:
+        pytest.fail("This cell has no stored run to compare with. Run `make notebooks`.", pytrace=False)

@@ -1,0 +1,111 @@
+"""Drawings of the IRs."""
+
+import time
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+pytest.importorskip("graphviz")
+pytest.importorskip("pygraphviz")
+
+import workbench as wb
+from workbench.api.cell import fuse_cell
+from workbench.render import svg
+from workbench.render.describe import picture_of
+from workbench.render.dot import change_to_dot
+from workbench.render.picture import compared
+
+X = np.ones((8, 64), np.float32)
+
+
+def softmax(x):
+    e = np.exp(x - x.max(axis=1, keepdims=True))
+    y = e / e.sum(axis=1, keepdims=True)
+    return y  # noqa: RET504
+
+
+def update(x):
+    x[1:] += x[:-1].T.T
+    return x.var(), x @ x.T
+
+
+def texts(drawing):
+    return [each.text.replace("\xa0", " ") for each in ElementTree.fromstring(drawing).findall(".//{*}text")]
+
+
+def changes(step):
+    pictures = compared(picture_of(step._record.before), picture_of(step._record.after))
+    return [{box.name: change for box, change in picture.changes.items()} for picture in pictures]
+
+
+@pytest.mark.parametrize("function", [softmax, update, lambda x: x[:0].sum(axis=1), lambda x: None])
+def test_every_step_is_drawn_in_silence(function, capfd):
+    for part in wb.compile(function, X, target="sim").parts:
+        for step in part.steps:
+            assert step.after.to_dot().startswith("digraph")
+            assert ElementTree.fromstring(step.after.to_svg()).tag.endswith("svg")
+    assert capfd.readouterr() == ("", "")
+
+
+def test_each_level_has_the_users_names_and_types():
+    compilation = wb.compile(softmax, X, target="sim")
+    drawn = {step.name: texts(step.after.to_svg()) for step in compilation.steps}
+    assert {"x", "f32[8, 64]", "f32[8, 1]", "e = exp(%3)"} <= set(drawn["trace"])
+    assert [compilation[name].after.to_dot().count("subgraph cluster") for name in ("inline", "fuse")] == [4, 1]
+    assert any("threadIdx.x" in text for text in drawn["schedule"])
+    assert "allocate y: f32[8, 64]" in drawn["plan_memory"]
+    assert "launch softmax_kernel(x, y)" in drawn["emit"]
+
+
+def test_arrows_follow_the_data():
+    picture = picture_of(wb.compile(softmax, X, target="sim")["fuse"]._record.after)
+    arrows = {f"{tail.name} > {head.name}" for tail, head in picture.arrows}
+    assert arrows == {"x > x_max", "x > e", "x_max > e", "e > e_sum", "e > y", "e_sum > y", "y > return y"}
+
+
+def test_changes_are_told_apart_by_more_than_colour():
+    compilation = wb.compile(softmax, X, target="sim")
+    assert changes(compilation["inline"]) == [
+        {"kernel %3": "removed", "%3": "removed", "e": "rewritten"},
+        {"e": "rewritten"},
+    ]
+    assert "added" in changes(compilation["schedule"])[1].values()
+    record = compilation["inline"]._record
+    before, _ = change_to_dot(record.before, record.after, limit=100)
+    assert {text[0] for text in texts(svg.to_svg(before))} >= {"−", "~"}
+
+
+@pytest.mark.parametrize("comment", ["<b>&amp;</b>", "\"]; a -> b ['", r"\N \G \l \\", "σ 数 \x07"])
+def test_cell_text_stays_text(comment):
+    compilation = fuse_cell(f"y = x + 1  # {comment}", {"x": X}, target="sim").compilation
+    expected = comment.replace("\x07", "\N{REPLACEMENT CHARACTER}")
+    assert any(text.endswith(expected) for text in texts(compilation["to_loops"].after.to_svg()))
+
+
+def test_a_huge_graph_is_folded_to_its_first_change():
+    def chain(x):
+        for _ in range(2000):
+            x = np.sin(x)
+        return np.exp(x) + np.exp(x)
+
+    record = wb.compile(chain, X, until="cse", target="sim")["cse"]._record
+    drawn = texts(svg.to_svg(change_to_dot(record.before, record.after, limit=50)[0]))
+    assert len(drawn) < 110 and "Boxes 1,956 to 2,005 of 2,005" in drawn
+    assert any(text.startswith("− ") for text in drawn)
+
+
+def test_a_slow_layout_is_given_up_and_the_next_one_works(monkeypatch):
+    tangle = "digraph {" + " ".join(f"{a} -> {b}" for a in range(150) for b in range(a)) + "}"
+    with monkeypatch.context() as patch, pytest.raises(wb.FuseError, match="took more than"):
+        patch.setattr(svg, "TIMEOUT_SECONDS", 0.3)
+        start = time.monotonic()
+        svg.to_svg(tangle)
+    assert time.monotonic() - start < 10
+    assert texts(svg.to_svg("digraph { again }")) == ["again"]
+
+
+@pytest.mark.parametrize("dot", ["digraph {", "digraph { a [label=<<B>x</I>>] }"])
+def test_malformed_dot_is_an_error(dot):
+    with pytest.raises(wb.FuseError, match="could not lay out"):
+        svg.to_svg(dot)

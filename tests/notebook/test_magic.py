@@ -1,0 +1,164 @@
+"""`%%fuse` in a terminal IPython: flags, cell syntax and the summary."""
+
+import linecache
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from workbench.api.cell import fuse_cell
+from workbench.notebook.summary import size_text, summarise, time_text
+
+SOFTMAX = "e = np.exp(x - x.max(axis=1, keepdims=True))\ny = e / e.sum(axis=1, keepdims=True)\n"
+
+
+def softmax(x):
+    return np.exp(x) / np.exp(x).sum(axis=1, keepdims=True)
+
+
+def test_a_cell_gives_numpys_answer_and_one_line(shell, run):
+    (line,) = run("%%fuse sm --target sim\n" + SOFTMAX).text.splitlines()
+    np.testing.assert_allclose(shell.user_ns["y"], softmax(shell.user_ns["x"]), rtol=1e-5)
+    assert isinstance(shell.user_ns["sm"], wb.Compilation)
+    assert line.startswith("sm: 5 ops in 1 kernel · ")
+    assert "bytes saved · temporaries: e · simulated in " in line and line.endswith("(not a GPU's time)")
+
+
+def test_the_defaults_are_cuda_and_the_name_fused(shell, run):
+    run("%%fuse\n" + SOFTMAX)
+    assert len(shell.user_ns["_fused"].kernels) == 1
+    assert wb.timings().iloc[-1].target == "cuda"
+
+
+def test_the_summary_of_a_gpu_run_names_the_device_and_the_copying():
+    result = fuse_cell("y = x + 1", {"x": np.ones(8)})
+    on_gpu = replace(result.timing, device="NVIDIA H100", simulated=False, median_us=45.21, transfer_us=12_300)
+    assert summarise(replace(result, timing=on_gpu)).line.endswith(
+        "ran on NVIDIA H100 in 45.2 µs, plus 12.3 ms of copying"
+    )
+    assert summarise(replace(result, interpreted=3)).notes[0].startswith("3 parts interpreted")
+
+
+def test_sizes_and_times_have_three_digits():
+    assert [size_text(n) for n in (0, 999, 999_600, 402_718_720)] == ["0 bytes", "999 bytes", "1 MB", "403 MB"]
+    assert [time_text(n) for n in (1.234, 1500, 2e9)] == ["1.23 µs", "1.5 ms", "2,000 s"]
+
+
+@pytest.mark.parametrize("flags", ["-o a,b", "-o a, b", "-o a -o b", "-o a,b  # keep both"])
+def test_kept_names_are_arrays(shell, run, flags):
+    assert "temporaries" not in run(f"%%fuse {flags}\na = x + 1\nb = a * 2\nc = b - a").text
+    np.testing.assert_array_equal(shell.user_ns["b"], (shell.user_ns["x"] + 1) * 2)
+
+
+def test_skip_and_fast_math_reach_the_compiler(shell, run):
+    assert "in 5 kernels" in run("%%fuse --skip inline,fuse --fast-math\n" + SOFTMAX).text
+    assert shell.user_ns["_fused"]._settings.fast_math
+
+
+def test_an_edited_schedule_is_used(shell, run):
+    shell.user_ns["plan"] = {"y": [("split", "i", 16, "block", "thread"), ("bind", "thread", "threadIdx.x")]}
+    run("%%fuse c --schedule plan\ny = x[0] * 2").raise_error()
+    assert shell.user_ns["c"].kernels[0].block == (16, 1, 1)
+
+
+def test_config_sets_defaults_and_flags_override_them(run):
+    run("%config FuseMagics.target = 'sim'\n%config FuseMagics.strict = True")
+    splitting = "\nif x.sum() != 0:\n    y = x + 1"
+    assert isinstance(run("%%fuse" + splitting).error_in_exec, wb.FuseError)
+    assert run("%%fuse --no-strict" + splitting).success
+    assert wb.timings().iloc[-1].target == "sim"
+
+
+def test_quiet_shows_nothing(shell, run):
+    assert run("%%fuse -q --step\n" + SOFTMAX).text == ""
+    assert "_fused" in shell.user_ns
+
+
+def test_step_prints_the_passes_and_the_cuda(run):
+    text = run("%%fuse --step\n" + SOFTMAX).text
+    assert "== cse: no change" in text and "== fuse: " in text and "-   kernel x_max" in text and "__global__" in text
+
+
+def test_time_shows_three_variants_and_marks_the_simulated(run):
+    _, heading, *rows, note = run("%%fuse --time --target sim\n" + SOFTMAX).text.splitlines()
+    assert [(row.split()[0], "True" in row) for row in rows] == [("fused", True), ("unfused", True), ("eager", False)]
+    assert "median_us" in heading and len(heading) <= 110
+    assert "nothing of a GPU's speed" in note
+
+
+def test_every_split_is_reported_with_its_line(run):
+    _, first, second = run(
+        "%%fuse\na = x + 1\nrepr(a)\nfor _ in range(3):\n    a = a * 2\n    bool(a[0, 0])"
+    ).text.splitlines()
+    assert first.startswith("  split at line 2: ") and first.endswith("[repr(a)]")
+    assert second.startswith("  split 3 times at line 5: ")
+
+
+def test_the_last_expression_is_the_cells_result(shell, run):
+    result = run("%%fuse -q\nx + 1")
+    np.testing.assert_array_equal(result.result, shell.user_ns["x"] + 1)
+    assert result.text.startswith("Out[1]:") and shell.user_ns["_"] is result.result
+
+
+@pytest.mark.parametrize("ending", [";", ";  # hush\n\n"])
+def test_a_semicolon_hides_the_result_but_not_the_summary(run, ending):
+    result = run("%%fuse\nx + 1" + ending)
+    assert result.result is None and result.text.startswith("_fused: 1 op in 1 kernel")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "a = x + 1\r\ny = a * 2\r\n",
+        "if True:\n\ta = x + 1\n\ty = a * 2",
+        "    a = x + 1\n\n    y = a * 2",
+        ">>> a = x + 1\n>>> y = a * 2",
+        "a = x + 1\nwhere = %pwd\ny = a * 2",
+        "μ = x + 1\ny = μ * 2",
+    ],
+    ids=["CRLF", "tabs", "indented", "prompts", "line magic", "Greek"],
+)
+def test_cells_as_people_paste_them(shell, run, body):
+    assert run("%%fuse σ\n" + body).text.startswith("σ: 2 ops in 1 kernel")
+    np.testing.assert_array_equal(shell.user_ns["y"], (shell.user_ns["x"] + 1) * 2)
+
+
+def test_names_in_flags_are_normalised_as_python_does(run):
+    assert "temporaries" not in run("%%fuse -o \N{MICRO SIGN}\n\N{MICRO SIGN} = x + 1\ny = \N{MICRO SIGN} * 2").text
+
+
+@pytest.mark.parametrize("body", ["\n\n", "# nothing yet", "n = 1 + 1"])
+def test_a_cell_without_arrays_runs(run, body):
+    result = run("%%fuse --step --time\n" + body)
+    assert result.success and "no kernel ran" in result.text
+
+
+def test_lines_count_from_the_top_of_the_body(shell, run):
+    text = run("%%fuse c\n\n\n# blank lines count\ny = np.exp(x * 3)\nrepr(y);").text
+    compilation = shell.user_ns["c"].parts[0]
+    assert "split at line 5" in text
+    assert "// line 4: y = np.exp(x * 3)" in compilation.kernels[0].source
+    assert compilation["inline"].remarks[0].startswith("line 4: ")
+
+
+def test_only_the_latest_sources_are_kept(run, monkeypatch):
+    monkeypatch.setattr("workbench.notebook.source.MAX_SOURCES", 3)
+    for number in range(6):
+        run(f"%%fuse -q\nn = {number}")
+    assert sum(name.startswith("<fused cell ") for name in linecache.cache) == 3
+
+
+def test_the_help_lists_every_flag(run):
+    from workbench.notebook.flags import _FLAGS
+
+    text = run("%%fuse?").text
+    assert [flag for flag in _FLAGS if f" {flag}" not in text] == []
+
+
+def test_importing_workbench_loads_nothing_heavy():
+    heavy = "IPython ipywidgets anywidget workbench_widgets graphviz pygraphviz pandas cupy".split()
+    code = f"import sys, workbench; print([name for name in {heavy} if name in sys.modules])"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
