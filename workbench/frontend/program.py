@@ -23,6 +23,7 @@ class Result:
     base: int
     views: tuple[Node, ...]
     is_scalar: bool
+    indices: tuple[int, ...] = ()  # the outputs that its `select` views take, in order
 
 
 @dataclass(frozen=True)
@@ -73,9 +74,9 @@ class Program:
     def assemble(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> list[Array]:
         bases, results = [*inputs, *outputs], []
         for result in self.results:
-            array = bases[result.base]
+            array, indices = bases[result.base], (outputs[i] for i in result.indices)
             for view in result.views:
-                array = OPS[view.op].evaluate(module_of(array), view, array)
+                array = OPS[view.op].evaluate(module_of(array), view, array, *(next(indices) for _ in view.args[1:]))
             results.append(array[()] if result.is_scalar else array)
         return results
 

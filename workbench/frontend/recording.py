@@ -59,6 +59,8 @@ class Recording:
         for node in modules:
             self.names.setdefault(node, "out")
         modules.update({node: np for node, _, _ in self.checks})
+        indices = {node: [index for view in views_to(node) for index in view.args[1:]] for node, _, _ in wanted}
+        modules.update({index: np for each in indices.values() for index in each})
 
         names, new = Names(), {}
         for node, fact in zip(self.arrays, signature_of(list(self.arrays.values())), strict=True):
@@ -72,7 +74,8 @@ class Recording:
         outputs = tuple(Output(new[node].name, new[node], node.order) for node in modules)
         graph = Graph(tuple(new[node] for node in self.arrays), tuple(new[node] for node in self.build.nodes), outputs)
         position = {node: i for i, node in enumerate([*self.arrays, *modules])}
-        results = (Result(position[base_of(node)], tuple(views_to(node)), is_scalar) for node, _, is_scalar in wanted)
+        chosen = {node: tuple(position[index] - len(self.arrays) for index in indices[node]) for node in indices}
+        results = (Result(position[base_of(n)], tuple(views_to(n)), scalar, chosen[n]) for n, _, scalar in wanted)
         checks = (Check(position[node] - len(self.arrays), error, message) for node, error, message in self.checks)
         return Program(graph, tuple(modules.values()), tuple(results), tuple(checks))
 

@@ -141,6 +141,8 @@ class Trace:
     def _switch_to_copies(self) -> None:
         originals = [lazy._value for lazy in self.sources]
         for lazy, copy in zip(self.sources, copies(originals, signature_of(originals)), strict=True):
+            if not lazy._can_be_written:
+                copy.flags.writeable = False
             self.recording.rebind(lazy._value, copy)
             lazy._settle(copy)
         self._on_copies = False

@@ -119,7 +119,7 @@ def _reduce(xp: Any, node: "Node", x: Array) -> Array:
     return getattr(xp, node.op)(x, keepdims=node["keepdims"], **options).astype(node.dtype, copy=False)
 
 
-def _reduce_bits(ufunc: np.ufunc, xp: Any, node: "Node", x: Array) -> Array:
+def _reduce_on_host(ufunc: np.ufunc, xp: Any, node: "Node", x: Array) -> Array:
     on_host = x if xp is np else x.get()  # CuPy has no such reduction
     return ufunc.reduce(on_host, node["axes"], x.dtype, keepdims=node["keepdims"])
 
@@ -168,7 +168,8 @@ _op("scatter_max", "assembly", _on_copy(_index_at("maximum")))
 for _name in "sum prod max min any all argmax argmin mean var".split():
     _op(_name, "reduction", _reduce)
 for _name, _ufunc in ("any_bits", np.bitwise_or), ("all_bits", np.bitwise_and), ("odd_bits", np.bitwise_xor):
-    _op(_name, "reduction", functools.partial(_reduce_bits, _ufunc))
+    _op(_name, "reduction", functools.partial(_reduce_on_host, _ufunc))
+_op("log_sum", "reduction", functools.partial(_reduce_on_host, np.logaddexp))
 
 _op("library", "library", lambda xp, node, *xs: call_library(xp, node["function"], node["options"], *xs))
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from workbench.ir.array_ops import call_library
 from workbench.ir.basics import Array
 from workbench.ir.expr import TRUE, Call, Const, Expr, Named, Var, walk
 from workbench.ir.indices import Below, Quotient, Remainder, Sum, Wrapped
 from workbench.ir.interpret_graph import quietly
 from workbench.ir.layout import allocate
+from workbench.ir.library import call_library
 from workbench.ir.ops import POINTWISE
 from workbench.ir.reducers import Reducer
 from workbench.ir.stages import LibraryCall, Read, Stage, Stages, Tensor

@@ -5,10 +5,10 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from workbench.ir.array_ops import call_library
 from workbench.ir.basics import Array
 from workbench.ir.interpret_graph import in_order, quietly
 from workbench.ir.layout import VECTOR_BYTES, allocate
+from workbench.ir.library import call_library
 from workbench.ir.loops import Allocate, Emitted, Free, Launch, Source
 from workbench.ir.stages import LibraryCall
 from workbench.runtime.arrays import address

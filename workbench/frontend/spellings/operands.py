@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.recording import Unsupported
+from workbench.frontend.spellings.registry import SPELLINGS
 from workbench.frontend.trace import Trace, current_trace
 from workbench.ir.basics import BOOL, DTYPES, DType, Shape
 from workbench.ir.graph import Builder, Node
@@ -50,8 +51,21 @@ def own(value: Any) -> LazyArray:
     if not is_lazy(value) or value._trace is not trace():
         raise Unsupported("its array comes from outside the traced code, which could change it unseen")
     checked_dtype(value.dtype)
+    if value._value is not None and not value._is_scalar and not kernels_can_take(value._value):
+        raise Unsupported("its elements are not aligned")  # as after `view(dtype)` at an odd offset
     array: LazyArray = value
     return array
+
+
+def holds_lazies(value: Any, depth: int = MAX_RANK) -> bool:
+    """Whether it is a nested list or tuple with a lazy array in it."""
+    if type(value) not in (list, tuple) or not depth:
+        return False
+    return any(type(each) not in PYTHON_NUMBERS and (is_lazy(each) or holds_lazies(each, depth - 1)) for each in value)
+
+
+def as_array(xp: Any, value: Any, dtype: DType | None = None) -> LazyArray:
+    return SPELLINGS["asarray"].function(xp, value, dtype)
 
 
 def array(value: Any, xp: Any = np) -> LazyArray:
@@ -61,6 +75,8 @@ def array(value: Any, xp: Any = np) -> LazyArray:
     value = value._value if is_lazy(value) else value
     if is_number(value):
         return new(build().constant(value, checked_dtype(np.asarray(value).dtype)), xp)
+    if holds_lazies(value):
+        return as_array(xp, value)
     if type(value) in (list, tuple, range) and xp is np:
         return _held(np.array(value))
     if not is_array(value):
@@ -106,13 +122,13 @@ def new(made: Node, xp: Any, scalar: bool = False) -> LazyArray:
     return lazy
 
 
-def view(of: LazyArray, op: str, layout: Layout, writeable: bool = True, **attrs: Any) -> LazyArray:
+def view(of: LazyArray, op: str, layout: Layout, writeable: bool = True, *operands: Node, **attrs: Any) -> LazyArray:
     if len(layout.shape) > MAX_RANK:
         raise Unsupported(f"it has more than {MAX_RANK} axes")
     parent = own(of)._as_node()
     if of._is_scalar:
         parent = build().add("copy", [parent], parent.dtype, ())
-    made = build().add(op, [parent], checked_dtype(layout.dtype), layout.shape, **attrs)
+    made = build().add(op, [parent, *operands], checked_dtype(layout.dtype), layout.shape, **attrs)
     lazy = LazyArray(trace(), made, replace(layout, offset=0), of._xp)
     lazy._writeable = writeable and (of._can_be_written or of._is_scalar)
     return lazy
@@ -149,7 +165,9 @@ def normal_order(order: Shape, shape: Shape) -> Shape | None:
 def result_order(probe: Callable[..., Any], *operands: LazyArray, options: tuple[Any, ...] = ()) -> Shape | None:
     """The memory order that NumPy gives `probe(*operands, *options)`. CuPy always gives C order."""
     layouts = tuple(each._layout for each in operands)
-    in_c_order = all(normal_order(layout.order, layout.shape) is None and 0 not in layout.strides for layout in layouts)
+    in_c_order = all(
+        normal_order(each.order, each.shape) is None and each.size and all(each.strides) for each in layouts
+    )
     return None if in_c_order or operands[0]._xp is not np else _probe_order(probe, layouts, options)
 
 

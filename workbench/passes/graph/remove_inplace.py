@@ -4,14 +4,16 @@
     ...     x[1:] += 1
     ...     return x * 2
     >>> show(remove_inplace, bump)
-      graph(x: f32[8], array: f32[7]):
+      graph(x: f32[8]):
         %1: f32[7] = slice(x, starts=(1,), steps=(1,))
-    -   copy_(%1, array)
-    +   x_1: f32[8] = update(x, array, starts=(1,), steps=(1,))
-    +   %4: f32[7] = overlay(array, x_1, under=Layout(dtype=dtype('float32'), shape=(7,), strides=(4,), offset=4), over=Layout(dtype=dtype('float32'), shape=(8,), strides=(4,), offset=0))
+    -   add_(%1, 1.0)
+    -   out: f32[8] = multiply(x, 2.0)
+    +   %3: f32[7] = add(%1, 1.0)
+    +   x_1: f32[8] = update(x, %3, starts=(1,), steps=(1,))
+    +   out: f32[8] = multiply(x_1, 2.0)
     +   %5: f32[7] = slice(x_1, starts=(1,), steps=(1,))
     +   write %1 <- %5
-        return
+        return out
 
 A write through a view becomes an update of its base, and later reads of any view of that base see
 the update. So do inputs that overlap it. What was written to an input is stored back at the end,
@@ -22,7 +24,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 from itertools import takewhile
 
-from workbench.ir.basics import is_anonymous
+from workbench.ir.basics import BOOL, INT64, is_anonymous
 from workbench.ir.graph import Builder, Graph, Node, Write, base_of, views_to
 from workbench.ir.layout import inverse
 from workbench.passes.framework import Context, compiler_pass
@@ -61,6 +63,15 @@ def _new_value(build: Builder, node: Node, args: list[Node]) -> Node:
     return build.pointwise(node.op[:-1], *args)
 
 
+def _with_row(build: Builder, x: Node, index: Node, row: Node) -> Node:
+    """`x` after `x[index] = row`. An index out of range changes nothing."""
+    n = x.shape[0]
+    rows = build.reshape(build.add("arange", [], INT64, (n,)), (n,) + (1,) * len(row.shape))
+    from_end = build.pointwise("subtract", rows, build.constant(n, INT64))
+    is_row = (build.pointwise("equal", each, index, dtype=BOOL) for each in (rows, from_end))
+    return build.pointwise("where", build.pointwise("logical_or", *is_row), row, x)
+
+
 class _Versions:
     """The present value of each array of the traced graph."""
 
@@ -77,7 +88,7 @@ class _Versions:
             copies = self._views.setdefault(view, {})
             if value not in copies:
                 again = replace(view, name=self.build.names.fresh()) if copies else view
-                copies[value] = self.build.keep(again, [value])
+                copies[value] = self.build.keep(again, [value, *(self.current[arg] for arg in view.args[1:])])
             value = copies[value]
         return value
 
@@ -100,12 +111,14 @@ class _Versions:
 
     def _undo(self, view: Node, value: Node) -> Node:
         """The new value of a view's operand, given the view's."""
-        (parent,) = view.args
+        parent = view.args[0]
         match view.op:
             case "slice":
                 return self.build.add("update", [self.read(parent), value], parent.dtype, parent.shape, **view.attrs)
             case "transpose":
                 return self.build.transpose(value, inverse(view["axes"]))
+            case "select":
+                return _with_row(self.build, self.read(parent), self.current[view.args[1]], value)
         op = {"split_lanes": "join_lanes", "join_lanes": "split_lanes"}.get(view.op, view.op)
         return self.build.add(op, [value], parent.dtype, parent.shape)
 

@@ -20,6 +20,7 @@ from workbench.ir.indices import (
     Wrapped,
     at_least,
     flatten,
+    is_index,
     linear,
     number,
     shifted,
@@ -46,7 +47,7 @@ def formula(node: Node, index: Index, read: Reader) -> Expr:
         case "overlay":
             inside, position = _locate(node["over"], node["under"], index)
             return call("where", inside, read(node.args[1], position), read(node.args[0], index))
-        case "gather":
+        case "gather" | "select":
             x, *indices = node.args
             return read(x, gathered_index(x.shape, indices, index, read))
         case "reinterpret":
@@ -54,7 +55,8 @@ def formula(node: Node, index: Index, read: Reader) -> Expr:
         case "split_lanes":
             return call("where", Below(index[-1], 1), *_halves(read(node.args[0], index[:-1]), node.dtype))
         case "join_lanes":
-            return _joined(*(read(node.args[0], (*index, number(lane))) for lane in (0, 1)), node.dtype)
+            low, high = (read(node.args[0], (*index, number(lane))) for lane in (0, 1))
+            return _joined(low, high, node.dtype)
     return read(node.args[0], source_index(node, index))
 
 
@@ -87,7 +89,14 @@ def source_index(view: Node, index: Index) -> Index:
 
 def gathered_index(shape: Shape, indices: Sequence[Node], index: Index, read: Reader) -> Index:
     rank = len(indices[0].shape)
-    return (*(Wrapped(read(each, index[:rank]), n) for each, n in zip(indices, shape, strict=False)), *index[rank:])
+    return (*(_wrapped(read(each, index[:rank]), n) for each, n in zip(indices, shape, strict=False)), *index[rank:])
+
+
+def _wrapped(value: Expr, n: int) -> Expr:
+    """A value that only counts, as `arange` does, is an index already."""
+    if isinstance(value, Call) and value.op == "cast" and is_index(position := value.args[0]):
+        return Remainder(position, n)
+    return Wrapped(value, n)
 
 
 def _pointwise(op: str, operands: list[Expr], dtype: DType) -> Expr:

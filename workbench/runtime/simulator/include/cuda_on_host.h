@@ -43,6 +43,8 @@ static thread_local struct { const Scheduler* scheduler; Block* block; } running
 }  // namespace sim
 
 inline float __int_as_float(int bits) { return sim::same_bits<float>(bits); }
+inline float __fmul_rn(float a, float b) { return a * b; }
+inline double __dmul_rn(double a, double b) { return a * b; }
 inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
 
 // A kernel with atomics runs on one host thread.

@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+from support import random, run_both
+from sweeps import in_kernels, layouts, sweep
+
+import workbench as wb
+
+CUBES = layouts((3, 4, 5), np.float64)
+OTHERS = {"n": random((3, 4, 5), np.int8), "v": random(5), "a": random((3, 4, 4), np.float64, 1)}
+CALLS = """
+    np.sort(x), np.sort(x, 0), np.sort(x, axis=None), np.sort(n, kind="mergesort"), np.sort(x[:0]), np.sort(x, order=None)
+    np.argsort(x, 1, "stable"), x.argsort(stable=True), n.argsort(None, kind="stable"), np.argsort(v, kind="quicksort")
+    x.sort(); x[0].T.sort(axis=0); x + 1
+    np.cumsum(x), x.cumsum(1), n.cumsum(-1), np.cumprod(n, 0, np.int8), (n > 0).cumsum(0), x.cumprod(axis=2), x.sum().cumsum()
+    np.nancumsum(np.sqrt(x), 1), np.cumsum(x[:, :0], 1), np.cumsum(v, out=v)
+    np.median(x), np.median(x, (0, 2), keepdims=True), np.median(n, 1), np.percentile(x, [10, 90], axis=1), np.quantile(v, 0.3)
+    np.searchsorted(np.sort(v), x), np.sort(v).searchsorted(0.0, "right"), np.isin(n, [1, 2, 3]), np.interp(x, np.sort(v), v)
+    np.convolve(v, [1, 2]), np.convolve(v[:2], x[0, 0], "same"), np.correlate(x[0, 0], v[:3]), np.correlate(v, v, "full")
+    np.fft.fft(x), np.fft.ifft(x, 7, 0, "ortho"), np.fft.rfft(x), np.fft.rfft(v, n=8), np.fft.irfft(x), np.fft.irfft(x, 5, axis=1)
+    np.fft.hfft(v), np.fft.ihfft(x, axis=1), np.fft.fft(n, 1), np.fft.fft(v.astype(np.float16))
+    np.fft.fft2(x), np.fft.ifftn(x), np.fft.rfftn(x), np.fft.irfft2(x), np.fft.rfft2(x, (3, 8), (2, 0)), np.fft.fftn(x, axes=[1])
+    np.fft.irfftn(x, (-1, 6), (0, 1)), np.fft.irfftn(x, (2, -1), (0, 1)), np.fft.fft2(x, axes=None)
+    np.linalg.solve(a, x), np.linalg.solve(a[0], x), np.linalg.solve(a, v[:4]), np.linalg.solve(a[0], n[0])
+    np.linalg.inv(a), np.linalg.det(a), np.linalg.det(a[0]), np.linalg.pinv(x), np.linalg.inv(a[0] + 1j), np.linalg.inv(a[:0])
+    s = a @ a.mT; np.linalg.cholesky(s), np.linalg.eigvalsh(s, "U"), np.linalg.inv(a.astype(np.float32))
+"""
+REFUSED = """
+    np.sort(x, 3)
+    np.sort(x.sum())
+    np.sort(x, kind="fast")
+    np.sort(x, kind="stable", stable=True)
+    np.sort(x, order="name")
+    x.sort(None)
+    np.broadcast_to(v, (2, 5)).sort()
+    np.cumsum(x, (0, 1))
+    np.cumsum(x, out=v)
+    np.percentile(x, 101)
+    np.searchsorted(x, v)
+    np.interp(x, v, v[:3])
+    np.convolve(x, v)
+    np.convolve(v[:0], v)
+    np.fft.fft(x, 0)
+    np.fft.fft(x, norm="sideways")
+    np.fft.rfft(x * 1j)
+    np.fft.fft2(v)
+    np.fft.irfft(v[:1])
+    np.linalg.solve(x, v)
+    np.linalg.solve(a, v)
+    np.linalg.solve(a, x[:2])
+    np.linalg.inv(v)
+    np.linalg.inv(a.astype(np.float16))
+    np.linalg.det(x)
+    np.linalg.solve(a * 0, x)
+    np.linalg.inv(np.ones_like(a, np.complex64))
+    np.linalg.cholesky(-a @ a.mT)
+"""
+
+
+@pytest.mark.parametrize("layout", CUBES)
+def test_library_calls(layout):
+    sweep(CALLS, x=CUBES[layout], **OTHERS)
+
+
+def test_what_numpy_refuses():
+    sweep(REFUSED, x=CUBES["C"], **OTHERS)
+
+
+def test_a_nan_in_a_matrix_is_no_error():
+    sweep("np.linalg.solve(a, x * np.nan)", x=CUBES["C"], a=OTHERS["a"])
+
+
+def test_both_sides_of_a_call_fuse(xp):
+    compilation = in_kernels("np.sqrt(np.cumsum(np.exp(x) + 1, axis=1)) * 2", xp, x=random((7, 33)))
+    assert len(compilation.kernels) == 2
+
+
+def test_calls_in_the_plan(xp):
+    cases = """
+        np.fft.irfft(np.fft.rfft(x) * 2, 5) + 1
+        np.take_along_axis(x, np.argsort(-x, axis=1), axis=1)
+        x.sort(axis=0); x[0] + np.linalg.solve(a[0], x[1])
+    """
+    in_kernels(cases, xp, x=CUBES["F"], a=OTHERS["a"])
+
+
+def test_a_singular_matrix_names_its_line_and_spares_earlier_work():
+    @wb.fuse(strict=True)
+    def solve(a, b):
+        b += 1
+        return np.linalg.solve(a, b)
+
+    b = np.zeros(3)
+    with pytest.raises(np.linalg.LinAlgError, match=r"Singular matrix.*linalg.solve\(a, b\)"):
+        solve(np.ones((3, 3)), b)
+    assert b.tolist() == [1, 1, 1]
+
+
+def test_a_result_is_never_its_operand():
+    plain, fused, _ = run_both("v = np.ones(1)", "s = np.sort(v); s += 1", strict=True)
+    assert (fused["v"], fused["s"]) == (plain["v"], plain["s"])
