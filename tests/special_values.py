@@ -1,6 +1,9 @@
 """The values on which ops go wrong, and a comparison that sees signed zeros and judges each element alone."""
 
+import gc
+
 import numpy as np
+import pytest
 from support import assert_same, cloned, plainly
 
 import workbench as wb
@@ -83,6 +86,18 @@ def check_each(functions, *args, xp=np, ulps=8, any_zero=(), excused=None):
     assert not faults, "\n".join(faults)
 
 
+@pytest.fixture(autouse=True)
+def frozen_heap():
+    """A trace may search the heap for lazy arrays. Hiding pytest's objects from it makes each one much quicker."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
+def calls(text):
+    return [call.strip() for call in text.strip().replace("\n", ";").split(";")]
+
+
 def outcome(function, *args):
     try:
         return plainly(function, *args)
@@ -90,14 +105,14 @@ def outcome(function, *args):
         return error
 
 
-def check_traced(source, may_split=False, **arrays):
+def check_traced(source, **arrays):
     """Compare an expression with its traced graph, which needs no kernel. An error must be of NumPy's type."""
     function = eval(f"lambda {', '.join(arrays)}: {source}", {"np": np})
     theirs, ours = cloned(list(arrays.values())), cloned(list(arrays.values()))
     expected = outcome(function, *theirs)
 
     def traced():
-        strict = not may_split and not isinstance(expected, Exception)
+        strict = not isinstance(expected, Exception)
         return wb.compile(function, *ours, until="trace", strict=strict, target="sim")["trace"].after.run(*ours)
 
     actual = outcome(traced)

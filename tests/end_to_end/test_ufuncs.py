@@ -4,7 +4,17 @@ import functools
 
 import numpy as np
 import pytest
-from special_values import DTYPES, FLOATS, INTEGERS, check_each, check_traced, outcome, pairs, special
+from special_values import (
+    DTYPES,
+    FLOATS,
+    INTEGERS,
+    calls,
+    check_each,
+    check_traced,
+    outcome,
+    pairs,
+    special,
+)
 from support import check, random
 
 import workbench as wb
@@ -126,15 +136,20 @@ CALLS = """
     np.isposinf(x); np.isneginf(x, o); np.sinc(x); np.sinc(x[0, 0]); np.isreal(x); np.iscomplex(x); np.isreal(x[0, 0])
     x * np.iscomplexobj(x); x * np.isrealobj(x); x * np.isscalar(x); x * np.isscalar(x[0, 0]); x * np.can_cast(x, 'f4')
     x.astype(np.common_type(x, y)); np.where(x, y, 1.5); np.where(x[0, 0], 1, 2); np.where(y, x)
+    np.subtract.outer(x, y); np.add.outer(x[0], 1); np.less.outer([1, 2], x); np.add(x[0], 1, out=o, where=y > 0)
 """
 
 
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "float64", "complex64"])
 def test_options_and_refusals_are_numpys(dtype, order):
-    arrays = {"x": random((3, 4), dtype).copy(order), "y": random((3, 4), np.int16, 1), "o": random((3, 4), float, 2)}
-    for call in CALLS.strip().replace("\n", ";").split(";"):
-        check_traced(call.strip(), **arrays)
+    arrays = {
+        "x": random((3, 4), dtype).copy(order),
+        "y": random((3, 4), np.int16, 1).copy("F" if dtype == "int8" else "C"),
+        "o": random((3, 4), float, 2).copy(order),
+    }
+    for call in calls(CALLS):
+        check_traced(call, **arrays)
 
 
 def test_a_numpy_integer_repeats_a_list():

@@ -43,6 +43,13 @@ def _bound(text: Text, context: int) -> str:
     return text[0] if text[1] >= context else f"({text[0]})"
 
 
+def _shortest_digits(size: Any) -> str:
+    """Not `str`, which rounds to fewer digits under NumPy's legacy print options."""
+    if size == 0 or 1e-4 <= size < 1e7:
+        return np.format_float_positional(size, trim="0")
+    return np.format_float_scientific(size, trim="-")
+
+
 def _literal(value: Any, dtype: DType) -> Text:
     if dtype == BOOL:
         return str(bool(value)).lower(), ATOM
@@ -52,7 +59,7 @@ def _literal(value: Any, dtype: DType) -> Text:
     if dtype == FLOAT16:
         return f"__float2half({_literal(np.float32(value), FLOAT32)[0]})", ATOM
     if dtype.kind == "f":
-        text = str(abs(value)) + "f" * (dtype == FLOAT32)
+        text = _shortest_digits(abs(value)) + "f" * (dtype == FLOAT32)
         if not np.isfinite(value):
             text = f"{'infinity' if np.isinf(value) else 'not_a_number'}<{c_type(dtype)}>()"
         return ("-" + text, UNARY) if np.signbit(value) else (text, ATOM)
@@ -70,11 +77,10 @@ def _convert(value: Text, source: DType, target: DType) -> Text:
     if source == FLOAT16:
         return _convert((f"__half2float({value[0]})", ATOM), FLOAT32, target)
     if source.kind == "c":
-        if target == BOOL or target.kind == "c":
-            return (
-                f"{'is_nonzero' if target == BOOL else f'complex_cast<{c_type(np.finfo(target).dtype)}>'}({value[0]})",
-                ATOM,
-            )
+        if target == BOOL:
+            return f"is_nonzero({value[0]})", ATOM
+        if target.kind == "c":
+            return f"complex_cast<{c_type(np.finfo(target).dtype)}>({value[0]})", ATOM
         return _convert((f"real_part({value[0]})", ATOM), np.finfo(source).dtype, target)
     if target.kind == "c":
         part = np.finfo(target).dtype

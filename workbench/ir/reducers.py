@@ -66,6 +66,7 @@ REDUCERS = {
         _fold("any_bits", "bitwise_or", lambda dtype: 0),
         _fold("all_bits", "bitwise_and", lambda dtype: ~dtype.type(0)),
         _fold("odd_bits", "bitwise_xor", lambda dtype: 0),
+        _fold("log_sum", "logaddexp", lambda dtype: -np.inf),
         _search("argmax", "greater"),
         _search("argmin", "less"),
     )

@@ -18,7 +18,6 @@ from workbench.frontend.spellings import (  # noqa: F401
     norms,
     pointwise,
     products,
-    queries,
     reductions,
     reinterpret,
     shapes,

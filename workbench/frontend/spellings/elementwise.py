@@ -33,7 +33,8 @@ def clip(a: Any, a_min: Any = _ABSENT, a_max: Any = _ABSENT, out: Any = None, **
         return clip_method(a, out=out, **options)
     if (a_min is _ABSENT or a_max is _ABSENT) and o.module(a) is np:
         raise Unsupported("it has only one bound")
-    return clip_method(a, *(None if bound is _ABSENT else bound for bound in (a_min, a_max)), out, **options)
+    low, high = (None if bound is _ABSENT else bound for bound in (a_min, a_max))
+    return clip_method(a, low, high, out, **options)
 
 
 @spelling(".clip")
@@ -95,7 +96,7 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
     if any(common_dtype(fill, limits.dtype).kind != "f" for fill in fills):
         raise Unsupported("a replacement is not real")
 
-    def cleaned(part: LazyArray) -> LazyArray:
+    def cleaned(part: Any) -> LazyArray:
         result = part._as_node()
         for is_special, fill in zip((np.isnan(part), part == np.inf, part == -np.inf), fills, strict=True):
             replacement = o.fitted(o.node(fill, part.dtype, x._xp), x.shape)
@@ -147,14 +148,14 @@ spelling("isneginf")(functools.partial(_is_infinity, True))
 
 @spelling("sinc")
 def sinc(x: Any) -> Any:
-    turn = math.pi * o.own(x)
+    turn = np.multiply(math.pi, o.own(x))
     turn = np.where(turn, turn, np.finfo(turn.dtype).eps if turn.dtype.kind == "f" else 1e-20)
     return np.sin(turn) / turn
 
 
 def _has_imaginary_part(wanted: bool, /, x: Any) -> Any:
     if o.own(x).dtype.kind == "c":
-        return parts(x)[1] != 0 if wanted else parts(x)[1] == 0
+        return (np.not_equal if wanted else np.equal)(parts(x)[1], 0)
     answer = o.build().broadcast(o.build().constant(not wanted, np.dtype(bool)), x.shape)
     return deliver(in_order(answer, None if wanted else o.order_for("A", x, x.ndim)), x._xp)
 

@@ -10,7 +10,7 @@ from workbench.frontend.recording import Unsupported
 from workbench.frontend.spellings import operands as o
 from workbench.frontend.spellings import statistics
 from workbench.frontend.spellings.pointwise import as_mask
-from workbench.frontend.spellings.reductions import ABSENT, Rows, extreme, position, total
+from workbench.frontend.spellings.reductions import ABSENT, Rows, extreme, lenient, position, total
 from workbench.frontend.spellings.registry import spelling
 
 
@@ -18,8 +18,13 @@ def _can_hold_nan(a: Any) -> bool:
     return o.own(a).dtype.kind in "fc"
 
 
+def _as_copied(a: Any) -> Any:
+    """NumPy works on a copy, which changes the memory order only of a broadcast array."""
+    return np.copy(a) if _can_hold_nan(a) and 0 in a._layout.strides else a
+
+
 def _total(name: str, /, a: Any, *args: Any, **options: Any) -> Any:
-    identity = getattr(np, name).identity
+    a, identity = _as_copied(a), getattr(np, name).identity
     return total(name, np.where(np.isnan(a), identity, a) if _can_hold_nan(a) else a, *args, **options)
 
 
@@ -46,6 +51,7 @@ def _numbers(a: Any, dtype: Any, out: Any, where: Any) -> Any:
 def nanmean(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True
 ) -> LazyArray:
+    a, axis = _as_copied(a), lenient(a, axis) if _can_hold_nan(a) else axis
     return statistics.mean(a, axis, dtype, out, keepdims, where=_numbers(a, dtype, out, where))
 
 
@@ -63,6 +69,7 @@ def _var(
     mean: Any = None,
     correction: Any = ABSENT,
 ) -> LazyArray:
+    a, axis = _as_copied(a), lenient(a, axis) if _can_hold_nan(a) else axis
     rows, ddof = Rows(a, axis, keepdims, _numbers(a, dtype, out, where)), statistics.degrees_lost(ddof, correction)
     variance = statistics.variance(rows, dtype, out, ddof, mean, nan_without_freedom=_can_hold_nan(a))
     if _can_hold_nan(a) and dtype is None and out is None:  # a wider `mean=` does not widen this one

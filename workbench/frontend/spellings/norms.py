@@ -25,7 +25,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     if axis is None:
         axes = tuple(range(x.ndim))
     else:
-        axes = normalize_axis_tuple(axis if type(axis) is tuple else operator.index(axis), x.ndim)
+        axes = normalize_axis_tuple(axis if type(axis) is tuple else int(axis), x.ndim)
     if (axis is None and ord is None) or ord in {1: (None, 2), 2: (None, "fro", "f")}.get(len(axes), ()):
         return _euclidean(x, axes, keepdims)
     if len(axes) == 1 and type(ord) is not str:
@@ -43,7 +43,7 @@ def _euclidean(x: LazyArray, axes: Shape, keepdims: bool) -> Any:
 
 def _vector(x: LazyArray, ord: Any, axes: Shape, keepdims: bool) -> Any:
     if ord == 0:
-        return np.sum((x != 0).astype(np.finfo(x.dtype).dtype), axes, keepdims=keepdims)
+        return np.sum(np.not_equal(x, 0).astype(np.finfo(x.dtype).dtype), axes, keepdims=keepdims)
     sizes = np.abs(x)
     if ord == np.inf:
         return np.max(sizes, axes, keepdims=keepdims, initial=0)
@@ -73,7 +73,7 @@ def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
     x = o.own(x)
     if axis is not None and type(axis) is not tuple:
-        return norm(x, ord, axis, keepdims)
+        return norm(x, ord, operator.index(axis) if keepdims else axis, keepdims)
     axes = normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
     others = [each for each in range(x.ndim) if each not in axes]
     length = math.prod(x.shape[each] for each in axes)

@@ -152,7 +152,7 @@ def fitted(value: Node, shape: Shape) -> Node:
 
 def check(failed: LazyArray, error: type[Exception], message: str) -> None:
     """Raise `error` when the graph has run, if any element of `failed` is true."""
-    flag = build().reduce("any", node(failed, BOOL), tuple(range(failed.ndim)), keepdims=False)
+    flag = build().reduce("any", node(failed, BOOL, failed._xp), tuple(range(failed.ndim)), keepdims=False)
     trace().recording.checks.append((flag, error, f"{message} ({build().origin})"))
 
 

@@ -19,7 +19,7 @@ ABSENT: Any = object()
 # The reduction that folds each ufunc.
 _FOLDS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min", "fmax": "max", "fmin": "min"}
 _FOLDS |= {"logical_or": "any", "logical_and": "all", "logical_xor": "odd_bits"}
-_FOLDS |= {"bitwise_or": "any_bits", "bitwise_and": "all_bits", "bitwise_xor": "odd_bits"}
+_FOLDS |= {"bitwise_or": "any_bits", "bitwise_and": "all_bits", "bitwise_xor": "odd_bits", "logaddexp": "log_sum"}
 
 
 class Rows:
@@ -105,7 +105,7 @@ def fold(
         x = rows.selected(x, build.constant(np.asarray(ufunc.identity).astype(dtype), dtype))
     elif start is not None and ufunc.identity is None:
         if rows.is_empty:
-            return rows.result(build.broadcast(start, rows.shape), out)
+            return rows.result(build.add("copy", [build.broadcast(start, rows.shape)], dtype, rows.shape), out)
         x = rows.selected(x, start)
     if start is not None and dtype == FLOAT16:  # to round only once
         x, start = build.cast(x, FLOAT32), build.cast(start, FLOAT32)

@@ -14,6 +14,8 @@ spelling("size")(lambda a, axis=None: np.size(shape_only(o.array(a).shape), axis
 spelling("iscomplexobj")(lambda x: o.array(x).dtype.kind == "c")
 spelling("isrealobj")(lambda x: o.array(x).dtype.kind != "c")
 spelling("isscalar")(lambda element: o.own(element)._is_scalar)
+spelling("can_cast")(lambda from_, to, casting="safe": np.can_cast(o.own(from_).dtype, to, casting))
+spelling("common_type")(lambda *arrays: np.common_type(*(np.empty(0, o.own(x).dtype) for x in arrays)))
 
 
 @spelling("result_type")

@@ -1,6 +1,7 @@
 """NumPy's and SciPy's ufuncs. NumPy itself picks the dtypes of each call, with `resolve_dtypes`."""
 
 import functools
+import math
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -64,21 +65,23 @@ def apply_ufunc(
     if any(loop[0].kind not in POINTWISE[op].c for op in ops):
         raise Unsupported(f"kernels lack it for {loop[0]}")
 
-    operands = [x for x in (*inputs, mask, *outs) if o.is_lazy(x)]
+    operands: list[Any] = [x for x in (*inputs, mask, *outs) if o.is_lazy(x)]
     shape = np.broadcast_shapes(*{x.shape for x in operands})
     axes = _order(order, operands, shape)
     if ufunc is np.power and loop[1:] and loop[1].kind == "i" and xp is np and 0 not in shape:
         _refuse_negative(inputs[1], loop[1], mask)
-    if _is_update(inputs, outs, mask, loop, results):
+    may_be_root = ufunc is np.power and xp is np and _may_be_square_root(inputs[-1], loop, shape)
+    if _is_update(inputs, outs, mask, loop, results) and not may_be_root:
         return _update(ops[0], inputs, loop, xp)
 
+    own_axes = axes if any(o.is_lazy(x) and x.ndim == len(shape) for x in inputs) else None
     if ops[0] in _COMPARISONS:
-        values = [_compare(ops[0], inputs, loop, axes, xp)]
+        values = [_compare(ops[0], inputs, loop, own_axes, xp)]
     else:
         nodes = [typed(value, each, xp) for value, each in zip(inputs, loop, strict=True)]
-        values = [o.build().pointwise(op, *nodes, dtype=to, order=axes) for op, to in zip(ops, results, strict=True)]
-    if ufunc is np.power and xp is np and len(inputs) == 2:
-        values = [_with_square_root_at_run_time(values[0], inputs[1])]
+        values = [o.build().pointwise(op, *nodes, dtype=t, order=own_axes) for op, t in zip(ops, results, strict=True)]
+    if may_be_root:
+        values = [_power_or_square_root(values[0])]
     delivered = [
         deliver(value if to is not None else _filled(value, mask, shape, axes), xp, to, mask)
         for value, to in zip(values, outs, strict=True)
@@ -147,7 +150,8 @@ def _filled(value: Node, mask: LazyArray | None, shape: Shape, order: Shape | No
     """A new result of the full shape. Where `mask` is false NumPy leaves it uninitialised, and here it is 0."""
     build = o.build()
     if mask is not None:
-        value = build.pointwise("where", mask._as_node(), value, build.constant(0, value.dtype), order=order)
+        zero = build.constant(0, value.dtype)
+        value = build.pointwise("where", mask._as_node(), build.broadcast(value, shape), zero, order=order)
     return in_order(build.broadcast(value, shape), order)
 
 
@@ -177,11 +181,13 @@ def _is_square_root(exponent: Any, dtype: DType) -> bool:
     return _has_root_shortcut(dtype) and o.is_number(exponent) and bool(exponent == 0.5)
 
 
-def _with_square_root_at_run_time(power: Node, exponent: Any) -> Node:
-    if not (
-        _has_root_shortcut(power.dtype) and o.is_lazy(exponent) and exponent.dtype.kind == "f" and not exponent.shape
-    ):
-        return power
+def _may_be_square_root(exponent: Any, loop: list[DType], shape: Shape) -> bool:
+    """Whether one exponent serves all elements, and is not known until the kernel runs."""
+    is_one = o.is_lazy(exponent) and exponent.size == 1 and (not exponent.shape or math.prod(shape) > 1)
+    return is_one and len(loop) == 2 and _has_root_shortcut(loop[0]) and exponent.dtype.kind == "f"
+
+
+def _power_or_square_root(power: Node) -> Node:
     build = o.build()
     is_half = build.pointwise("equal", power.args[1], build.constant(0.5, power.dtype), dtype=BOOL)
     return build.pointwise("where", is_half, build.pointwise("sqrt", power.args[0]), power, order=power.order)
@@ -217,6 +223,12 @@ def power_operator(base: Any, exponent: Any, **options: Any) -> Any:
     return apply_ufunc(np.power, ["power"], base, exponent, **options)
 
 
+def _outer(ufunc: np.ufunc, /, a: Any, b: Any, **options: Any) -> Any:
+    xp = o.module(a, b)
+    a, b = o.array(a, xp), o.array(b, xp)
+    return ufunc(a.reshape(a.shape + (1,) * b.ndim) if a.ndim else a, b, **options)
+
+
 def _special(name: str, /, x: Any, *args: Any, **options: Any) -> Any:
     if o.module(x) is np:
         return apply_ufunc(getattr(sys.modules["scipy.special"], name), [name], x, *args, **options)
@@ -228,5 +240,7 @@ def _special(name: str, /, x: Any, *args: Any, **options: Any) -> Any:
 for _name in [*POINTWISE, *OPS_OF]:
     if isinstance(_ufunc := getattr(np, _name, None), np.ufunc):
         spelling(_name)(functools.partial(apply_ufunc, _ufunc, OPS_OF.get(_name, [_name])))
+        if _ufunc.nin == 2:
+            spelling(f"{_name}.outer")(functools.partial(_outer, _ufunc))
 for _name in ("erf", "erfc", "expit", "gammaln"):
     spelling(f"special.{_name}")(functools.partial(_special, _name))
