@@ -16,7 +16,8 @@ def xp(request):
 def show(a_pass, function, *args):
     """Print what a pass does to a function, for the examples in the passes' docstrings."""
     args = args or [np.ones(8, np.float32)]
-    print(wb.compile(function, *args, until=a_pass.name, target="sim")[a_pass.name].diff())
+    diff = wb.compile(function, *args, until=a_pass.name, target="sim")[a_pass.name].diff()
+    print("\n".join(line for line in diff.splitlines() if " line 1: " not in line))
 
 
 @pytest.fixture(autouse=True)

@@ -151,7 +151,8 @@ def test_aliasing_between_names_survives():
 def test_arrays_that_escape_are_replaced_or_forward():
     setup = X + "import collections, types\nlog = []; d = {}; o = types.SimpleNamespace(); q = collections.deque()"
     setup += "\nhidden = [[]].copy"
-    cell = "log.append(x + 1); d['k'] = (x + 2, [x + 3]); o.a = x + 4; hidden()[0].append((x + 7,)); q.append(x + 5); f = (lambda v: lambda: v)(x + 6)"
+    cell = "log.append(x + 1); d['k'] = (x + 2, [x + 3]); o.a = x + 4\n"
+    cell += "hidden()[0].append((x + 7,)); q.append(x + 5); f = (lambda v: lambda: v)(x + 6)"
     _, fused, _ = run_both(setup, cell)
     x = fused["x"]
     found = [fused["log"][0], fused["d"]["k"][0], fused["d"]["k"][1][0], fused["o"].a, fused["q"][0] + 0, fused["f"]()]
@@ -224,6 +225,19 @@ def test_a_long_loop_is_cut_into_parts_that_repeat(monkeypatch):
 def test_ever_new_graphs_stop_being_compiled():
     run = check_cell("x = rng.random(64)", "s = np.array([float((x[:i] * 2).sum()) for i in range(2, 30)])")
     assert len(run.compilation.parts) == 16 and run.interpreted == 12
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "y = np.empty_like(x)\nfor i in range(len(x)): y[i] = x[i] * i",
+        "y = x[:, 0].copy()\nfor i in range(1, len(y)): y[i] += 0.5 * y[i - 1]",
+        "rows = [(x[i, : i + 2] * 2).sum() for i in range(150)]; y = rows[7] + rows[149]",
+    ],
+)
+def test_a_loop_over_small_pieces_is_left_to_numpy(cell):
+    run = check_cell("x = rng.random((300, 200))", cell)
+    assert run.interpreted == 1 and run.timing.kernels == 0
 
 
 def test_nothing_but_the_compilation_keeps_an_array_alive():

@@ -127,4 +127,4 @@ def test_benchmark_and_timings(xp):
     assert (frame.median_us > 0).all() and (frame.runs >= 3).all() and frame.compile_ms[0] > 0
     assert (frame.transfer_us[0] > 0) == (xp is np and not frame.simulated[0])
     history = wb.timings().tail(4)
-    assert list(history.label) == ["sm"] * 4 and list(history.runs)[0] == 1 and set(history.shapes) == {"f32[64, 256]"}
+    assert list(history.label) == ["sm"] * 4 and history.runs.iloc[0] == 1 and set(history.shapes) == {"f32[64, 256]"}

@@ -13,7 +13,7 @@ import workbench as wb
 def softmax(x):
     e = np.exp(x - x.max(1, keepdims=True))
     y = e / e.sum(1, keepdims=True)
-    return y
+    return y  # noqa: RET504 - the kernel takes this name
 
 
 def statistics(x):

@@ -23,7 +23,7 @@ class CellRun:
     value: Any  # of the last expression
     temporaries: tuple[str, ...]
     splits: dict[Split, int]  # with how often each happened
-    interpreted: int  # parts that NumPy or CuPy ran, since the cell kept making new graphs
+    interpreted: int  # parts that NumPy or CuPy ran, since compiling them would have cost more than it saves
     ops: int
     bytes_saved: int
     timing: Timing

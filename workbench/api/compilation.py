@@ -1,5 +1,6 @@
 """A traced program on its way through the passes."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -63,6 +64,11 @@ class Compilation:
     def parts(self) -> list["Compilation"]:
         """The distinct compilations of code that split, in the order in which they ran. Otherwise, just this one."""
         return list(self._parts or [self])
+
+    def _standing_for(self, parts: list["Compilation"]) -> "Compilation":
+        whole = copy.copy(self)
+        whole._parts, whole._records = parts, list(self._records)
+        return whole
 
     @property
     def steps(self) -> list[Step]:

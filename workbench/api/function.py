@@ -70,7 +70,8 @@ class FusedFunction(Transparent):
         result = _call(trace, self.__wrapped__, args, kwargs)
         # An array that stayed real may have left its values in the graph.
         is_known = reach.key is not None and trace.swapped.issuperset(map(id, reach.arrays))
-        if trace.is_repeatable and is_known and session.last and Reach(roots).key == reach.key:
+        is_compiled = trace.is_repeatable and not session.interpreted
+        if is_known and is_compiled and session.last and Reach(roots).key == reach.key:
             self._remember(key, session.last, reach.arrays)
         return result
 
@@ -182,7 +183,6 @@ def compile(fn: Callable[..., Any], /, *args: Any, until: str | None = None, **o
 
 def _as_whole(last: Compilation, function: FusedFunction, args: tuple[Any, ...]) -> Compilation:
     """The Python between the parts of a function has to run too, so `run` calls the function again."""
-    whole = copy.copy(last)
-    whole._parts, whole._records = last.parts, list(last._records)
+    whole = last._standing_for(last.parts)
     whole._run_whole = lambda *given: function(*given, *copy.deepcopy(args[len(given) :]))
     return whole

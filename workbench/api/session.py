@@ -1,6 +1,5 @@
 """Compiles and runs each graph that one trace hands over."""
 
-import copy
 import time
 from collections.abc import Hashable
 
@@ -10,6 +9,7 @@ from workbench.api.compilation import Compilation
 from workbench.api.options import Options
 from workbench.frontend.program import Program
 from workbench.ir.basics import Array
+from workbench.ir.graph import Graph, base_of, views_to
 from workbench.ir.interpret_graph import run_graph
 from workbench.ir.stages import Stages
 from workbench.measure.benchmark import last_stages
@@ -18,7 +18,10 @@ from workbench.runtime import engine
 from workbench.runtime.backends import backend_for
 from workbench.runtime.placement import Placement
 
-MAX_PARTS = 16  # code that splits into ever new graphs would spend its time in the compiler
+# Past these, compiling costs more than it can save, so NumPy or CuPy runs the graph unless `strict` is set.
+MAX_PARTS = 16
+MAX_DISTINCT_KERNELS = 128
+MAX_SMALL_WRITES = 64  # each becomes a new value of its whole array
 
 
 class Session:
@@ -35,21 +38,15 @@ class Session:
         self.last = compilation = Compilation(program, inputs, self.options, self.name)
         if not program.computes:
             return []
-        key, xp = program.graph.key(), self.backend.xp
         self.ops += sum(node.kind not in ("source", "view") for node in program.graph.nodes)
-        if key not in self._parts and len(self._parts) >= MAX_PARTS:
-            self.interpreted += 1
-            placement = Placement(inputs, program.graph.signature, np if np in program.modules else xp)
-            outputs = run_graph(program.graph, placement.arrays, np if np in program.modules else xp)
-            return placement.bring_back(outputs, program.modules, program.written)
-
-        start = time.perf_counter()
+        key, start = program.graph.key(), time.perf_counter()
+        if not (self.options.strict or key in self._parts or self._is_worth_compiling(compilation)):
+            return self._interpret(program, inputs)
         executable = engine.load(compilation.finish()._emitted, self.backend, compilation._settings)
         self.compile_seconds += time.perf_counter() - start
-        self._parts.pop(key, None)
         self._parts[key] = compilation
 
-        start = time.perf_counter()
+        start, xp = time.perf_counter(), self.backend.xp
         placement, outputs = Placement(inputs, program.graph.signature, xp), []
         if not self._timed:
             return placement.bring_back(executable(placement.arrays), program.modules, program.written)
@@ -62,6 +59,18 @@ class Session:
         self._count(compilation)
         return results
 
+    def _is_worth_compiling(self, compilation: Compilation) -> bool:
+        if len(self._parts) >= MAX_PARTS or _small_writes(compilation._program.graph) > MAX_SMALL_WRITES:
+            return False
+        return len(set(compilation.finish()._emitted.sources.values())) <= MAX_DISTINCT_KERNELS
+
+    def _interpret(self, program: Program, inputs: list[Array]) -> list[Array]:
+        self.interpreted += 1
+        on_host = np in program.modules or any(isinstance(array, np.ndarray) for array in inputs)
+        xp = np if on_host else self.backend.xp
+        placement = Placement(inputs, program.graph.signature, xp)
+        return placement.bring_back(run_graph(program.graph, placement.arrays, xp), program.modules, program.written)
+
     def _count(self, compilation: Compilation) -> None:
         records = compilation._records
         moved = bytes_moved(last_stages(records))
@@ -70,10 +79,14 @@ class Session:
         self.bytes_saved += bytes_moved(next(r.after for r in records if isinstance(r.after, Stages))) - moved
 
     def compilation(self) -> Compilation:
-        """The last part that computed something, which knows of the others."""
-        parts = list(self._parts.values())
+        """The last part that was compiled, which knows of the others."""
         assert self.last
-        whole = copy.copy(parts[-1]) if len(parts) > 1 else parts[-1] if parts else self.last.finish()
-        if len(parts) > 1:
-            whole._parts, whole._records = parts, list(whole._records)
-        return whole
+        parts = list(self._parts.values()) or [self.last if self.interpreted else self.last.finish()]
+        return parts[0] if len(parts) == 1 else parts[-1]._standing_for(parts)
+
+
+def _small_writes(graph: Graph) -> int:
+    """How many different pieces a loop such as `for i in range(n): out[i] = ...` writes to."""
+    targets = (node.args[0] for node in graph.nodes if node.kind == "inplace")
+    small = (target for target in targets if target.size * MAX_SMALL_WRITES < base_of(target).size)
+    return len({tuple(view.meaning for view in views_to(target)) for target in small})

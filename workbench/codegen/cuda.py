@@ -107,7 +107,8 @@ class _Printer:
                 yield from [f"if ({expr(statement.condition)}) {{", *indented(self._block(statement.body))]
                 yield from ["} else {", *indented(self._block(statement.otherwise)), "}"]
             case Let(var=var):
-                yield f"const {c_type(var.dtype)} {self._name(var)} = {expr(statement.value)};"
+                kind = self._index if var.extent else c_type(var.dtype)
+                yield f"const {kind} {self._name(var)} = {expr(statement.value)};"
             case Declare():
                 yield self._declaration(statement.buffer, statement.fill)
             case Store():
@@ -130,7 +131,8 @@ class _Printer:
     def _declaration(self, buffer: Buffer, fill: Expr | None) -> str:
         text = f"{c_type(buffer.dtype)} {self._name(buffer)}"
         if buffer.is_scalar:
-            return f"{text} = {self._expr(fill)};" if fill else f"{text};"
+            const = "" if buffer in self._launch.written else "const "
+            return f"{const}{text} = {self._expr(fill)};" if fill else f"{text};"
         prefix = (
             "__shared__ " if buffer.space == "shared" else f"alignas({buffer.alignment}) " * (buffer in self._vectors)
         )

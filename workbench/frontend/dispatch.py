@@ -75,7 +75,7 @@ def call_with_values(
     with tracing(None):
         result = real(*with_values(args), **with_values(dict(kwargs)))
     for owner in owners:
-        owner.report(Split(origin_of(users_frame()), reason or "another thread uses an array"))
+        owner.report(Split(origin_of(users_frame()), reason or "a library or another thread uses an array"))
     if trace is None:
         return result
     known = {id(lazy._value): lazy for lazy in lazies if not lazy._is_scalar}

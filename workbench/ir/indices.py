@@ -75,10 +75,16 @@ def linear(terms: Iterable[tuple[Expr, int]], constant: int = 0) -> Expr:
         constant += offset * factor
         for atom, coefficient in inner:
             factors[atom] = factors.get(atom, 0) + coefficient * factor
-    kept = sorted((term for term in factors.items() if term[1]), key=lambda t: (-abs(t[1]), t[0].serial))
+    kept = sorted((term for term in factors.items() if term[1]), key=_rank)
     if len(kept) == 1 and kept[0][1] == 1 and constant == 0:
         return kept[0][0]
     return Sum(tuple(kept), constant)
+
+
+def _rank(term: tuple[Expr, int]) -> tuple[int, int, int]:
+    """Large steps and long ranges come first, as people write them."""
+    atom, factor = term
+    return -abs(factor), -bounds(atom)[1], atom.serial
 
 
 def parts(index: Expr) -> tuple[tuple[tuple[Expr, int], ...], int]:

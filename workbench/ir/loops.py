@@ -184,6 +184,9 @@ class Launch:
     parameters: tuple[Buffer, ...]
     body: Block
     index_bits: int = 64
+    # For the reader of the source: each axis of the stages in terms of the loops, and the loops over lanes.
+    axes: tuple[tuple[str, Expr], ...] = ()
+    lanes: tuple[Var, ...] = ()
 
     def _extents(self, kinds: tuple[str, ...]) -> tuple[int, ...]:
         bound = {s.kind: s.var.extent for s in statements(self.body) if isinstance(s, For)}

@@ -31,7 +31,7 @@ def summarise(run: CellRun) -> Summary:
         for split, count in run.splits.items()
     ]
     if run.interpreted:
-        notes.append(f"{counted(run.interpreted, 'part')} interpreted, not compiled: the cell kept making new graphs")
+        notes.append(f"{counted(run.interpreted, 'part')} interpreted, not compiled: too many small pieces to pay off")
     return Summary(f"{timing.label}: {' · '.join(facts)}", tuple(notes))
 
 

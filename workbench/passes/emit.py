@@ -1,8 +1,34 @@
 """Print each kernel as CUDA C++.
 
     >>> show(emit, lambda x: x + 1, np.ones(1024, np.float32))
-    - plan(array: f32[1024]):
-    -   return
+    - plan(x: f32[1024]):
+    -   allocate out: f32[1024]
+    -   launch out(x, out), 32-bit indices:
+    -     for thread in threadIdx.x(256):
+    -       local x_vec: f32[4]
+    -       copy4(x_vec[0] <- x[thread * 4])
+    -       local out_vec: f32[4]
+    -       for lane in unrolled(4):
+    -         out_vec[lane] = x_vec[lane] + 1.0
+    -       copy4(out[thread * 4] <- out_vec[0])
+    -   return out
+    + // Moves N neighbouring elements with one instruction. Both addresses must be aligned to all N.
+    + template <int N, class T> __device__ void copy_vector(T* to, const T* from) {
+    +   struct alignas(N * sizeof(T)) Vector { T lanes[N]; };
+    +   *reinterpret_cast<Vector*>(to) = *reinterpret_cast<const Vector*>(from);
+    + }
+    +
+    + extern "C" __global__ void __launch_bounds__(256)
+    + fused_kernel(const float* __restrict__ x, float* __restrict__ out) {
+    +   const int thread = threadIdx.x;
+    +
+    +   alignas(16) float x_vec[4];
+    +   copy_vector<4>(&x_vec[0], &x[thread * 4]);
+    +   alignas(16) float out_vec[4];
+    +   #pragma unroll
+    +   for (int lane = 0; lane < 4; ++lane) out_vec[lane] = x_vec[lane] + 1.0f;
+    +   copy_vector<4>(&out[thread * 4], &out_vec[0]);
+    + }
 
 Every decision has been made by now: this pass only spells the loops in C, with the cell's names, and
 puts in front the helpers that they call. NVRTC and the simulator both compile this very text.
@@ -13,6 +39,7 @@ from workbench.codegen.names import identifier
 from workbench.ir.basics import Names, is_anonymous
 from workbench.ir.loops import Emitted, Launch, Loops, Source
 from workbench.passes.framework import Context, compiler_pass
+from workbench.passes.loops.name_indices import name_indices
 
 
 @compiler_pass("loops", requires=["plan_memory"], optional=False)
@@ -25,7 +52,7 @@ def emit(program: Loops, context: Context) -> Emitted:
         if shape not in distinct:
             own = [] if len(launches) == 1 or is_anonymous(launch.name) else [launch.name]
             name = names.fresh(identifier("_".join([context.settings.name, *own, "kernel"])))
-            distinct[shape] = Source(name, kernel_source(launch, name))
+            distinct[shape] = Source(name, kernel_source(name_indices(launch), name))
         sources[launch] = distinct[shape]
     if len(distinct) < len(launches):
         context.remark(f"{len(launches)} launches share {len(distinct)} kernels")

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from workbench.errors import FuseError, unknown
 from workbench.ir.expr import Expr, Var, substitute
-from workbench.ir.indices import Below, Quotient, Remainder, linear
+from workbench.ir.indices import Below, Quotient, Remainder, linear, stride
 from workbench.ir.nest import BLOCKS, THREADS, Loop, Nest
 from workbench.ir.stages import Group
 
@@ -22,9 +22,15 @@ def split(nest: Nest, axis: str, factor: int, outer: str, inner: str) -> Nest:
         raise FuseError(f"the factor must be a positive integer, not {factor!r}")
     high, low = Var(outer, -(-loop.var.extent // factor)), Var(inner, factor)
     value = linear([(high, factor), (low, 1)])
+    is_guarded = any(_stops_at_extent(guard, loop.var) for guard in nest.guards)
     nest = _replace_loops(nest, {loop.var: value}, [Loop(high, loop.reduces), Loop(low, loop.reduces)])
-    ragged = (Below(value, loop.var.extent),) if loop.var.extent % factor else ()
+    ragged = (Below(value, loop.var.extent),) if loop.var.extent % factor and not is_guarded else ()
     return replace(nest, guards=nest.guards + ragged)
+
+
+def _stops_at_extent(guard: Expr, var: Var) -> bool:
+    """Whether a guard already fails once `var` passes its end. No term of a guard is negative."""
+    return isinstance(guard, Below) and (stride(guard.operand, var) or 0) * var.extent >= guard.n
 
 
 def merge(nest: Nest, outer: str, inner: str, merged: str) -> Nest:

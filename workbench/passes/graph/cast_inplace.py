@@ -3,7 +3,13 @@
     >>> def scale(h, f):
     ...     h *= f
     >>> show(cast_inplace, scale, np.ones(4, np.float16), np.ones(4, np.float32))
-    <BLANKLINE>
+      graph(h: f16[4], f: f32[4]):
+    -   multiply_(h, f, dtype=float32)
+    +   %2: f32[4] = cast(h)
+    +   %3: f32[4] = multiply(%2, f)
+    +   %4: f16[4] = cast(%3)
+    +   copy_(h, %4)
+        return
 
 NumPy computes in the wider dtype and casts the result. Casting the operand instead would be wrong:
 float16 2**-10 times float32 1e5 is 97.6, but 1e5 alone is infinite in float16.

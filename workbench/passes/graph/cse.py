@@ -1,7 +1,12 @@
 """Compute each distinct value once.
 
     >>> show(cse, lambda x: np.exp(x) + np.exp(x))
-    <BLANKLINE>
+      graph(x: f32[8]):
+        %1: f32[8] = exp(x)
+    -   %2: f32[8] = exp(x)
+    -   out: f32[8] = add(%1, %2)
+    +   out: f32[8] = add(%1, %1)
+        return out
 
 Runs after `remove_inplace`: before that, two equal expressions may read different values.
 """

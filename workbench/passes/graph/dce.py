@@ -1,7 +1,10 @@
 """Drop the values that no result depends on.
 
     >>> show(dce, lambda x: [np.exp(x), x + 1][1])
-    <BLANKLINE>
+      graph(x: f32[8]):
+    -   %1: f32[8] = exp(x)
+        out: f32[8] = add(x, 1.0)
+        return out
 
 The other Graph passes only bypass nodes. This one sweeps up after them.
 """

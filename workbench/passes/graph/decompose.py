@@ -1,7 +1,11 @@
 """Open composite ops into simpler ones, so that later passes have fewer to know.
 
     >>> show(decompose, lambda x: x.mean())
-    <BLANKLINE>
+      graph(x: f32[8]):
+    -   out: f32[] = mean(x, axes=(0,), keepdims=False)
+    +   %1: f32[] = sum(x, axes=(0,), keepdims=False)
+    +   out: f32[] = divide(%1, 8.0)
+        return out
 
 `var` takes two passes, the mean and then the squares around it, which stays accurate when the mean
 is large. float16 is reduced in float32 and rounded once. An indexed assignment first finds the last

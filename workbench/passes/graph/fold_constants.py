@@ -3,8 +3,12 @@
     >>> show(fold_constants, lambda x: x * np.sqrt(np.full_like(x, 4)))
       graph(x: f32[8]):
         %1: f32[8] = broadcast(4.0)
-    -   out: f32[8] = copy(%1)
-    +   out: f32[8] = broadcast(4.0)
+    -   %2: f32[8] = copy(%1)
+    -   %3: f32[8] = sqrt(%2)
+    -   out: f32[8] = multiply(x, %3)
+    +   %2: f32[8] = broadcast(4.0)
+    +   %3: f32[8] = broadcast(2.0)
+    +   out: f32[8] = multiply(x, 2.0)
         return out
 
 Only arrays that hold one value throughout are folded, so no constant ever takes up memory.

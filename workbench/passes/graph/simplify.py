@@ -1,7 +1,12 @@
 """Apply algebraic identities that hold for every float, NaN, infinity and signed zero included.
 
     >>> show(simplify, lambda x: (x * 1) / 4 + 0)
-    <BLANKLINE>
+      graph(x: f32[8]):
+    -   %1: f32[8] = multiply(x, 1.0)
+    -   %2: f32[8] = divide(%1, 4.0)
+    +   %2: f32[8] = multiply(x, 0.25)
+        out: f32[8] = add(%2, 0.0)
+        return out
 
 That leaves fewer than one might think: `x + 0` turns -0.0 into 0.0, `x * 0` is NaN for an infinite x,
 and `log(exp(x))` overflows in between. With `fast_math`, those are applied too.

@@ -75,7 +75,7 @@ def combine_threads(nest: Nest, accumulators: list[Accumulator]) -> list[Stateme
     others = rows + [loop for loop in threads if not loop.reduces]
     per_partial = math.prod(loop.var.extent for loop in others)
     shared = {
-        part: Buffer(f"{part.buffer.name}_shared", part.dtype, count * per_partial, "shared")
+        part: Buffer(part.buffer.name.removesuffix("_reg") + "_shared", part.dtype, count * per_partial, "shared")
         for accumulator in accumulators
         for part in accumulator.state
     }

@@ -1,7 +1,18 @@
 """Allocate each tensor just before its first use, and free it right after its last.
 
     >>> show(plan_memory, lambda x: x + 1)
-    <BLANKLINE>
+      plan(x: f32[8]):
+    +   allocate out: f32[8]
+        launch out(x, out), 32-bit indices:
+          for thread in threadIdx.x(32):
+            if thread < 2:
+              local x_vec: f32[4]
+              copy4(x_vec[0] <- x[thread * 4])
+              local out_vec: f32[4]
+              for lane in unrolled(4):
+                out_vec[lane] = x_vec[lane] + 1.0
+              copy4(out[thread * 4] <- out_vec[0])
+        return out
 
 Memory comes from CuPy's pool, or NumPy's allocator, so a freed block serves the next allocation. A
 tensor that fusion kept in registers never appears here.

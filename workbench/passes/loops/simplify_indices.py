@@ -1,14 +1,14 @@
 """Simplify index arithmetic by the range of each loop, and use 32 bits for it where they are enough.
 
-    >>> show(simplify_indices, lambda x: x.copy(), np.ones((8, 4), np.complex128))
+    >>> show(simplify_indices, lambda x: np.zeros_like(x), np.ones((8, 4), np.complex128))
       plan(x: c128[8, 4]):
-    -   launch out(x, out), 64-bit indices:
+    -   launch out(out), 64-bit indices:
     -     for block in blockIdx.x(1):
     -       for thread in threadIdx.x(32):
-    -         out[(block * 32 + thread) // 4 * 4 + (block * 32 + thread) % 4] = x[(block * 32 + thread) // 4 * 4 + (block * 32 + thread) % 4]
-    +   launch out(x, out), 32-bit indices:
+    -         out[(block * 32 + thread) // 4 * 4 + (block * 32 + thread) % 4] = 0j
+    +   launch out(out), 32-bit indices:
     +     for thread in threadIdx.x(32):
-    +       out[thread] = x[thread]
+    +       out[thread] = 0j
         return out
 
 A merged loop reaches memory as `k // n * n + k % n`, which is just `k` when the array is contiguous.

@@ -1,9 +1,17 @@
 """Write each scheduled kernel out as loops, loads and stores over flat memory.
 
     >>> show(to_loops, lambda x: x + 1, np.ones(4096, np.float32))
-    - stages(array: f32[4096]):
-    + plan(array: f32[4096]):
-        return
+    - stages(x: f32[4096]):
+    -   kernel out(i < 4096):
+    + plan(x: f32[4096]):
+    +   launch out(x, out), 64-bit indices:
+          for block in blockIdx.x(4):
+            for thread in threadIdx.x(256):
+              for lane in vector(4):
+    -           i = block * 1024 + thread * 4 + lane
+    -     out[i] = x[i] + 1.0
+    +           out[block * 1024 + thread * 4 + lane] = x[block * 1024 + thread * 4 + lane] + 1.0
+        return out
 
 A kernel with reductions runs in phases: each thread sweeps over its share of the row, the threads
 combine their results, and the next sweep can use them. A value that a later phase needs gets a small
@@ -72,17 +80,22 @@ class _Kernel:
 
     def lower(self) -> Launch:
         body: list[Statement] = []
+        comments: list[str] = []
         last_sweep = max(time for time in self.times.values() if time % 2)
         for time in sorted(set(self.times.values())):
             stages = [stage for stage in self.group.stages if self.times[stage] == time]
-            body += self._comments(stages, time)
+            previous, comments = comments, self._comments(stages, time)
+            body += map(Comment, comments if time % 2 or comments != previous else [])
             body += self._sweep(stages) if time % 2 else self._row_values(stages, is_last=time > last_sweep)
         if any(isinstance(s, Barrier) for s in body) and not all(loop.is_bound for loop in self.nest.outer):
             body.append(Barrier())  # the next row reuses the shared memory
         done: dict[Expr, Expr] = dict(self.nest.bindings.items())
         block = map_exprs(within(self.nest.outer, body), lambda value: transform(value, None, done))
         order = dict.fromkeys(self.group.operands + self.group.tensors)
-        return Launch(self.group.name, tuple(self.buffers[t] for t in order if t in self.buffers), block)
+        parameters = tuple(self.buffers[tensor] for tensor in order if tensor in self.buffers)
+        axes = tuple((axis.name, simplify(value)) for axis, value in self.nest.bindings.items())
+        lanes = tuple(loop.var for loop in self.nest.loops if loop.kind == "vector")
+        return Launch(self.group.name, parameters, block, axes=axes, lanes=lanes)
 
     def _sweep(self, stages: list[Stage]) -> list[Statement]:
         declarations: list[Statement] = []
@@ -172,13 +185,13 @@ class _Kernel:
             self.buffers[tensor] = Buffer(tensor.name, tensor.dtype, tensor.size, space, tensor.alignment, tensor)
         return Load(self.buffers[tensor], read.address, TRUE if by_value else mask, read.dtype)
 
-    def _comments(self, stages: list[Stage], time: int) -> list[Statement]:
+    def _comments(self, stages: list[Stage], time: int) -> list[str]:
         if time == LOAD:
             operands = dict.fromkeys(t.name for stage in stages for t in stage.operands if not is_anonymous(t.name))
-            return [Comment(f"read this thread's share of {', '.join(operands) or 'the row'} once, into registers")]
+            return [f"read this thread's share of {', '.join(operands) or 'the row'} once, into registers"]
         named = {node.origin for stage in stages for node in walk(*stage.body) if isinstance(node, Named)}
         origins = sorted(origin for origin in named | {stage.origin for stage in stages} if origin.line)
-        return [Comment(str(origin)) for origin in origins[-MAX_COMMENT_LINES:]]
+        return [str(origin) for origin in origins[-MAX_COMMENT_LINES:]]
 
 
 def _in_range(read: Read, known: Expr) -> Expr:

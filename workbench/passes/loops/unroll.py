@@ -1,7 +1,17 @@
 """Mark the loops that the CUDA compiler must write out.
 
     >>> show(unroll, lambda x: x + 1, np.ones(1024, np.float32))
-    <BLANKLINE>
+      plan(x: f32[1024]):
+        launch out(x, out), 32-bit indices:
+          for thread in threadIdx.x(256):
+            local x_vec: f32[4]
+            copy4(x_vec[0] <- x[thread * 4])
+            local out_vec: f32[4]
+    -       for lane in vector(4):
+    +       for lane in unrolled(4):
+              out_vec[lane] = x_vec[lane] + 1.0
+            copy4(out[thread * 4] <- out_vec[0])
+        return out
 
 Registers have no addresses. An array stays in them only if every index is known at compile time, so
 each loop that indexes one is unrolled, with those that the schedule asked for. The loop stays in the

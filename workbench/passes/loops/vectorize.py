@@ -1,7 +1,17 @@
 """Move up to 16 bytes with one load or store.
 
     >>> show(vectorize, lambda x: x + 1, np.ones(1024, np.float32))
-    <BLANKLINE>
+      plan(x: f32[1024]):
+        launch out(x, out), 32-bit indices:
+          for thread in threadIdx.x(256):
+    +       local x_vec: f32[4]
+    +       copy4(x_vec[0] <- x[thread * 4])
+    +       local out_vec: f32[4]
+            for lane in vector(4):
+    -         out[thread * 4 + lane] = x[thread * 4 + lane] + 1.0
+    +         out_vec[lane] = x_vec[lane] + 1.0
+    +       copy4(out[thread * 4] <- out_vec[0])
+        return out
 
 In a loop over vector lanes, an access qualifies if the lanes touch neighbouring elements and the
 first is aligned to the whole vector. Such loads move ahead of the loop, and such stores after it.

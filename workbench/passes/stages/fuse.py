@@ -1,7 +1,13 @@
 """Put stages into one kernel when each thread can pass their values on in registers.
 
     >>> show(fuse, lambda x: x / x.sum())
-    <BLANKLINE>
+      stages(x: f32[8]):
+    -   kernel x_sum(reducing i < 8):
+    +   kernel out(reducing i < 8):
+          x_sum = sum(x[i] for i < 8)
+    -   kernel out(i < 8):
+          out[i] = x[i] / x_sum
+        return out
 
 Stages fuse by structure. They must run over the same axes, and read each other only at the same
 element or at the reduced value of that element's row. A stage does not join a kernel if another

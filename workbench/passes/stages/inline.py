@@ -1,7 +1,15 @@
 """Replace reads of a tensor by its formula, so that the tensor is never stored.
 
     >>> show(inline, lambda x: np.exp(x + 1) * 2)
-    <BLANKLINE>
+      stages(x: f32[8]):
+    -   kernel %1(i < 8):
+    -     %1[i] = x[i] + 1.0
+    -   kernel %2(i < 8):
+    -     %2[i] = exp(%1[i])
+        kernel out(i < 8):
+    -     out[i] = %2[i] * 2.0
+    +     out[i] = exp(x[i] + 1.0) * 2.0
+        return out
 
 First, from the results backwards, every tensor is inlined that is needed in just one place: that
 repeats no work. Then, forwards, so is any formula that is cheap enough to repeat, as in a stencil.

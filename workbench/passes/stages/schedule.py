@@ -1,7 +1,14 @@
 """Map each kernel's axes onto blocks, threads, loops and vector lanes.
 
     >>> show(schedule, lambda x: x + 1, np.ones(4096, np.float32))
-    <BLANKLINE>
+      stages(x: f32[4096]):
+        kernel out(i < 4096):
+    +     for block in blockIdx.x(4):
+    +       for thread in threadIdx.x(256):
+    +         for lane in vector(4):
+    +           i = block * 1024 + thread * 4 + lane
+          out[i] = x[i] + 1.0
+        return out
 
 The stages say what to compute, and a schedule says in which order and where. It is a list of small
 checked steps, which `c.schedule` shows. Heuristics choose them from shapes and strides, unless you

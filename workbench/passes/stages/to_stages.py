@@ -2,10 +2,14 @@
 
     >>> show(to_stages, lambda x: x[1:] - x.max())
     - graph(x: f32[8]):
-    -   out: f32[] = max(x, axes=(0,), keepdims=False)
+    -   %1: f32[7] = slice(x, starts=(1,), steps=(1,))
+    -   %2: f32[] = max(x, axes=(0,), keepdims=False)
+    -   out: f32[7] = subtract(%1, %2)
     + stages(x: f32[8]):
-    +   kernel out(reducing i < 8):
-    +     out = max(x[i] for i < 8)
+    +   kernel x_max(reducing i < 8):
+    +     x_max = max(x[i] for i < 8)
+    +   kernel out(i < 7):
+    +     out[i] = x[i + 1] - x_max
         return out
 
 Views and broadcasts disappear here: they are only arithmetic on indices. Every other op becomes a
