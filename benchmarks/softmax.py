@@ -1,12 +1,15 @@
 """A 4096 x 4096 softmax: the simulator beside NumPy and, if there is a GPU, the kernel beside a copy."""
 
+import os
 import statistics
+import tempfile
 import time
 from collections.abc import Callable
 
 import numpy as np
 from common import describe_machine, peak_resident_bytes, verdict
 
+import workbench as wb
 from workbench.api.cell import fuse_cell
 from workbench.measure.benchmark import sample
 from workbench.runtime.backends import Backend, backend_for
@@ -47,6 +50,9 @@ def on_the_simulator() -> None:
     y = simulated(x)
     growth = peak_resident_bytes() - idle
     np.testing.assert_allclose(y, plain(x), rtol=1e-5)
+    simulated(new_input((16, 2048)))
+    first, large, small = wb.timings().compile_ms
+    print(f"compiling: {first:.0f} ms for the first kernel, {large:.0f} ms for this one, {small:.0f} ms for a small one")
 
     rounds = [(*seconds(simulated, x), *seconds(plain, x)) for _ in range(ROUNDS)]  # in turn, so both meet any noise
     ours, our_cpu, numpys, numpys_cpu = map(statistics.median, zip(*rounds, strict=True))
@@ -81,7 +87,9 @@ def on_the_gpu(gpu: Backend) -> None:
 
 if __name__ == "__main__":
     print(describe_machine())
-    on_the_simulator()
+    with tempfile.TemporaryDirectory() as os.environ["FUSE_CACHE_DIR"]:  # empty, so that kernels are compiled
+        on_the_simulator()
+    del os.environ["FUSE_CACHE_DIR"]
     if (backend := backend_for("cuda")).simulated:
         print("No GPU: the share of copy bandwidth is not measured.")
     else:

@@ -18,9 +18,11 @@ ROOT = Path(__file__).parents[2]
 
 def test_importing_loads_no_heavy_package(python):
     script = """
-        import sys, workbench
-        heavy = "IPython ipywidgets anywidget workbench_widgets graphviz pygraphviz pandas cupy cuda scipy"
-        print([name for name in heavy.split() if name in sys.modules])
+        import sys
+        at_start = set(sys.modules)  # cuda-bindings 12 hooks into Python's start
+        import workbench
+        heavy = "IPython ipywidgets anywidget workbench_widgets graphviz pygraphviz pandas cupy cuda.bindings scipy"
+        print([name for name in heavy.split() if name in set(sys.modules) - at_start])
     """
     assert python(script) == "[]"
 
