@@ -126,6 +126,12 @@ def test_cells_as_people_paste_them(shell, run, body):
     np.testing.assert_array_equal(shell.user_ns["y"], (shell.user_ns["x"] + 1) * 2)
 
 
+def test_a_line_magic_reads_and_binds_the_cells_variables(shell, run):
+    run("%%fuse\na = x * 2\n%time w = a + np.ones(8)\ny = a * 3").raise_error()
+    assert type(shell.user_ns["w"]) is np.ndarray
+    np.testing.assert_array_equal(shell.user_ns["w"], shell.user_ns["x"] * 2 + np.ones(8))
+
+
 def test_names_in_flags_are_normalised_as_python_does(run):
     assert "temporaries" not in run("%%fuse -o \N{MICRO SIGN}\n\N{MICRO SIGN} = x + 1\ny = \N{MICRO SIGN} * 2").text
 

@@ -25,6 +25,7 @@ from workbench.ir.graph import Node, base_of, views_to
 # Python's own code works through the operators, so it can take lazy arrays. These few look at the type.
 _TAKE_LAZY = frozenset("builtins collections copy dataclasses functools _functools itertools types typing".split())
 _TAKE_LAZY |= frozenset(["operator", "_operator"])
+_CALL = compile("__fuse_callee__()", __file__, "eval")
 _NEED_REAL = (print, type, memoryview, bytes, bytearray)
 
 
@@ -46,7 +47,8 @@ def run_cell(cell: CellSource, namespace: dict[str, Any], trace: Trace, keep: Co
     try:
         swap.variables(namespace, variables)
         swap.methods()
-        namespace.update({CALL_HOOK: _prepared, IMPORT_HOOK: functools.partial(_proxy_imports, namespace, variables)})
+        namespace[CALL_HOOK] = functools.partial(_prepared, namespace)
+        namespace[IMPORT_HOOK] = functools.partial(_proxy_imports, namespace, variables)
         try:
             with tracing(trace):
                 exec(cell.statements, namespace)
@@ -70,7 +72,7 @@ def run_cell(cell: CellSource, namespace: dict[str, Any], trace: Trace, keep: Co
         replace_escaped(trace)
 
 
-def _prepared(function: Any) -> Any:
+def _prepared(namespace: dict[str, Any], function: Any) -> Any:
     """What the cell calls in place of `function`."""
     function = proxy_for(function)
     inner = function
@@ -92,7 +94,19 @@ def _prepared(function: Any) -> Any:
         return function
     if module == "numpy" and issubclass(kind, np.number | np.bool_) and kind is function:
         return lambda *args: dispatch("scalar type", lambda _, *values: kind(*values), (kind, *args), {})
-    return function if isinstance(function, np.ufunc) or isinstance(owner, np.ufunc) else needing_values(function)
+    if isinstance(function, np.ufunc) or isinstance(owner, np.ufunc):
+        return function
+    return needing_values(_called_from(namespace, function))
+
+
+def _called_from(namespace: dict[str, Any], function: Any) -> Any:
+    """`%time` and `DataFrame.query` use their caller's variables, which must be the cell's and not a wrapper's."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return eval(_CALL, {"__fuse_callee__": functools.partial(function, *args, **kwargs)}, namespace)
+
+    call.__name__ = str(getattr(function, "__name__", "a library"))
+    return call
 
 
 def _proxy_imports(namespace: dict[str, Any], variables: list[str]) -> None:
