@@ -95,6 +95,16 @@ def test_a_huge_graph_is_folded_to_its_first_change():
     assert any(text.startswith("− ") for text in drawn)
 
 
+def test_a_value_that_is_used_all_along_a_chain_loses_its_long_arrows():
+    def chain(x):
+        y = x
+        for _ in range(100):
+            y = np.sin(y) + x
+        return y
+
+    assert "98 long arrows are left out" in texts(wb.compile(chain, X, until="trace")["trace"].after.to_svg())
+
+
 def test_a_slow_layout_is_given_up_and_the_next_one_works(monkeypatch):
     tangle = "digraph {" + " ".join(f"{a} -> {b}" for a in range(150) for b in range(a)) + "}"
     with monkeypatch.context() as patch, pytest.raises(wb.FuseError, match="took more than"):

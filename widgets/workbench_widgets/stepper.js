@@ -31,10 +31,13 @@ function prose(text) {
   return text.split("`").map((piece, i) => (i % 2 ? element("code", "", piece) : piece));
 }
 
+/** A docstring's example starts folded, since the user's own program is the better one. */
 function docstring(doc) {
-  return doc.split(/\n\s*\n/).map((paragraph) =>
-    /^\s/.test(paragraph) ? element("pre", "", paragraph.replace(/^ {4}/gm, "")) : element("p", "", prose(paragraph)),
-  );
+  return doc.split(/\n\s*\n/).map((paragraph) => {
+    if (!/^\s/.test(paragraph)) return element("p", "", prose(paragraph));
+    const code = element("pre", "", paragraph.replace(/^ {4}/gm, "").replaceAll("<BLANKLINE>", ""));
+    return paragraph.includes(">>>") ? element("details", "", [element("summary", "", "An example"), code]) : code;
+  });
 }
 
 /** Returns a function that gives a page by its path, and asks the kernel for each one once. */

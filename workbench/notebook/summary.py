@@ -26,7 +26,7 @@ def summarise(run: CellRun) -> Summary:
         facts.append(f"temporaries: {_listed(run.temporaries)}")
     facts.append(_where_and_how_long(timing) if timing.kernels else "no kernel ran")
     notes = [
-        f"split{f' {count:,} times' if count > 1 else ''} at line {split.line}: {split.reason}"
+        f"split{f' {count:,} times' if count > 1 else ''} at {split}"
         + (f"  [{split.origin.text}]" if split.origin.text else "")
         for split, count in run.splits.items()
     ]

@@ -9,7 +9,7 @@ from itertools import pairwise
 import graphviz
 
 from workbench.render.describe import Drawable, picture_of
-from workbench.render.picture import Box, Change, Picture, compared, flattened, folded
+from workbench.render.picture import Box, Change, Picture, compared, flattened, folded, untangled
 
 # Each role has a colour of its own, so that a viewer can exchange them for those of its theme.
 COLOURS = {
@@ -34,7 +34,7 @@ _COLUMNS, _MAX_LINES = 44, 12  # of one box, so that two drawings fit side by si
 
 
 def to_dot(ir: Drawable) -> str:
-    """The whole IR, however large."""
+    """Every box of the IR, however many there are."""
     return _dot(picture_of(ir))
 
 
@@ -47,6 +47,7 @@ def change_to_dot(before: Drawable, after: Drawable, limit: int) -> tuple[str, s
 
 
 def _dot(picture: Picture) -> str:
+    picture = untangled(picture)
     dot = graphviz.Digraph(
         graph_attr={"bgcolor": COLOURS["paper"], "ranksep": "0.22", "nodesep": "0.2", "pad": "0.08", **_FONT},
         node_attr={"shape": "plain", **_FONT},

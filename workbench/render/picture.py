@@ -9,6 +9,7 @@ Kind: TypeAlias = Literal["terminal", "value", "view", "kernel", "launch", "nest
 Change: TypeAlias = Literal["added", "removed", "rewritten"]
 
 _CONTEXT = 5  # boxes that a folded picture keeps ahead of its first change
+_MAX_ROWS_PASSED, _SHORT_ARROW = 400, 3  # Graphviz places a hidden node in each row that an arrow passes
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +24,7 @@ class Box:
 @dataclass(frozen=True)
 class Picture:
     boxes: tuple[Box, ...]
-    arrows: tuple[tuple[Box, Box], ...]
+    arrows: tuple[tuple[Box, Box], ...]  # those into a box come before those out of it
     changes: Mapping[Box, Change] = field(default_factory=dict)
     caption: str = ""
 
@@ -80,3 +81,16 @@ def folded(picture: Picture, limit: int) -> Picture:
         {kept[box]: change for box, change in picture.changes.items() if box in kept},
         f"Boxes {start + 1:,} to {start + limit:,} of {len(every):,}",
     )
+
+
+def untangled(picture: Picture) -> Picture:
+    """Without the longest arrows, if all of them would take long to lay out. A box names its operands anyway."""
+    rank: dict[Box, int] = {}
+    for tail, head in picture.arrows:
+        rank[head] = max(rank.get(head, 0), rank.get(tail, 0) + 1)
+    passed = [rank[head] - rank.get(tail, 0) - 1 for tail, head in picture.arrows]
+    if sum(passed) <= _MAX_ROWS_PASSED:
+        return picture
+    arrows = tuple(arrow for arrow, rows in zip(picture.arrows, passed, strict=True) if rows <= _SHORT_ARROW)
+    note = f"{len(passed) - len(arrows):,} long arrows are left out" if len(arrows) < len(passed) else ""
+    return replace(picture, arrows=arrows, caption=". ".join(filter(None, [picture.caption, note])))
