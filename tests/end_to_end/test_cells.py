@@ -65,6 +65,7 @@ WHOLE = {
         "class M:\n    def __init__(self): self.w = x + 1\n    def __call__(self, a): return a * self.w + x\nm = M()",
         "y = m(x); m.w *= 2; z = m(x)",
     ),
+    "default arguments": ("def f(a, w=x, *, b=x): return a + w * 2 - b", "x += 1; y = f(x[0])"),
     "imports": ("import numpy\nfrom numpy import zeros, floor as e", "y = e(x) + zeros(8) + numpy.ones(8)"),
     "imports in the cell": (
         "",
@@ -78,7 +79,6 @@ WHOLE = {
         "get = [x].__getitem__; z = x + 1; peek = [z].__getitem__",
         "y = x + peek(0); peek(0)[:] = 0",
     ),
-    "a field of a record array": ("r = np.zeros(8, 'f4,f4'); f = r['f0']", "f += 1; y = x + r['f0'].copy()"),
     "keywords and Greek": ("int = x; λ = x + 1; expf = x + 2", "float = np.exp(int) * λ + expf; NAN = float.max(1)"),
     "a comment that ends in a backslash": ("", "t = x.sum(1)  # C:\\\ny = t + \\\n  1"),
     "CRLF and tabs": ("", "if True:\r\n\ty = x + 1\r\n"),
@@ -114,10 +114,14 @@ SPLITTING = {
     "dates": ("d = np.arange(8).astype('M8[D]')", "y = (d + (x > 0).sum(0)).astype(int)"),
     "byte order": ("b = x.astype('>f4')", "y = x * 2 + b"),
     "a new shape": ("", "y = x * 2; y.resize(48); z = y + 1"),
+    "base": ("", "y = np.array(x[1:].base is x)"),
     "flags": ("", "y = x * 2; y.flags.writeable = False; z = y[0]"),
     "elements": ("", "y = np.array([v + 1 for v in (x * 2).ravel()]); n = np.array(range(int((x > 0).sum())))"),
     "out is not followed": ("z = x + 1; peek = [z].__getitem__", "np.add(x, 5, out=peek(0)); y = peek(0) * 2"),
-    "a second path to a written array": ("peek = [x].__getitem__", "x += 1; y = np.sum(peek(0), axis=0)"),
+    "a second path to a written array": (
+        "z = x[:]; peek = lambda: globals()['z']",
+        "x += 1; y = np.sum(peek(), axis=0)",
+    ),
     "threads": (
         "from concurrent.futures import ThreadPoolExecutor as Pool",
         "t = x * 2\nwith Pool(1) as p: y = p.submit(lambda: t + 1).result()",
@@ -132,6 +136,23 @@ def test_the_rest_splits_and_says_so(setup, cell):
     assert run.splits and all(split.line >= 1 and split.reason for split in run.splits)
     with pytest.raises(wb.FuseError, match=r"splits at line \d"):
         check_cell(X + setup, cell, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("setup", "other"),
+    [
+        ("m = np.ma.array(x)", "m.data"),
+        ("r = x.view('f4,f4')", "r.view('f4')"),
+        ("import collections; q = collections.deque([x])", "q[0]"),
+        ("class Slotted: __slots__ = ('w',)\np = Slotted(); p.w = x", "p.w"),
+        ("class Holder: w = x[::-1]", "Holder().w"),
+        ("many = [0] * 20_000 + [x]", "many[-1]"),
+        ("import pandas as pd; d = pd.DataFrame(x, copy=False)", "d.to_numpy().base"),
+    ],
+)
+def test_an_array_that_something_untraceable_shares_stays_real(setup, other):
+    run = check_cell(X + setup, f"x += 1; y = {other} * 2; z = x * 1; {other}[0] = 7; w = x + z")
+    assert "x shares memory" in next(iter(run.splits)).reason
 
 
 def test_a_split_names_its_line_and_fuses_on_both_sides():

@@ -30,7 +30,8 @@ def judge(random, kernels):
 def _judge(program, skip, kernels):
     expected = outcome(program)
     function, inputs = program.instantiate()
-    compilation = wb.compile(function, *inputs, skip=skip, strict=True, target="sim")
+    until = None if kernels else "schedule"
+    compilation = wb.compile(function, *inputs, until=until, skip=skip, strict=True, target="sim")
     steps = [step for step in compilation.steps if step.name == "trace" or step.changed]
     chosen = [step for step in steps if step.after.level in ("graph", "stages")] + steps[-1:] * kernels
     for step in chosen:

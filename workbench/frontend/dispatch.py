@@ -78,7 +78,7 @@ def call_with_values(
         owner.report(Split(origin_of(users_frame()), reason or "a library or another thread uses an array"))
     if trace is None:
         return result
-    known = {id(lazy._value): lazy for lazy in lazies if not lazy._is_scalar}
+    known = {id(lazy._value): lazy for lazy in (trace.live if owners else ()) if not lazy._is_scalar}
     # A view of something that the trace does not follow could change behind its back.
     is_followed = lazies or (kernels_can_take(result) and result.flags.owndata)
     return adopted(trace, result, known) if adopt and is_followed else result

@@ -1,7 +1,7 @@
-"""The places that can hold an array: dicts, lists and the cells of closures."""
+"""The places that can hold an array: dicts, lists, the cells of closures and the defaults of functions."""
 
 import gc
-from types import CellType
+from types import CellType, FunctionType
 from typing import Any
 
 from workbench.frontend.dispatch import like
@@ -10,17 +10,16 @@ from workbench.frontend.trace import Trace
 
 
 def slots_of(holder: Any) -> dict[Any, Any]:
-    """What a dict, a list or a closure's cell holds."""
-    return (
-        cell_contents(holder)
-        if type(holder) is CellType
-        else dict(enumerate(holder) if type(holder) is list else holder)
-    )
+    if type(holder) is CellType:
+        return cell_contents(holder)
+    if type(holder) is FunctionType:
+        return {"__defaults__": holder.__defaults__, "__kwdefaults__": holder.__kwdefaults__}
+    return dict(enumerate(holder) if type(holder) is list else holder)
 
 
 def put(holder: Any, key: Any, value: Any) -> None:
-    if type(holder) is CellType:
-        holder.cell_contents = value
+    if type(holder) in (CellType, FunctionType):
+        setattr(holder, key, value)
     else:
         holder[key] = value
 

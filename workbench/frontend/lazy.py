@@ -24,12 +24,14 @@ class LazyArray:
     """It has either a node of the graph being recorded or, once that has run, a value."""
 
     __slots__ = ("__weakref__", "_is_scalar", "_known", "_name", "_node", "_trace", "_value", "_writeable", "_xp")
+    __slots__ += ("_is_python_complex",)
 
     def __init__(self, trace: Trace, node: Node | None, layout: Layout | None, xp: Any) -> None:
         self._trace, self._node, self._known, self._xp = trace, node, layout, xp
         self._value: Array = None
         self._name: str | None = None
         self._is_scalar = False  # a NumPy scalar, such as a full reduction gives, cannot be written to
+        self._is_python_complex = False  # a scalar that would not be NumPy's, and so would not widen an array
         self._writeable = True
         trace.register(self)
 
@@ -189,7 +191,26 @@ def _with_values(real: Callable[..., Any], reason: str) -> Callable[..., Any]:
 
 
 def _operator(name: str, real: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
-    return lambda *args: _dispatch(name, real, args[::-1] if reflected else args, {})
+    def method(*args: Any) -> Any:
+        operands = args[::-1] if reflected else args
+        result = _dispatch(name, real, operands, {})
+        if type(result) is LazyArray and result._is_scalar and result.dtype.kind == "c":
+            result._is_python_complex = _is_left_to_python(*operands)
+        return result
+
+    return method
+
+
+def _is_left_to_python(first: Any, *rest: Any) -> bool:
+    """np.float64 is a Python float, so in `1j * x.sum()` Python's complex multiplies, and NumPy is never asked."""
+
+    def is_pythons(x: Any) -> bool:
+        return x._is_python_complex if type(x) is LazyArray else type(x) in (bool, int, float, complex)
+
+    def is_float64(x: Any) -> bool:
+        return x._is_scalar and x.dtype == np.float64 if type(x) is LazyArray else type(x) is np.float64
+
+    return is_pythons(first) and all(is_pythons(x) or is_float64(x) for x in rest)
 
 
 def _in_place(name: str, real: Callable[..., Any]) -> Callable[..., Any]:

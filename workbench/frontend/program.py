@@ -47,7 +47,7 @@ class Split:
         return self.origin.line
 
     def __str__(self) -> str:
-        return f"line {self.line}: {self.reason}"
+        return f"{f'line {self.line}' if self.line else 'the start'}: {self.reason}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.frontend.hidden import arrays_inside
 from workbench.frontend.locate import is_users_file
 from workbench.frontend.proxies import is_function, unwrapped
 from workbench.ir.basics import Array
@@ -116,7 +117,7 @@ class Reach:
         roots, self.names = list(roots), set(names)
         while True:
             self.arrays: list[Array] = []
-            self.other_arrays: list[Array] = []  # that kernels cannot take, such as masked or record arrays
+            self._closed: list[Any] = []  # what cannot be given lazy arrays
             self.classes: list[type] = []
             self._seen: dict[int, tuple[int, Any]] = {}
             self._is_known, self._names_when_used = True, sys.maxsize
@@ -124,6 +125,11 @@ class Reach:
             if self._names_when_used >= len(self.names):  # no later function names an attribute that was passed over
                 break
         self.key: object = key if self._is_known else None
+
+    @functools.cached_property
+    def hidden_arrays(self) -> list[Array]:
+        """Those that the code can get at, but that stay real: a masked array, or one in a library's object."""
+        return arrays_inside(self._closed)
 
     def attributes(self, holder: Any) -> list[str]:
         """Those that the code may use."""
@@ -144,10 +150,9 @@ class Reach:
         if kernels_can_take(value):
             self.arrays.append(value)
             return kind, kind is not np.ndarray or value.flags.writeable
-        if issubclass(kind, np.ndarray):
-            self.other_arrays.append(value)
         parts = self._parts(value) if depth < MAX_DEPTH else None
         if parts is None:
+            self._closed.append(value)
             self._is_known &= _is_pure(value)
             return value if _is_pure(value) else None
         arrays = len(self.arrays)
@@ -172,6 +177,7 @@ class Reach:
             return [(0, value.fget if kind is property else value.__wrapped__)]
         if issubclass(kind, type) and is_users_class(value):
             self.classes.append(value)
+            self._closed += [vars(value)[name] for name in self.attributes(value)]
             special = [name for name, each in vars(value).items() if name.startswith("__") and is_users_function(each)]
             return [
                 *((name, vars(value)[name]) for name in self.attributes(value) + special),

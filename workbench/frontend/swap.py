@@ -14,6 +14,7 @@ from typing import Any
 from workbench.frontend.dispatch import like
 from workbench.frontend.holders import put, slots_of
 from workbench.frontend.lazy import LazyArray
+from workbench.frontend.program import Split
 from workbench.frontend.proxies import proxy_for, unwrapped
 from workbench.frontend.reach import (
     DICTS,
@@ -27,6 +28,7 @@ from workbench.frontend.reach import (
     is_users_function,
 )
 from workbench.frontend.trace import Trace
+from workbench.ir.basics import NOWHERE
 from workbench.runtime.arrays import kernels_can_take, overlap
 
 
@@ -67,8 +69,9 @@ class Swap:
         """Swap what the methods of the user's classes name. Only a swap in place can reach that."""
         for kind in self._reach.classes:
             for name, member in vars(kind).items():
-                if name in self._reach.names or name.startswith("__"):
-                    self.value(member.fget if type(member) is property else getattr(member, "__func__", member), name)
+                function = member.fget if type(member) is property else getattr(member, "__func__", member)
+                if callable(function) and (name in self._reach.names or name.startswith("__")):
+                    self.value(function, name)
 
     def _remember(self, value: Any, new: Any) -> None:
         self._new[id(value)] = value, new
@@ -78,8 +81,11 @@ class Swap:
     def _replacement(self, value: Any, name: str, depth: int) -> Any:
         kind = type(value)
         if kernels_can_take(value):
-            if any(overlap(value, other) for other in self._reach.other_arrays):
-                return value  # NumPy uses those at once, so it must find this one up to date
+            if any(overlap(value, other) for other in self._reach.hidden_arrays):
+                # NumPy uses those at once, so what is done to this one cannot wait either.
+                reason = f"{name} shares memory with an object that cannot be traced, so it is not traced either"
+                self._trace.report(Split(NOWHERE, reason))
+                return value
             self._trace.swapped.add(id(value))
             self._trace.sources.append(LazyArray._of(self._trace, value, name))
             return self._trace.sources[-1]
@@ -130,8 +136,12 @@ class Swap:
             new = FunctionType(code, self._holder(namespace).working, None, None, tuple(c.working for c in cells))
             self._remember(function, new)  # before its globals, which may hold it
             new.__dict__, new.__name__, new.__qualname__ = function.__dict__, function.__name__, function.__qualname__
-            new.__defaults__ = self.value(function.__defaults__, "default", depth)
-            new.__kwdefaults__ = self.value(function.__kwdefaults__, "default", depth)
+        defaults = {key: self.value(each, "default", depth) for key, each in slots_of(function).items()}
+        for key, each in defaults.items():
+            if self._private:
+                put(new, key, each)
+            else:
+                self._swap_slot(self._holder(function), key, each)
         facts = facts_of(code)
         self.variables(
             namespace, [name for name in facts.variables if not facts.is_log(name, namespace.get(name))], depth

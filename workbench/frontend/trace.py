@@ -105,7 +105,7 @@ class Trace:
     def report(self, split: Split) -> None:
         if self._strict:
             raise FuseError(
-                f"The graph splits at {split.origin}\nThe reason: {split.reason}.\n"
+                f"The graph splits at {split.origin if split.line else 'its start'}\nThe reason: {split.reason}.\n"
                 "Move that step out of the fused code, or drop `strict` to let it run between two graphs."
             )
         if split in self.splits or len(self.splits) < MAX_SPLITS_KEPT:

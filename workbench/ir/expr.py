@@ -143,15 +143,18 @@ def conjuncts(condition: Expr) -> list[Expr]:
 def walk(*roots: Expr, skip: Mapping[Expr, Any] | None = None) -> Iterator[Expr]:
     """Each node once, operands first. Nodes in `skip` are not entered."""
     seen: set[Expr] = set()
-    stack = [(root, False) for root in reversed(roots)]
+    stack: list[tuple[Expr | None, Iterator[Expr]]] = [(None, iter(roots))]
     while stack:
-        node, entered = stack.pop()
-        if entered:
-            yield node
-        elif node not in seen and not (skip and node in skip):
-            seen.add(node)
-            stack.append((node, True))
-            stack += [(child, False) for child in reversed(node.children)]
+        for node in stack[-1][1]:
+            if node not in seen and not (skip and node in skip):
+                seen.add(node)
+                if children := node.children:
+                    stack.append((node, iter(children)))
+                    break
+                yield node
+        else:
+            if parent := stack.pop()[0]:
+                yield parent
 
 
 def transform(root: Expr, rule: Callable[[Expr], Expr] | None, done: dict[Expr, Expr] | None = None) -> Expr:

@@ -21,7 +21,7 @@ class Sum(Expr):
     constant: int
     dtype = INT64
 
-    @property
+    @cached_property
     def children(self) -> tuple[Expr, ...]:
         return tuple(atom for atom, _ in self.terms)
 

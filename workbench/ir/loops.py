@@ -5,7 +5,7 @@ Memory is flat here: an element is a buffer and one index. Code generation only 
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Literal, TypeAlias
 
@@ -58,13 +58,12 @@ class Load(Expr):
 class Statement:
     """Fields that hold expressions and blocks are found by their values, so one walk serves every kind."""
 
-    @property
+    @cached_property
     def exprs(self) -> dict[str, Expr]:
         """The expressions that it evaluates or addresses. The variable that it binds is not one."""
-        values = ((field.name, getattr(self, field.name)) for field in fields(self) if field.name != "var")
-        return {name: value for name, value in values if isinstance(value, Expr)}
+        return {name: value for name, value in vars(self).items() if isinstance(value, Expr) and name != "var"}
 
-    @property
+    @cached_property
     def blocks(self) -> dict[str, "Block"]:
         return {name: value for name, value in vars(self).items() if isinstance(value, tuple)}
 

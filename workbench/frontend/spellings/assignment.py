@@ -25,7 +25,7 @@ def _assigned(value: Any, target: LazyArray, shape: Shape) -> Node:
     elif is_list or o.is_number(value):
         converted = np.empty(np.shape(value), target.dtype)
         converted[...] = value  # raises what NumPy's assignment would
-        node = o.node(converted.tolist(), target.dtype) if is_list else o.build().constant(converted, target.dtype)
+        node = o.held(converted)._as_node() if is_list else o.build().constant(converted, target.dtype)
     else:
         node = o.node(value, None, target._xp)
     if node.dtype.kind == "c" and target.dtype.kind not in "bc":
@@ -41,6 +41,8 @@ def setitem(a: Any, key: Any, value: Any) -> None:
     key = key if type(key) is tuple else (key,)
     if not o.own(a)._can_be_written:
         raise Unsupported("the array is read-only")
+    if len(key) == 1 and o.is_lazy(key[0]) and (key[0].dtype, key[0].shape) == (bool, ()) and o.is_number(value):
+        return o.write("masked_fill_", a, _assigned(value, a, ()), o.node(key[0], None, a._xp))
     if not all(map(is_basic, key)):
         selection = select(a, key)
         if selection.mask is None:
@@ -122,7 +124,7 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: int) -> None:
     _put(along_axis(o.own(arr), o.own(indices), axis), values)
 
 
-@spelling("add.at")
+@spelling("add.at", "cupyx.scatter_add")
 def add_at(a: Any, indices: Any, b: Any, /) -> None:
     key, b, build = indices if type(indices) is tuple else (indices,), o.array(b, o.own(a)._xp), o.build()
     if all(map(is_basic, key)) or (selection := select(a, key)).mask is not None:
@@ -163,7 +165,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
 def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
     rows, columns = o.own(a).shape
     if wrap or np.shape(val) not in ((), (min(rows, columns),)) or not a.size:
-        raise Unsupported("its values wrap around")
+        raise Unsupported("its values are repeated, or wrap around")
     if np.ndim(val):
         square = basic_view(a, (slice(len(val)),) * 2)
         return o.write("masked_fill_", square, _assigned(val, a, square.shape), _on_diagonal(square))
