@@ -5,6 +5,8 @@ import pytest
 from support import random
 from sweeps import in_kernels, layouts, sweep
 
+pytestmark = pytest.mark.filterwarnings("ignore:future versions will not create a writeable array")
+
 CUBES = layouts((3, 4, 5))
 OTHERS = {"y": random((3, 4, 5), np.int16, 1).copy("F"), "v": random(4, np.float64), "e": np.ones((0, 4, 5), np.int8)}
 CASES = """
@@ -15,13 +17,15 @@ CASES = """
     [np.stack([x, x], axis) for axis in range(-1, 4)], np.stack([x, y]), np.stack([x.max(), 2.0]), np.stack(x)
     np.vstack([v, v]), np.vstack((x, y)), np.hstack([v, 1, v]), np.hstack([x, x]), np.dstack([v, v]), np.dstack([x, y])
     np.column_stack([v, x[0], v]), np.append(x, 1), np.append(x, y, axis=1), np.append(v, [1, 2])
-    np.pad(x, 1), np.pad(x, (0, 2), constant_values=7), np.pad(x, 0), np.pad(e, 1), np.pad(x, 1, constant_values=x.max())
+    np.pad(x, 1), np.pad(x, (0, 2), constant_values=7)
+    np.pad(x, 0), np.pad(e, 1), np.pad(x, 1, constant_values=x.max())
     np.pad(x, ((1, 0), (0, 2), (3, 1)), constant_values=((1, 2), (3, 4), (5, 6))), np.pad(x, [[1], [2], [0]])
     np.pad(y, 2, constant_values=(1.5, -2)), np.pad(y > 0, 1, constant_values=2)
     [np.pad(x, (2, 1), mode) for mode in ["edge", "wrap", "reflect", "symmetric"]]
     np.roll(x, 1), np.roll(x, -7, 1), np.roll(x, (1, 2), (0, -1)), np.roll(x, (1, 2), 0), np.roll(x, 2, (0, 1, 1))
     np.roll(x, 3, 0), np.roll(e, 1, 0), np.roll(x[0, 0, 0], 1), np.fft.fftshift(x), np.fft.ifftshift(x, axes=2)
-    np.tile(x, 2), np.tile(x, (2, 1, 1, 3)), np.tile(x, 1), np.tile(x, (1, 1, 1, 1)), np.tile(x, (0, 2)), np.tile(x.max(), 3)
+    np.tile(x, 2), np.tile(x, (2, 1, 1, 3)), np.tile(x, 1)
+    np.tile(x, (1, 1, 1, 1)), np.tile(x, (0, 2)), np.tile(x.max(), 3)
     np.repeat(x, 2), x.repeat(3, axis=1), np.repeat(x, [2, 0, 1], 0), x.repeat(0, -1), x.repeat(1, 0), x.repeat([2], 1)
     np.tril(x), np.triu(x), np.tril(x, -1), np.triu(x, k=2), np.tril(v), np.triu(y > 0, -9), np.diag(v), np.diag(v, -2)
     np.diff(x), np.diff(x, 2, 0), np.diff(x, 0), np.diff(x, 7), np.diff(y > 0), np.diff(x, prepend=0, append=y[..., :2])

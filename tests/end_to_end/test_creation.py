@@ -9,7 +9,8 @@ CUBES = layouts((2, 3, 4))
 MADE = """
     np.zeros(3), np.zeros((2, 3), np.int8, "F"), np.ones((), bool), np.ones([2, 0]), np.empty((2, 3)).shape
     np.full((2, 3), 7), np.full(3, 2.5, np.int32), np.full((2, 3), [1, 2, 3], order="F"), np.full(2, 1j)
-    np.eye(3), np.eye(2, 4, 1, np.int8), np.eye(4, k=-2, order="F"), np.eye(2, k=10**30), np.eye(0), np.identity(3, bool)
+    np.eye(3), np.eye(2, 4, 1, np.int8), np.eye(4, k=-2, order="F")
+    np.eye(2, k=10**30), np.eye(0), np.identity(3, bool)
     np.tri(3), np.tri(2, 4, -1, dtype=int)
     np.arange(0), np.arange(5, 1), np.arange(2, dtype=bool), np.arange(1), np.linspace(0, 1, 0), np.linspace(0, 1, 1)
     np.array([[1, 2], [3, 4]]) * 2, np.asarray(3.0)
@@ -20,7 +21,8 @@ LIKE = """
     np.full_like(x, x[0, 0]), np.full_like(x, 2.7, int), np.full((2, 2), x.max()), np.zeros_like([x, x])
     [np.array(x, order=order) for order in "CFAK"], [np.asarray(x, order=order) for order in "CFAK"]
     [np.asarray(x, np.float64, order) for order in "CFAK"], np.asanyarray(x), np.asarray(x, copy=True)
-    np.array(x, ndmin=5), np.array(x, copy=None, ndmin=4), np.array(x, copy=False), np.asarray(x.sum()), np.array(x, int)
+    np.array(x, ndmin=5), np.array(x, copy=None, ndmin=4)
+    np.array(x, copy=False), np.asarray(x.sum()), np.array(x, int)
     np.asarray(x, order="C", copy=False)
     np.array([x, x]), np.asarray((x[0], x[1] > 0), order="F"), np.array([x.max(), 1]), np.array([[x.min(), 2], [3, 4j]])
     np.array([x[0, 0], [1, 2, 3, 4]], np.int16), np.sum([x, 2 * x], axis=0), x[0, 0] + [x.max(), 1, 2, 3]
@@ -61,7 +63,7 @@ RANGES = """
     np.linspace(0, 1), np.linspace(-0.3, 7.1, 101), np.linspace(5, -5, 33, endpoint=False), np.linspace(1, 1, 4)
     np.linspace(-9, 9, 8, dtype=int), np.linspace(0.1, 0.9, 77, dtype=np.float32), np.linspace(0, 1, 5, retstep=True)[0]
     np.linspace(np.float32(0.1), 9, 50), np.linspace(np.float16(0.1), 9, 50), np.linspace(0, 1e-323, 9)
-    np.linspace(0, np.inf, 3)[1:], np.linspace(-0.0, -1, 3)
+    np.linspace(0.1j, 3 - 1j, 9), np.linspace(0, np.inf, 3)[1:], np.linspace(-0.0, -1, 3)
 """
 
 

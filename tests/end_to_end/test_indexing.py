@@ -22,7 +22,8 @@ READS = """
     x[[True, False, True, False]], x[:, [True] * 5, i], x[[[True] * 5, [False] * 5] * 2]
     x[k], x[k, 1], x[:, k], x[k, k, k], x[k, k, k, ...], x[k, i], x[[k, 1]], x[np.ix_(i, [0, 1])]
     s = i.argmin() - 1; x[s], x[:, s], x[s, 1, s], x[s, ..., s], x[s, s, s, ...], x[s, i], x[s, k], x[s][1:].T
-    np.take(x, i), x.take(f, 1), x.take(2, axis=-1), x.take(k), x.take([[1, 2]], 0), x.take([], 1), np.take([5, 6, 7, 8], i)
+    np.take(x, i), x.take(f, 1), x.take(2, axis=-1)
+    x.take(k), x.take([[1, 2]], 0), x.take([], 1), np.take([5, 6, 7, 8], i)
     x.take(bad * 9, 1, mode="wrap"), x.take(bad - 1, 0, mode="clip"), x.take([-9, 9], 0, mode="clip"), x.take(i > 0)
     np.take_along_axis(x, x.argsort(1), 1), np.take_along_axis(x, i[None, None], -1), np.take_along_axis(x, i, None)
     np.take_along_axis(x[:1], j[:, :, None], axis=2), np.take_along_axis(x, x.argmax(0, keepdims=True), 0)
@@ -60,6 +61,7 @@ WRITES = """
     np.add.at(x[0].T, (i, 1), i)
     h = np.zeros(4, np.uint8); np.add.at(h, i, 200); b = np.zeros(4, bool); np.add.at(b, i, i > 0); h, b
     np.put_along_axis(x, x.argmax(1, keepdims=True), 0, 1)
+    u = np.zeros(2, np.uint64); u[:] = [2**63 + 1, 1]; u
     np.fill_diagonal(x[0], 1); np.fill_diagonal(x[1], x[2, :, 0])
     i[0] = x[0, 0, 0] * 10; j[0] = i[1]; i[1:] = x[0, 0, :4]; i[[2]] = 2.7
 """
@@ -145,6 +147,10 @@ def test_indexing_in_kernels(xp):
         x[i, 1:] += 1; x[x > 1] = 0; np.add.at(x, (j, i), 2); x + 1
     """
     in_kernels(cases, xp, x=CUBES["strided"], **{name: INDICES[name] for name in "ijf"})
+
+
+def test_a_computed_row_in_kernels():
+    in_kernels("x[i.min(), 1:] *= 2; x[i[0]][i[1]] = 9; x[i.max()]", x=CUBES["strided"], i=INDICES["i"])
 
 
 def test_a_failed_assignment_names_its_line_and_does_not_land():

@@ -10,15 +10,20 @@ PRODUCTS = """
     a[..., :0] @ b[:, :0], a[:0] @ b[0], a[:, :1] @ b, a[..., :1] @ b[:, :1], np.matmul(a, b, order="F")
     np.matmul(a, b, dtype=np.result_type(a.dtype, np.float64)), np.linalg.matmul(a, b), np.vecdot(a, v)
     o = np.zeros_like(a @ b); np.matmul(a, b, out=o); c = a[0].copy(); c @= b[0] @ b[1].T; o, c
-    np.dot(a[0], b[0]), a.dot(v), np.dot(v, b), v.dot(v), np.dot(a, b), np.vdot(a, a[::-1]), np.inner(a, a[0]), np.inner(v, v)
+    np.dot(a[0], b[0]), a.dot(v), np.dot(v, b), v.dot(v)
+    np.dot(a, b), np.vdot(a, a[::-1]), np.inner(a, a[0]), np.inner(v, v)
     o = np.zeros(a.shape[1], a.dtype); np.dot(a[0], v, out=o)
     np.tensordot(a, b, ((0, 2), (0, 1))), np.tensordot(a, b[0], 1), np.tensordot(a[0], a[1]), np.tensordot(v, a[0], 0)
     np.tensordot(a, b, (-1, 1)), np.tensordot(a, b, axes=([2, 0], [1, 0])), np.trace(a, 1, 1, 2), a[0].trace()
-    np.einsum("bij,bjk->bik", a, b), np.einsum("bij,bjk->kib", a, b), np.einsum("bij, bjk", a, b), np.einsum("i,i", v, v)
-    np.einsum("...ij,...jk", a, b[0]), np.einsum("...j,j->...", a, v), np.einsum("bij,cjk->ik", a, b), np.einsum("Bi,i", a[0], v)
+    np.einsum("bij,bjk->bik", a, b), np.einsum("bij,bjk->kib", a, b)
+    np.einsum("bij, bjk", a, b), np.einsum("i,i", v, v)
+    np.einsum("...ij,...jk", a, b[0]), np.einsum("...j,j->...", a, v)
+    np.einsum("bij,cjk->ik", a, b), np.einsum("Bi,i", a[0], v)
     np.einsum("ij,jk,lk->il", a[0], b[0], b[1]), np.einsum("ij,kl,jk->il", a[0], b[1].T, b[0], optimize=True).copy()
-    np.einsum("bij->j", a), np.einsum("bij->", a), np.einsum("ii", a[0, :3, :3]), np.einsum("i,j->ij", v, v), np.einsum(",i", 2, v)
-    np.einsum("bij->jbi", a), np.einsum("ji", a[0]), np.einsum("...", a), np.einsum("bii->ib", a[:, :3, :3]), np.einsum("", v[0])
+    np.einsum("bij->j", a), np.einsum("bij->", a)
+    np.einsum("ii", a[0, :3, :3]), np.einsum("i,j->ij", v, v), np.einsum(",i", 2, v)
+    np.einsum("bij->jbi", a), np.einsum("ji", a[0])
+    np.einsum("...", a), np.einsum("bii->ib", a[:, :3, :3]), np.einsum("", v[0])
     np.einsum("ij,ij->i", a[0], a[1, :, :1]), np.einsum("iij,j->i", a[:, :2], v), np.einsum("bij,bij->bij", a, a)
     np.einsum(a, [0, 1, 2], b, [0, 2, 3], [3, 1]), np.einsum(a, [..., 30, 2], v, [2]), np.einsum(a[0], [27, 1])
 """
@@ -77,6 +82,8 @@ def test_what_numpy_refuses():
 def test_mixed_dtypes_and_numbers():
     cases = """
         a @ b.astype(np.int16), a.astype(np.float16) @ b.astype(np.int8), np.dot(a, [1, 2, 3, 4]), [1, 2, 3] @ a
+        [np.dot(x / 0, s) for x in (a, a[0].T, v, v[:1], v[0]) for s in (0, -2.0)]
+        np.inner(0, v / 0), 1 / np.dot(-1, v * 0)
         np.dot(a.astype(np.int8), 2), np.inner(3, v > 0), np.einsum("i,i", v, v, dtype=np.float64)
     """
     sweep(cases, **operands(3, 4, 5))

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 from support import check_cell, random
-from sweeps import in_kernels, layouts, lines, sweep
+from sweeps import in_kernels, layouts, sweep
+
+pytestmark = pytest.mark.filterwarnings("ignore:future versions will not create a writeable array")
 
 CUBES = layouts((3, 4, 6))
 VIEWS = """
@@ -112,7 +114,7 @@ def test_what_numpy_refuses():
 
 
 def test_empty_arrays():
-    sweep([case for case in lines(VIEWS) if ".view(" not in case], x=np.ones((3, 0, 6), np.float32))
+    sweep(VIEWS, x=np.ones((3, 0, 6), np.float32))
 
 
 @pytest.mark.parametrize("layout", ["C", "F", "strided"])

@@ -82,7 +82,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> LazyArray:
     if not isinstance(repeats, list | tuple):
         return copied(repeated(a._as_node(), axis, _count(repeats), each=True), a._xp)
     positions = np.repeat(np.arange(a.shape[axis]), repeats)
-    return copied(gathered(a._as_node(), axis, o.node(positions.tolist(), np.dtype(np.int64))), a._xp)
+    return copied(gathered(a._as_node(), axis, o.held(positions)._as_node()), a._xp)
 
 
 def _triangle(m: Any, k: int, lower: bool) -> Any:

@@ -23,7 +23,7 @@ def _from_nested(xp: Any, nested: Any, dtype: Any) -> LazyArray:
             return list(map(with_arrays, item))
         if dtype is not None and (o.is_number(item) or type(item) in (list, tuple)):
             item = np.array(item, dtype)[()]  # a number that does not fit is refused, not wrapped
-            item = item if o.is_number(item) else item.tolist()
+            item = item if o.is_number(item) else o.held(item)
         leaves.append(o.array(item, xp))
         return leaves[-1]
 

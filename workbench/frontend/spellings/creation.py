@@ -129,23 +129,23 @@ def linspace(
     ends: list[Any] = [end if o.is_number(end) else o.array(end, xp) for end in (start, stop)]
     typed = [end.dtype.type() if o.is_lazy(end) else end for end in ends]
     inexact = o.checked_dtype(np.linspace(typed[0], typed[1], 0).dtype)
-    if intervals < 1 or inexact.kind == "c":
-        raise Unsupported("it has no real step")
+    dtype = inexact if dtype is None else o.checked_dtype(dtype)
+    if intervals < 1 or (inexact.kind == "c" and dtype.kind != "c"):
+        raise Unsupported("it has no step, or discards an imaginary part")
     with np.errstate(all="ignore"):
         span: Any = np.subtract(ends[1], ends[0], dtype=inexact)
         step = span / intervals
     first, last, whole, stride = (o.node(each, inexact, xp) for each in (*ends, span, step))
 
     position = counting(num, len(whole.shape))
-    count = build.cast(position, inexact)
-    value = build.pointwise("unfused_multiply", count, stride)
+    count, times = build.cast(position, inexact), "unfused_multiply" if inexact.kind == "f" else "multiply"
+    value = build.pointwise(times, count, stride)
     if o.is_lazy(step) or step == 0:  # a step too small for the dtype must not make all elements equal
-        by_fraction = build.pointwise("unfused_multiply", _with("divide", count, intervals), whole)
+        by_fraction = build.pointwise(times, _with("divide", count, intervals), whole)
         value = build.pointwise("where", o.node(np.any(step == 0), BOOL, xp), by_fraction, value)
     value = build.pointwise("add", value, first)
     if endpoint:
         value = build.pointwise("where", _is_at(position, intervals), last, value)
-    dtype = inexact if dtype is None else o.checked_dtype(dtype)
     value = build.cast(build.pointwise("floor", value) if dtype.kind in "iu" else value, dtype)
 
     inner = pointwise_order(step)

@@ -60,12 +60,12 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
     xp = o.module(a)
     a, index = o.array(a, xp), index_array(indices, xp)
     if out is not None or mode not in ("raise", "wrap", "clip"):
-        raise Unsupported("it has `out=`")
+        raise Unsupported("it has `out=`, or an unknown mode")
     np.take(miniature(a), np.zeros(min(index.size, 1), index.dtype), axis)
     a, axis = (ravel(a), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
     n, checked = a.shape[axis], mode == "raise" and xp is np
     if not o.is_lazy(index):
-        index = known_index(index.astype(INT64), n, xp) if checked else o.array(index)
+        index = known_index(index.astype(INT64), n, xp) if checked else o.held(index)
     elif checked and index.size and 0 not in a.shape[:axis]:
         check_bounds(index, n)
     positions = o.build().cast(index._as_node(), INT64)

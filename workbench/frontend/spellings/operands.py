@@ -78,15 +78,16 @@ def array(value: Any, xp: Any = np) -> LazyArray:
     if holds_lazies(value):
         return as_array(xp, value)
     if type(value) in (list, tuple, range) and xp is np:
-        return _held(np.array(value))
+        return held(np.array(value))
     if not is_array(value):
         raise Unsupported(f"an operand is a {type(value).__name__}")
     # Nothing tells the trace when such an array is written to, so it reads a snapshot.
     trace().is_repeatable = False
-    return _held(value if trace().recording.has_written(value) else value.copy("K"))
+    return held(value if trace().recording.has_written(value) else value.copy("K"))
 
 
-def _held(value: Any) -> LazyArray:
+def held(value: Any) -> LazyArray:
+    """A real array that nothing else can reach. It must only be read, since a second run may use it again."""
     if not kernels_can_take(value):
         raise Unsupported(f"kernels cannot take this array of {value.dtype}")
     trace().made_bytes += value.nbytes

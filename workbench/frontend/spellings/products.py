@@ -16,6 +16,7 @@ from workbench.frontend.spellings.nodes import copied
 from workbench.frontend.spellings.probes import miniature, order_of
 from workbench.frontend.spellings.registry import spelling
 from workbench.frontend.spellings.views import diagonal, diagonal_of, moveaxis, ravel, transpose
+from workbench.ir.basics import BOOL
 
 
 def _arrays(*operands: Any) -> list[LazyArray]:
@@ -90,10 +91,13 @@ def _over_axes(probed: Any, a: LazyArray, a_axes: Any, b: LazyArray, b_axes: Any
 def _scaled(probed: Any, a: LazyArray, b: LazyArray) -> LazyArray:
     """With a 0-d operand, `dot` and `inner` only multiply."""
     xp, dtype = o.module(a, b), o.checked_dtype(probed.dtype)
-    if dtype.kind in "fc":
-        raise Unsupported("NumPy lets BLAS skip a factor of zero, infinities and all; use `*` for a number")
-    nodes = (o.node(x, dtype, xp) for x in (a, b))
-    return o.new(o.build().pointwise("multiply", *nodes, order=order_of(probed, xp)), xp, scalar=True)
+    build, (number, array) = o.build(), sorted((o.node(x, dtype, xp) for x in (a, b)), key=lambda x: len(x.shape))
+    product = build.pointwise("multiply", number, array)
+    if xp is np and dtype.char in "fdFD" and len(array.shape) <= 2 and array.size > 1:
+        zero = build.constant(0, dtype)  # BLAS adds the product to zeros, and skips a factor of zero altogether
+        is_zero = build.pointwise("equal", number, zero, dtype=BOOL)
+        product = build.pointwise("where", is_zero, zero, build.pointwise("add", product, zero))
+    return copied(product, xp, order_of(probed, xp), scalar=True)
 
 
 @spelling("dot", ".dot")

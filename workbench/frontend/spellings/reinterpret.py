@@ -33,14 +33,17 @@ def view(a: Any, dtype: Any = ...) -> LazyArray:
     if dtype == BOOL != a.dtype:
         raise Unsupported("a kernel's bool holds only 0 or 1")
     if dtype.itemsize != a.itemsize:
-        if not a.size or not a.ndim or (a.shape[-1] > 1 and a._layout.strides[-1] != a.itemsize):
+        if not a.ndim or (a.size and a.shape[-1] > 1 and a._layout.strides[-1] != a.itemsize):
             raise Unsupported("the last axis is not a run of bytes")
         if a.shape[-1] * a.itemsize % dtype.itemsize:
             raise Unsupported("the last axis does not hold whole elements")
     while a.itemsize != dtype.itemsize:
         size = a.itemsize * 2 if a.itemsize < dtype.itemsize else a.itemsize // 2
         step = dtype if size == dtype.itemsize else np.dtype(f"u{size}")
-        a = _join_lanes(a, step) if size > a.itemsize else reshape(_split_lanes(a, step), (*a.shape[:-1], -1))
+        if size > a.itemsize:
+            a = _join_lanes(a, step)
+        else:
+            a = reshape(_split_lanes(a, step), (*a.shape[:-1], 2 * a.shape[-1]))
     if a is source:
         a = o.view(a, "reinterpret", replace(a._layout, dtype=dtype))
     a._writeable &= source.dtype != BOOL or dtype == BOOL  # a write could leave other bytes than 0 and 1

@@ -130,7 +130,7 @@ def known_index(index: Any, n: int, xp: Any) -> LazyArray:
     """A list's indices are checked at once, so that no kernel has to."""
     if xp is np and index.size and not -n <= index.min() <= index.max() < n:
         raise IndexError("an index is out of bounds")
-    return o.array(index.tolist()) if index.size else o.array(index)
+    return o.held(np.ascontiguousarray(index))
 
 
 def select(a: LazyArray, key: Key) -> Selection:
