@@ -30,7 +30,7 @@ NumPy or CuPy, so its result and its errors are theirs.
 
 | Calls | Compiled | Splits |
 |---|---|---|
-| ufuncs | `out`, `where`, `dtype`, `casting`, `order`; `.outer` of those with two operands | `signature`; \
+| ufuncs | `out`, `where`, `dtype`, `casting`, `order`; `.outer` of those with two operands | `signature`; `casting="equiv"`; \
 complex `erf` and `erfc` |
 | reductions | `axis` (tuples too), `keepdims`, `dtype`, `out`, `initial`, `where`, `ddof`, `correction`, `mean` | \
 an `out` that would truncate the running total; `dtype` in a complex variance |
@@ -42,8 +42,8 @@ Where NumPy leaves a result open, a kernel's may differ:
 - A float that is NaN or out of range, cast to an integer, has no defined value.
 - `fmax`, `fmin` and the `max` and `min` of a row may return either of 0.0 and -0.0 when they tie.
 
-Python makes `1j * s` a Python `complex` when `s` is a float64 scalar, such as a sum. Fused, it is a
-`np.complex128`, and so it widens a float32 or complex64 array that it meets later.
+Python makes `1j * s` a Python `complex` when `s` is a float64 scalar, such as a sum. Fused code promotes
+it as one, but hands it back as an `np.complex128`, which widens a float32 array that it meets later.
 """
 
 

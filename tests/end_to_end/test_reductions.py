@@ -65,6 +65,7 @@ CALLS = """
     np.linalg.norm(x, 0, 1); np.linalg.norm(x, 1, 0); np.linalg.norm(x, -np.inf, 1)
     np.linalg.norm(x[:, :0], np.inf, 1)
     np.linalg.norm(x[0], -1.5); np.linalg.norm(x[0], 2); np.linalg.matrix_norm(x); np.linalg.vector_norm(x, ord=1)
+    np.var(x, mean=np.float32(1))
 """
 
 
@@ -115,3 +116,8 @@ def test_errors_that_depend_on_data_name_their_line():
         wb.fuse(lambda x: np.nanargmin(x, 1), strict=True)(hard_rows(np.float32))
     with pytest.raises(ZeroDivisionError, match=r"sum to zero.*line \d+"):
         wb.fuse(lambda x, w: np.average(x, weights=w), strict=True)(np.ones(2), np.array([1, -1]))
+
+
+def test_an_integer_mean_is_not_truncated_on_its_way_to_a_float_output():
+    mean = wb.fuse(lambda x, out: x.mean(1, np.int8, out))
+    assert mean(np.array([[1, 2]]), np.zeros(1)) == np.array([[1, 2]]).mean(1, np.int8, np.zeros(1))

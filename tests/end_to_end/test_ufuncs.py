@@ -154,3 +154,16 @@ def test_options_and_refusals_are_numpys(dtype, order):
 
 def test_a_numpy_integer_repeats_a_list():
     assert wb.fuse(lambda x: [7] * (x > 0).sum(), target="sim")(np.arange(4)) == [7, 7, 7]
+
+
+def test_a_python_complex_times_a_float64_scalar_does_not_widen_arrays():
+    def phases(t, f):
+        turn = 2j * np.pi * f[0]
+        return np.exp(turn * t), (1 - turn / f[1]) * t, np.where(t > 0, -turn, t), f[0] * 2j * t, f[1] * turn * t
+
+    check(phases, random(9), random(2, float))
+    check_traced("2j * f * t", t=random(9), f=np.array(2.0))
+
+
+def test_equivalent_casting_of_a_python_number_is_left_to_numpy():
+    check_traced("np.nextafter(x, -3, casting='equiv')", x=random(3, np.int16))

@@ -93,7 +93,7 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
     limits: Any = np.finfo(x.dtype)
     given = nan, limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
     fills = [as_operand(fill, x._xp) for fill in given]
-    if any(common_dtype(fill, limits.dtype).kind != "f" for fill in fills):
+    if any(common_dtype(fill, limits.max).kind != "f" for fill in fills):
         raise Unsupported("a replacement is not real")
 
     def cleaned(part: Any) -> LazyArray:

@@ -33,8 +33,15 @@ def typed(value: Any, dtype: DType, xp: Any) -> Node:
     return o.node(value, dtype, xp)
 
 
+def for_promotion(operand: Any) -> Any:
+    """An operand's dtype or, for one that adapts to the others, a Python number."""
+    if o.is_lazy(operand) and operand._is_python_complex:
+        return 1j
+    return operand if type(operand) in o.PYTHON_NUMBERS else operand.dtype
+
+
 def common_dtype(*operands: Any) -> DType:
-    return o.checked_dtype(np.result_type(*(x.dtype if o.is_lazy(x) else x for x in operands)))
+    return o.checked_dtype(np.result_type(*map(for_promotion, operands)))
 
 
 def in_order(fresh: Node, order: Shape | None) -> Node:

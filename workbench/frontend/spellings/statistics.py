@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.recording import Unsupported
 from workbench.frontend.spellings import operands as o
-from workbench.frontend.spellings.pointwise import deliver, in_order, parts
+from workbench.frontend.spellings.pointwise import as_operand, common_dtype, deliver, in_order, parts
 from workbench.frontend.spellings.reductions import ABSENT, Rows
 from workbench.frontend.spellings.registry import spelling
 from workbench.ir.basics import FLOAT32, DType
@@ -34,7 +34,8 @@ def count(rows: Rows, keepdims: bool) -> Any:
     """How many elements each row has."""
     if rows.mask is None:
         return int(np.prod([rows.a.shape[axis] for axis in rows.axes]))
-    return np.sum(np.broadcast_to(rows.mask, rows.a.shape), rows.axes, keepdims=keepdims)
+    mask = rows.mask if rows.mask.shape == rows.a.shape else np.broadcast_to(rows.mask, rows.a.shape)
+    return np.sum(mask, rows.axes, keepdims=keepdims)
 
 
 def _per(total: Any, number: Any) -> Any:
@@ -55,6 +56,8 @@ def mean(
     rows = Rows(a, axis, keepdims, where)
     dtype = _working_dtype(rows.a, dtype, out)
     if dtype.kind not in "fc":
+        if out is not None:
+            raise Unsupported("it averages in an integer dtype, into `out=`")
         value = _sum(rows, rows.a.astype(dtype), rows.keepdims) / count(rows, rows.keepdims)
     elif rows.mask is not None:
         value = _per(_sum(rows, _widened(rows.a, dtype), rows.keepdims), count(rows, rows.keepdims))
@@ -79,8 +82,8 @@ def variance(rows: Rows, dtype: Any, out: Any, ddof: Any, centre: Any, nan_witho
         centre = _per(_sum(rows, x, True), count(rows, True))
     elif np.broadcast_shapes(np.shape(centre), x.shape) != x.shape:
         raise Unsupported("`mean=` does not fit the array")
-    elif dtype is None and np.result_type(x.dtype, getattr(centre, "dtype", centre)) != x.dtype:
-        result = np.finfo((x - centre).dtype).dtype
+    elif dtype is None:
+        result = np.finfo(common_dtype(operand.type(0), as_operand(centre, rows.xp))).dtype
     freedom = count(rows, rows.keepdims) - ddof
     value = _per(_sum(rows, squared_size(x - centre), rows.keepdims), np.maximum(freedom, 0))
     return o.node(np.where(freedom > 0, value, np.nan) if nan_without_freedom else value, result, rows.xp)

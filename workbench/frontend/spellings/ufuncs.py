@@ -15,6 +15,7 @@ from workbench.frontend.spellings.pointwise import (
     as_mask,
     as_operand,
     deliver,
+    for_promotion,
     in_order,
     overflows,
     pointwise_order,
@@ -109,7 +110,10 @@ def _resolve(
     ufunc: np.ufunc, inputs: Sequence[Any], outs: Sequence[LazyArray | None], dtype: Any, casting: Any
 ) -> tuple[list[DType], list[DType]]:
     """The dtypes that the inputs are cast to, and those that the results are computed in."""
-    kinds = [BOOL if type(x) is bool else type(x) if type(x) in o.PYTHON_NUMBERS else x.dtype for x in inputs]
+    if casting not in ("no", "safe", "same_kind", "unsafe"):  # "equiv" with a Python number crashes `resolve_dtypes`
+        raise Unsupported(f"casting={casting!r}")
+    stand_ins = map(for_promotion, inputs)
+    kinds = [BOOL if type(x) is bool else type(x) if type(x) in o.PYTHON_NUMBERS else x for x in stand_ins]
     targets = [None if out is None else out.dtype for out in outs]
     signature: Any = (None,) * ufunc.nin + (None if dtype is None else np.dtype(dtype),) * ufunc.nout
     dtypes = list(map(o.checked_dtype, ufunc.resolve_dtypes((*kinds, *targets), signature=signature, casting=casting)))
