@@ -1,5 +1,7 @@
 """Stepping through a compilation, running its stages, and timing it."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from support import assert_same, check, random
@@ -90,6 +92,20 @@ def test_numbers_are_fixed_when_traced():
     assert_same([c.run(x), c.run(x, 3)], [x * 3, x * 3])
     with pytest.raises(wb.FuseError, match="compile again"):
         c.run(x, 4)
+
+
+def test_run_takes_arguments_like_those_that_were_traced():
+    def f(model, a, b):
+        return model.w * model.k + a["x"] - b
+
+    def args(seed, k=2):
+        x = random(5, seed=seed)
+        return SimpleNamespace(w=x + 1, k=k), {"x": x}, x
+
+    c = wb.compile(f, *args(0))
+    assert_same(c.run(*args(1)), f(*args(1)))
+    with pytest.raises(wb.FuseError, match="compile again"):
+        c.run(*args(1, k=3))
 
 
 def test_a_cells_compilation_returns_its_kept_names_in_binding_order():

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from workbench.api.arguments import CallShape, bind
 from workbench.api.kernel import Kernel
 from workbench.api.options import Options
 from workbench.api.step import Step
 from workbench.errors import FuseError, unknown
-from workbench.frontend.dispatch import leaves
 from workbench.frontend.program import Program
-from workbench.ir.basics import Array, type_text
+from workbench.ir.basics import Array
 from workbench.ir.graph import Graph
 from workbench.ir.interpret_graph import run_graph
 from workbench.ir.interpret_stages import run_stages
@@ -24,7 +24,7 @@ from workbench.measure.benchmark import benchmark, last_stages
 from workbench.passes.framework import IR, Record, run_pass
 from workbench.passes.pipeline import OPTIONAL, PASSES, remaining, run_passes
 from workbench.runtime import engine
-from workbench.runtime.arrays import copies, is_array, module_of, signature_of
+from workbench.runtime.arrays import is_array, module_of, signature_of
 from workbench.runtime.backends import backend_for
 from workbench.runtime.placement import Placement, Runnable
 from workbench.schedule.apply import Schedule
@@ -52,7 +52,7 @@ class Compilation:
         self._records = [Record("trace", _TRACE_DOC, program.graph, program.graph)]
         self._parts: list[Compilation] | None = None
         self._run_whole: Callable[..., Any] | None = None  # the function, if it split
-        self._numbers: list[Any] = []  # its arguments that are not arrays
+        self._call_shape: CallShape | None = None
 
     @property
     def inputs(self) -> dict[str, Array]:
@@ -131,7 +131,7 @@ class Compilation:
 
         For a cell, that is its kept names in binding order: one bare, several as a tuple. Arrays that
         are passed are written to as the code would. Those left out are taken from `inputs`, as copies
-        if the code writes to them.
+        if the code writes to them. A function's compilation also takes arguments like those it was traced with.
         """
         return self._run_whole(*args) if self._run_whole else self._run(self._emitted, args)
 
@@ -187,25 +187,7 @@ class Compilation:
         return engine.load(ir, self._backend, self._settings), self._backend.xp
 
     def _bind(self, args: tuple[Any, ...]) -> list[Array]:
-        """An array for each of the graph's inputs."""
-        given = [leaf for leaf in leaves(args) if is_array(leaf)]
-        others = [arg for arg in args if not any(map(is_array, leaves(arg)))]
-        names = list(self.inputs)
-        if len(given) > len(names) or (others and repr(others) != repr(self._numbers)):
-            raise FuseError(
-                f"This compilation takes the arrays ({', '.join(names)}). "
-                "Any other argument was fixed when it was traced; compile again to change one."
-            )
-        held = self._arrays
-        if len(given) <= max(self._program.written, default=-1):
-            held = copies(held, self._program.graph.signature)
-        for name, new, old in zip(names, given, held, strict=False):
-            if (new.dtype, new.shape) != (old.dtype, old.shape):
-                wanted = type_text(old.dtype, old.shape)
-                raise FuseError(
-                    f"{name} was traced as {wanted}, and this is {new.dtype}{list(new.shape)}. Compile again."
-                )
-        return given + held[len(given) :]
+        return bind(self._program, self._arrays, args, self._call_shape)
 
     def __repr__(self) -> str:
         if not isinstance(last := self._records[-1].after, Emitted):

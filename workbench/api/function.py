@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from types import MethodType
 from typing import Any
 
+from workbench.api.arguments import CallShape
 from workbench.api.compilation import Compilation
 from workbench.api.options import Options
 from workbench.api.session import Session
 from workbench.errors import FuseError, unknown
-from workbench.frontend.dispatch import call_with_values, lazies_in, leaves
+from workbench.frontend.dispatch import call_with_values, lazies_in
 from workbench.frontend.function import Structure, swapped_call
 from workbench.frontend.holders import replace_escaped
 from workbench.frontend.lazy import LazyArray
@@ -22,7 +23,7 @@ from workbench.frontend.trace import Trace, current_trace
 from workbench.ir.basics import Array
 from workbench.passes.pipeline import PASSES
 from workbench.runtime import engine
-from workbench.runtime.arrays import is_array, signature_of
+from workbench.runtime.arrays import signature_of
 from workbench.runtime.backends import backend_for
 from workbench.runtime.placement import Placement, Runnable
 
@@ -169,10 +170,11 @@ def compile(fn: Callable[..., Any], /, *args: Any, until: str | None = None, **o
 
     session = Session(checked, _name_of(function))
     traced = _call(Trace(session, strict=checked.strict, on_copies=True), function, args, {}, run=False)
-    compilation = Compilation(traced[0], traced[1], checked, session.name) if traced else session.compilation()
-    compilation._numbers = [arg for arg in args if not any(map(is_array, leaves(arg)))]
-    if not traced:
-        compilation = _as_whole(compilation, FusedFunction(function, checked), args)
+    if traced:
+        compilation = Compilation(traced[0], traced[1], checked, session.name)
+        compilation._call_shape = CallShape(function, args, traced[1])
+    else:
+        compilation = _as_whole(session.compilation(), FusedFunction(function, checked), args)
     if until is None:
         return compilation.finish()
     del compilation._records[1:]

@@ -17,7 +17,8 @@ _ONLY_KEEPS = ("IPython", "ipykernel", "workbench")  # their histories hold arra
 
 
 def arrays_inside(value: Any) -> list[Array]:
-    found, seen, level = [], set(), [value]
+    found, level = [], [value]
+    seen: set[int] = set()
     for _ in range(MAX_DEPTH + 1):
         new = {id(each): each for each in level[:MAX_OBJECTS] if type(each) not in (int, float, str)}
         level = [each for key, each in new.items() if key not in seen]

@@ -23,8 +23,18 @@ from workbench.runtime.arrays import layout_of, module_of
 class LazyArray:
     """It has either a node of the graph being recorded or, once that has run, a value."""
 
-    __slots__ = ("__weakref__", "_is_scalar", "_known", "_name", "_node", "_trace", "_value", "_writeable", "_xp")
-    __slots__ += ("_is_python_complex",)
+    __slots__ = (
+        "__weakref__",
+        "_is_python_complex",
+        "_is_scalar",
+        "_known",
+        "_name",
+        "_node",
+        "_trace",
+        "_value",
+        "_writeable",
+        "_xp",
+    )
 
     def __init__(self, trace: Trace, node: Node | None, layout: Layout | None, xp: Any) -> None:
         self._trace, self._node, self._known, self._xp = trace, node, layout, xp
@@ -68,8 +78,8 @@ class LazyArray:
             return self._writeable and not self._is_scalar
         return self._xp is not np or bool(self._value.flags.writeable)
 
-    @property
-    def __class__(self) -> type:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
         """The user's `isinstance` sees an array. A library's must not, or it would pass us to C as one."""
         if not is_users_file(sys._getframe(1).f_code.co_filename):
             return LazyArray

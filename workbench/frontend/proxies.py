@@ -31,8 +31,8 @@ class Proxy:
     def __init__(self, target: Any, name: str, xp: Any) -> None:
         vars(self).update(__wrapped__=target, _spelling=name, _xp=xp)
 
-    @property
-    def __class__(self) -> type:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
         return type(self.__wrapped__)
 
     def __getattr__(self, name: str) -> Any:

@@ -27,7 +27,7 @@ DICTS = (dict, OrderedDict, defaultdict)
 _SEE_ALL_ATTRIBUTES = frozenset(["getattr", "vars", "__dict__", "asdict", "astuple", "attrgetter", "__getattr__"])
 _SEE_ANYTHING = frozenset(["globals", "eval", "exec", "open", "input"])
 _PURE = frozenset("builtins cmath collections cupy cupyx dataclasses functools itertools math numpy".split())
-_PURE |= frozenset("logging operator _functools _operator scipy typing warnings workbench".split())
+_PURE |= frozenset("abc logging operator _functools _operator scipy types typing warnings workbench".split())
 _PLAIN = (type(None), bool, int, str, bytes, range, type(...), frozenset)
 
 

@@ -217,9 +217,6 @@ class Allocate:
     tensor: Tensor
 
 
-Space: TypeAlias = Literal["global", "argument", "shared", "local"]
-
-
 @dataclass(frozen=True, eq=False)
 class Free:
     tensor: Tensor

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -59,23 +58,25 @@ def benchmark(
     transfer_us = _transfer_seconds(program, arrays, backend) * 1e6
     shapes = shapes_text([array for array, fact in zip(arrays, signature, strict=True) if not fact.by_value])
 
-    def row(variant: str, run: Callable[[list[Array]], object], records: Sequence[Record], **facts: Any) -> Timing:
+    def row(variant: str, run: Callable[[list[Array]], object], records: Sequence[Record], seconds: float) -> Timing:
         inputs = copies(arrays, signature, xp)
         samples = sample(lambda: run(inputs), backend)
         low, median, high = (float(each) * 1e6 for each in np.percentile(samples, [25, 50, 75]))
         stages = last_stages(records)
-        facts = {"target": target, "device": backend.name, "simulated": backend.simulated} | facts
         return Timing(
             label=settings.name,
             variant=variant,
+            target=target,
+            device=backend.name,
+            simulated=backend.simulated,
             shapes=shapes,
             kernels=len(stages.groups),
+            compile_ms=seconds * 1e3,
             transfer_us=transfer_us,
             median_us=median,
             iqr_us=high - low,
             runs=len(samples),
             bytes=bytes_moved(stages),
-            **facts,
         )
 
     def compiled(variant: str, records: Sequence[Record]) -> Timing:
@@ -83,17 +84,12 @@ def benchmark(
         assert isinstance(emitted, Emitted)
         executable = engine.load(emitted, backend, settings)
         seconds = sum(record.seconds for record in records) + executable.load_seconds
-        return row(variant, executable, records, compile_ms=seconds * 1e3)
+        return row(variant, executable, records, seconds)
 
     unfused = engine.lower(program.graph, replace(settings, skip=settings.skip | {"inline", "fuse"}, schedule=()))
     rows = [compiled("fused", fused), compiled("unfused", unfused)]
-    eager: dict[str, Any] = {
-        "target": xp.__name__,
-        "device": "cpu" if xp is np else backend.name,
-        "simulated": False,
-        "compile_ms": 0.0,
-    }
-    return [*rows, row("eager", lambda inputs: run_graph(program.graph, inputs, xp), unfused, **eager)]
+    eager = row("eager", lambda inputs: run_graph(program.graph, inputs, xp), unfused, 0.0)
+    return [*rows, replace(eager, target=xp.__name__, device="cpu" if xp is np else backend.name, simulated=False)]
 
 
 def _transfer_seconds(program: Program, arrays: Sequence[Array], backend: Backend) -> float:

@@ -1,0 +1,48 @@
+"""Match what `run` and `benchmark` are given with the inputs of a traced program."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from workbench.errors import FuseError
+from workbench.frontend.program import Program
+from workbench.frontend.reach import Reach
+from workbench.ir.basics import Array, type_text
+from workbench.runtime.arrays import copies, is_array, kernels_can_take
+
+
+class CallShape:
+    """The arguments that a function was traced with, but for the arrays in them."""
+
+    def __init__(self, function: Callable[..., Any], args: Sequence[Any], inputs: Sequence[Array]) -> None:
+        self._names = Reach([function, *args]).names
+        reach, positions = Reach(args, self._names), {id(array): i for i, array in enumerate(inputs)}
+        self._key, self._positions = reach.key, [positions.get(id(array)) for array in reach.arrays]
+
+    def match(self, args: Sequence[Any]) -> dict[int, Array] | None:
+        """The arrays by the position of their input, if all else is as it was."""
+        reach = Reach(args, self._names)
+        if reach.key is None or reach.key != self._key or None in self._positions:
+            return None
+        return {i: array for i, array in zip(self._positions, reach.arrays, strict=True) if i is not None}
+
+
+def bind(program: Program, held: Sequence[Array], args: Sequence[Any], shape: CallShape | None) -> list[Array]:
+    """An array for each input. Those not given are the `held` ones, or copies if any of them would be written."""
+    names = [node.name for node in program.graph.inputs if not node["input"].by_value]
+    given = shape.match(args) if shape else None
+    if given is None:
+        if len(args) > len(names) or not all(map(is_array, args)):
+            raise FuseError(
+                f"This compilation takes the arrays ({', '.join(names)}). "
+                "Any other argument was fixed when it was traced; compile again to change one."
+            )
+        given = dict(enumerate(args))
+    for i, array in given.items():
+        if (array.dtype, array.shape) != (held[i].dtype, held[i].shape) or not kernels_can_take(array):
+            traced, found = type_text(held[i].dtype, held[i].shape), f"{array.dtype}{list(array.shape)}"
+            raise FuseError(f"{names[i]} was traced as {traced}, and this is {found}. Compile again.")
+        if i in program.written and not getattr(array.flags, "writeable", True):
+            raise FuseError(f"{names[i]} is written to, and this array is read-only. Pass a copy.")
+    if not program.written <= given.keys():
+        held = copies(held, program.graph.signature)
+    return [given.get(i, array) for i, array in enumerate(held)]
