@@ -92,8 +92,9 @@ def test_repeated_squaring_does_not_explode():
             y = np.tanh(y * y + y)
         return y
 
-    (kernel,) = check(square, random(50, np.float64) * 0.1).kernels
-    assert kernel.source.count("= tanh(") == 200
+    kernels = check(square, random(50, np.float64) * 0.1).kernels
+    assert sum(kernel.source.count("= tanh(") for kernel in kernels) == 200
+    assert 1 < len({kernel.name for kernel in kernels}) < len(kernels)  # cut to size, into pieces that repeat
 
 
 def test_a_deep_program_needs_no_recursion():

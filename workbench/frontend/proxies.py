@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 
 from workbench.frontend.dispatch import adopted, call_with_values, dispatch, lazies_in, leaves
+from workbench.frontend.locate import origin_of, users_frame
+from workbench.frontend.program import Split
 from workbench.frontend.spellings import SPELLINGS
 from workbench.frontend.trace import current_trace
 from workbench.runtime.arrays import is_array, kernels_can_take
@@ -131,6 +133,9 @@ def needing_values(function: Callable[..., Any]) -> Callable[..., Any]:
     reason = f"{getattr(function, '__name__', 'a library')} needs the value of an array"
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        trace = current_trace()
+        if trace and next(lazies_in([args, kwargs]), None) is not None:  # before it can print or plot
+            trace.refuse_if_strict(Split(origin_of(users_frame()), reason))
         return call_with_values(function, list(map(unwrapped, args)), kwargs, reason)
 
     return call

@@ -102,12 +102,15 @@ class Trace:
             return True
         return False
 
-    def report(self, split: Split) -> None:
+    def refuse_if_strict(self, split: Split) -> None:
         if self._strict:
             raise FuseError(
                 f"The graph splits at {split.origin if split.line else 'its start'}\nThe reason: {split.reason}.\n"
                 "Move that step out of the fused code, or drop `strict` to let it run between two graphs."
             )
+
+    def report(self, split: Split) -> None:
+        self.refuse_if_strict(split)
         if split in self.splits or len(self.splits) < MAX_SPLITS_KEPT:
             self.splits[split] = self.splits.get(split, 0) + 1
 

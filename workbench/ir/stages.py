@@ -14,13 +14,16 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from workbench.ir.basics import NOWHERE, DType, Origin, Shape, require
-from workbench.ir.expr import TRUE, Expr, Var, variables, walk
-from workbench.ir.indices import linear
+from workbench.ir.expr import TRUE, Call, Expr, Var, variables, walk
+from workbench.ir.indices import Quotient, Remainder, linear
 from workbench.ir.layout import VECTOR_BYTES, Input, Layout
 from workbench.ir.nest import Nest, ScheduleStep
+from workbench.ir.ops import POINTWISE
 from workbench.ir.reducers import Reducer
 
 MAX_KERNEL_ARGUMENTS = 200  # CUDA allows 4 KB of them, and a complex scalar takes 16 bytes
+MAX_KERNEL_COST = 1024  # instructions for each element; NVRTC's time grows faster than a kernel does
+READ_COST = 2  # also that of a division in an index
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -122,6 +125,12 @@ class Stage:
     @cached_property
     def reads(self) -> tuple[Read, ...]:
         return tuple(node for node in walk(*self.body, *self.index) if isinstance(node, Read))
+
+    @cached_property
+    def cost(self) -> int:
+        """Roughly, the instructions for one element."""
+        nodes = (node for node in walk(*self.body) if isinstance(node, Call | Read | Quotient | Remainder))
+        return sum(POINTWISE[node.op].cost if isinstance(node, Call) else READ_COST for node in nodes)
 
     @property
     def operands(self) -> tuple[Tensor, ...]:

@@ -14,6 +14,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from workbench.ir.expr import Var
+from workbench.ir.layout import VECTOR_BYTES
 from workbench.ir.nest import WARP, ScheduleStep
 from workbench.ir.phases import carried, waits_for_a_row
 from workbench.ir.stages import Group, Read
@@ -24,6 +25,7 @@ BLOCK = 256  # threads; eight such blocks fill a multiprocessor
 BLOCKS_PER_MULTIPROCESSOR = 8
 MAX_ROW_THREADS = 512  # a larger block would leave each thread only 64 registers
 LOADS_IN_FLIGHT = 4  # for each thread, to cover the latency of memory
+COMPUTE_BOUND = 512  # instructions for each element, past which more copies of the body only slow NVRTC down
 SCRATCH_REGISTERS = 48  # that a thread needs for addresses and arithmetic
 MAX_CARRIED_REGISTERS = 64
 MAX_SERIAL_STEPS = 4096  # longer running sums lose accuracy in float32
@@ -59,13 +61,15 @@ def _pointwise(group: Group) -> list[ScheduleStep]:
     axes = memory_order(group)
     if not axes:
         return []
-    lanes, size = vector_lanes(group, axes), _size(axes)
+    waits_for_memory = sum(stage.cost for stage in group.stages) < COMPUTE_BOUND
+    lanes, size = vector_lanes(group, axes) if waits_for_memory else 1, _size(axes)
     steps, loop = _merged(axes, "element")
     if lanes > 1:
         steps += [("split", loop, lanes, "vector", "lane"), ("vectorize", "lane")]
         loop = "vector"
     threads = min(BLOCK, _round_up(_ceil(size, lanes), WARP))
-    if lanes * max((access.dtype.itemsize for access in streams(group)), default=4) < 16 and size > BLOCK**2:
+    is_narrow = lanes * max((access.dtype.itemsize for access in streams(group)), default=4) < VECTOR_BYTES
+    if waits_for_memory and is_narrow and size > BLOCK**2:
         steps += [("split", loop, threads, "tile", "thread"), ("split", "tile", LOADS_IN_FLIGHT, "block", "step")]
         steps.append(("unroll", "step"))
     else:

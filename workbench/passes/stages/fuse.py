@@ -22,7 +22,7 @@ from dataclasses import replace
 from workbench.ir.expr import Var, substitute
 from workbench.ir.indices import shifted
 from workbench.ir.phases import timetable, waits_for_a_row
-from workbench.ir.stages import MAX_KERNEL_ARGUMENTS, Group, LibraryCall, Read, Stage, Stages
+from workbench.ir.stages import MAX_KERNEL_ARGUMENTS, MAX_KERNEL_COST, Group, LibraryCall, Read, Stage, Stages
 from workbench.passes.framework import Context, compiler_pass
 from workbench.schedule.access import memory_order, streams
 from workbench.schedule.device import Device
@@ -78,6 +78,8 @@ def _join(group: Group, stage: Stage, device: Device) -> Group | str:
 
     if len(joined.stages) > MAX_STAGES or len(joined.operands) + len(joined.tensors) > MAX_KERNEL_ARGUMENTS:
         return "that kernel is full"
+    if sum(each.cost for each in joined.stages) > MAX_KERNEL_COST:
+        return "that kernel would take too long to compile"
     if sum(bool(each.reduced) for each in joined.stages) > MAX_REDUCTIONS:
         return "that kernel has all the reductions that it can hold"
     if not set(stage.operands) & {*group.operands, *group.tensors} and bool(group.reduced) != bool(stage.reduced):

@@ -24,14 +24,22 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from workbench.ir.basics import is_anonymous
-from workbench.ir.expr import Call, Expr, Named, Var, transform, walk
-from workbench.ir.indices import MAX_COMPLEXITY, ZERO, Quotient, Remainder, complexity
-from workbench.ir.ops import POINTWISE
+from workbench.ir.expr import Expr, Named, Var, transform, walk
+from workbench.ir.indices import MAX_COMPLEXITY, ZERO, complexity
 from workbench.ir.simplify import instantiate
-from workbench.ir.stages import MAX_KERNEL_ARGUMENTS, Group, LibraryCall, Read, Stage, Stages, Tensor
+from workbench.ir.stages import (
+    MAX_KERNEL_ARGUMENTS,
+    MAX_KERNEL_COST,
+    READ_COST,
+    Group,
+    LibraryCall,
+    Read,
+    Stage,
+    Stages,
+    Tensor,
+)
 from workbench.passes.framework import Context, compiler_pass
 
-READ_COST = 2
 CHEAP = 8  # a formula that costs less to repeat in another phase than to hold
 REPEAT_BUDGET = 96  # instructions for each element that cost about as much as storing it and reading it back
 
@@ -63,6 +71,7 @@ def _pinned(program: Stages) -> dict[Tensor, str]:
 def _inline_single_uses(stages: list[Stage], pinned: dict[Tensor, str], context: Context) -> dict[Stage, Stage]:
     uses: Uses = defaultdict(dict)
     arguments: Counter[Stage] = Counter()
+    costs: Counter[Stage] = Counter()
     formulas: dict[Expr, Expr] = {}
     roots: list[Stage] = []
 
@@ -79,11 +88,13 @@ def _inline_single_uses(stages: list[Stage], pinned: dict[Tensor, str], context:
                 continue
             root, read = users[0]
             fits = arguments[root] + len(stage.operands) <= MAX_KERNEL_ARGUMENTS
+            fits &= root.cost + costs[root] + stage.cost <= MAX_KERNEL_COST
             if len(users) == 1 and not stage.reducer and root.points <= 2 * stage.points and fits:
                 value = _formula_at(stage, read)
                 if _indices_stay_simple(value):
                     formulas[read] = value
                     arguments[root] -= 1
+                    costs[root] += stage.cost - READ_COST
                     record(root, value)
                     _remark_inlined(stage, "it is needed in one place", context)
                     continue
@@ -143,7 +154,7 @@ def _inline_cheap_formulas(stages: list[Stage], pinned: dict[Tensor, str], conte
 
 
 def _too_costly(stage: Stage, uses: list[tuple[Stage, Read]], is_row_value: bool) -> str | None:
-    cost = _cost(stage)
+    cost = stage.cost
     if is_row_value and any(user.points > stage.points for user, _ in uses):
         return "it follows a reduction, and is computed once for each row"
     elementwise = all(
@@ -153,18 +164,10 @@ def _too_costly(stage: Stage, uses: list[tuple[Stage, Read]], is_row_value: bool
         if cost > CHEAP or sum(read.tensor.size >= stage.points for read in stage.reads) > 1:
             return f"{len(uses)} stages read it at the same element, and can share it in a register"
     elif cost * max(len(uses), 2) > REPEAT_BUDGET:
-        return f"about {cost} instructions are too many to repeat for each element that reads it"
+        return f"about {cost} instructions are too many to copy into its reader"
     if not all(_indices_stay_simple(_formula_at(stage, read)) for _, read in uses):
         return "its reader's index arithmetic would grow too long"
     return None
-
-
-def _cost(stage: Stage) -> int:
-    return sum(
-        POINTWISE[node.op].cost if isinstance(node, Call) else READ_COST
-        for node in walk(*stage.body)
-        if isinstance(node, Call | Read | Quotient | Remainder)
-    )
 
 
 def _formula_at(stage: Stage, read: Read) -> Expr:
