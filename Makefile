@@ -37,4 +37,5 @@ fuzz: setup
 
 bench: setup
 	$(RUN) benchmarks/softmax.py
-	$(RUN) benchmarks/scaling.py
+	$(RUN) benchmarks/scaling.py growth
+	$(RUN) benchmarks/scaling.py loop

@@ -99,10 +99,9 @@ def time_loop() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["loop", "growth"], help="run only this part")
-    part = parser.parse_args().part
+    # One part for each process: the peak of memory never falls, and the loop's heap would slow the small programs.
+    parts = {"growth": growth, "loop": time_loop}
+    parser.add_argument("part", choices=parts)
+    run_part = parts[parser.parse_args().part]
     print(describe_machine())
-    if part != "growth":
-        time_loop()  # first, since the process's peak never falls
-    if part != "loop":
-        growth()
+    run_part()
