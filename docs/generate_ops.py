@@ -30,7 +30,8 @@ NumPy or CuPy, so its result and its errors are theirs.
 
 | Calls | Compiled | Splits |
 |---|---|---|
-| ufuncs | `out`, `where`, `dtype`, `casting`, `order`; `.outer` of those with two operands | `signature`; `casting="equiv"`; \
+| ufuncs | `out`, `where`, `dtype`, `casting`, `order`; `.outer` of those with two operands | \
+`signature`; `casting="equiv"`; \
 complex `erf` and `erfc` |
 | reductions | `axis` (tuples too), `keepdims`, `dtype`, `out`, `initial`, `where`, `ddof`, `correction`, `mean` | \
 an `out` that would truncate the running total; `dtype` in a complex variance |

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from special_values import DTYPES, calls, check_each, check_traced, frozen_heap, special  # noqa: F401
+from special_values import DTYPES, calls, check_each, check_traced, special
 from support import check, random
 
 

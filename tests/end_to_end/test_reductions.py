@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from special_values import DTYPES, calls, check_traced, frozen_heap  # noqa: F401
+from special_values import DTYPES, calls, check_traced
 from support import check, random
 
 import workbench as wb
