@@ -52,7 +52,9 @@ def on_the_simulator() -> None:
     np.testing.assert_allclose(y, plain(x), rtol=1e-5)
     simulated(new_input((16, 2048)))
     first, large, small = wb.timings().compile_ms
-    print(f"compiling: {first:.0f} ms for the first kernel, {large:.0f} ms for this one, {small:.0f} ms for a small one")
+    print(
+        f"compiling: {first:.0f} ms for the first kernel, {large:.0f} ms for this one, {small:.0f} ms for a small one"
+    )
 
     rounds = [(*seconds(simulated, x), *seconds(plain, x)) for _ in range(ROUNDS)]  # in turn, so both meet any noise
     ours, our_cpu, numpys, numpys_cpu = map(statistics.median, zip(*rounds, strict=True))
