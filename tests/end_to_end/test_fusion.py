@@ -42,6 +42,16 @@ def blur(x):
     return across[:-2] + across[1:-1] + across[2:]
 
 
+def row_of_the_best(x, table):
+    rows = table[x.argmax(1)]
+    return rows, (rows * x - x.max(1, keepdims=True)).sum(1)
+
+
+def gathered_twice(x, table):
+    picked = table[0][(x > 0).astype(int)]
+    return picked - picked.max(1, keepdims=True) + x
+
+
 def centred(axis):
     return lambda x: (x - x.mean(axis, keepdims=True)) / x.std(axis, keepdims=True)
 
@@ -69,6 +79,11 @@ CASES = {
 def test_kernel_counts_and_results(program, shapes, kernels, xp):
     arrays = [random(shape, seed=i) for i, shape in enumerate(shapes)]
     assert len(check(program, *arrays, xp=xp).kernels) == kernels
+
+
+@pytest.mark.parametrize("program", [row_of_the_best, gathered_twice])
+def test_a_gather_waits_for_its_index(program, xp):
+    check(program, random((9, 64)), random((64, 64), seed=1), xp=xp)
 
 
 def test_a_refusal_says_why():

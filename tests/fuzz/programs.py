@@ -115,7 +115,7 @@ class Writer:
     def operand(self, exact, like):
         return self.random.choice(SCALARS) if self.random.random() < 0.25 else self.pick(exact, like)
 
-    def bind(self, text, inexact=False):
+    def bind(self, text, inexact=False, terms=1):
         try:
             value = plainly(eval, text, self.env)
         except (TypeError, ValueError, IndexError, ArithmeticError, AttributeError):
@@ -124,7 +124,7 @@ class Writer:
             return False
         name = f"v{len(self.names)}"
         if (inexact or self.mentions_inexact(text)) and value.dtype.kind in "fc":
-            if not self.allow_rounding(value):
+            if not self.allow_rounding(value, terms):
                 return False
             self.inexact.add(name)
         self.env[name] = value
@@ -135,9 +135,9 @@ class Writer:
     def mentions_inexact(self, text):
         return not self.inexact.isdisjoint(compile(text, "", "exec").co_names)
 
-    def allow_rounding(self, value, growth=1):
+    def allow_rounding(self, value, terms):
         largest = float(np.abs(np.asarray(value)[np.isfinite(value)]).max(initial=1))
-        self.noise = 2 * self.noise + 8 * largest * float(np.finfo(value.dtype).eps)
+        self.noise = 2 * self.noise + 8 * math.sqrt(max(terms, 1)) * largest * float(np.finfo(value.dtype).eps)
         return largest < 1e4
 
     def unary(self):
@@ -190,7 +190,7 @@ class Writer:
         ):
             return None
         keepdims = self.random.random() < 0.5 if keepdims is None else keepdims
-        if self.bind(f"{x}.{op}(axis={self.axes(x)}, keepdims={keepdims})", rounds):
+        if self.bind(f"{x}.{op}(axis={self.axes(x)}, keepdims={keepdims})", rounds, value.size):
             return x
         return None
 

@@ -101,26 +101,28 @@ def _call(
 ) -> Any:
     """Trace a call and return its result. Without `run`: its program and inputs, or None if it had to run."""
     try:
-        with swapped_call(trace, function, args, kwargs, keep_changes=run) as (call, swap):
-            try:
-                value = call()
-            except Exception:
-                trace.flush()  # the plain function's writes so far would have happened
-                raise
-            lazies: list[LazyArray] = []
-            structure = Structure(value, lazies)
-            is_closed = structure.is_plain and {id(lazy) for lazy in trace.pending} <= set(map(id, lazies))
-            trace.is_repeatable &= is_closed
-            if not run and is_closed and not trace.flushes:
-                program, inputs = trace.program(lazies)
-                return replace(program, present=structure), inputs
-            trace.flush(lazies, structure)
-            result = swap.real(value) if run else None
-            del value, lazies, call
-            return result
-    finally:
+        return _traced(trace, function, args, kwargs, run)
+    finally:  # by now, only the lazy arrays that escaped are alive
         trace.is_open = False
         replace_escaped(trace)
+
+
+def _traced(trace: Trace, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], run: bool) -> Any:
+    with swapped_call(trace, function, args, kwargs, keep_changes=run) as (call, swap):
+        try:
+            value = call()
+        except Exception:
+            trace.flush()  # the plain function's writes so far would have happened
+            raise
+        lazies: list[LazyArray] = []
+        structure = Structure(value, lazies)
+        is_closed = structure.is_plain and {id(lazy) for lazy in trace.pending} <= set(map(id, lazies))
+        trace.is_repeatable &= is_closed
+        if not run and is_closed and not trace.flushes:
+            program, inputs = trace.program(lazies)
+            return replace(program, present=structure), inputs
+        trace.flush(lazies, structure)
+        return swap.real(value) if run else None
 
 
 def fuse(fn: Callable[..., Any] | None = None, /, **options: Any) -> Any:

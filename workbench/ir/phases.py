@@ -30,7 +30,7 @@ def timetable(group: Group) -> dict[Stage, int]:
         elif stage.is_write_back:  # every other stage reads the old values
             times[stage] = last
         elif readers[stage] and not stage.reduced:
-            is_load = isinstance(stage.body[0], Read) and stage.body[0].tensor not in group.producers
+            is_load = isinstance(stage.body[0], Read) and not group.producers.keys() & stage.operands
             times[stage] = LOAD if is_load and last > 1 else needed
     return times
 

@@ -20,6 +20,7 @@ from workbench.ir.phases import carried, waits_for_a_row
 from workbench.ir.stages import Group, Read
 from workbench.schedule.access import memory_order, streams, vector_lanes
 from workbench.schedule.device import Device
+from workbench.schedule.storage import cacheable
 
 BLOCK = 256  # threads; eight such blocks fill a multiprocessor
 BLOCKS_PER_MULTIPROCESSOR = 8
@@ -132,7 +133,7 @@ def _reduction(tiling: Tiling) -> list[ScheduleStep]:
 
 def _across_phases(group: Group, tiling: Tiling, device: Device) -> list[ScheduleStep]:
     """Keep what several phases need in registers if it fits. If not, compute it and read it again."""
-    streamed = set(streams(group))
+    streamed = set(streams(group)) & set(cacheable(group))
     needed = {r: when for r, when in carried(group).items() if r.tensor in group.producers or r in streamed}
     available = device.registers // max(tiling.threads * tiling.row_threads, BLOCK) - SCRATCH_REGISTERS
     if _peak_bytes(needed) * tiling.steps * tiling.lanes <= 4 * min(available, MAX_CARRIED_REGISTERS):

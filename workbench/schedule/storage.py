@@ -4,14 +4,20 @@ from dataclasses import replace
 
 from workbench.errors import FuseError
 from workbench.ir.basics import Names
-from workbench.ir.expr import Named, substitute
+from workbench.ir.expr import Named, substitute, walk
 from workbench.ir.phases import carried
-from workbench.ir.stages import Group, Stage, Tensor
+from workbench.ir.stages import Group, Read, Stage, Tensor
+
+
+def cacheable(group: Group) -> list[Read]:
+    """The reads of memory that several phases make. Not gathers, whose indices may not be known so early."""
+    from_memory = (read for read in carried(group) if read.tensor not in group.producers)
+    return [read for read in from_memory if not any(isinstance(node, Read) for node in walk(*read.index))]
 
 
 def cache(group: Group, names: Names, tensor: str) -> Group:
     """Load a thread's share of an operand into registers, once for all the phases that read it."""
-    reads = [r for r in carried(group) if r.tensor.name == tensor and r.tensor not in group.producers]
+    reads = [read for read in cacheable(group) if read.tensor.name == tensor]
     if not reads:
         raise FuseError(f"{tensor!r} is not an operand that several phases of this kernel read")
     stages, axes = list(group.stages), (*group.rows, *group.reduced)

@@ -55,6 +55,8 @@ def setitem(a: Any, key: Any, value: Any) -> None:
     if o.is_lazy(value) and value._node and _same_view(value._node, target._as_node()):
         del o.build().nodes[recorded:]  # `x[i] += 1` ends with `x[i] = x[i]`
         return None
+    if not target.shape and any(item is ... for item in key) and o.is_lazy(value):
+        value = value.reshape(())  # a 0-d view, unlike an element, takes any array of one element
     return fill_with(target, value)
 
 
