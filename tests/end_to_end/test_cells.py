@@ -238,9 +238,10 @@ def test_a_scalar_that_changes_costs_one_more_compilation():
 
 
 def test_a_long_loop_is_cut_into_parts_that_repeat(monkeypatch):
-    monkeypatch.setattr(trace, "LONG_TRACE_NODES", 100)
+    monkeypatch.setattr(trace, "LONG_TRACE_NODES", 400)
     run = check_cell("u = rng.random(40)", "for t in range(300):\n    u[1:-1] = 0.5 * (u[2:] + u[:-2]) + t * 1e-3")
-    assert sum(run.splits.values()) > 15 and len(run.compilation.parts) <= 4 and not run.interpreted
+    assert sum(run.splits.values()) > 15 and len(run.compilation.parts) <= 5 and not run.interpreted
+    assert len({source.shape for part in run.compilation.parts for source in part._emitted.sources.values()}) < 10
 
 
 def test_ever_new_graphs_stop_being_compiled():

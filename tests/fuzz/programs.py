@@ -265,8 +265,9 @@ class Writer:
             choices += [f"{x}[np.array({indices})] = {x}[np.array({indices[::-1]})] + 1"]
         line = random.choice(choices)
         target, source = self.env[x], self.env.get(value, 0.0)
-        to_integer = "] = " in line and target.dtype.kind in "iu" and np.asarray(source).dtype.kind in "fc"
-        if not isinstance(target, np.ndarray) or to_integer or (target.dtype.kind == "c" and "*" in line):
+        lossy = {"b": "c", "i": "fc", "u": "fc", "f": "c", "c": ""}[target.dtype.kind]  # NumPy warns of these
+        is_lossy = "] = " in line and np.asarray(source).dtype.kind in lossy
+        if not isinstance(target, np.ndarray) or is_lossy or (target.dtype.kind == "c" and "*" in line):
             return
         # NumPy's assignment misses some overlaps between 1-d arrays of different strides.
         if line.startswith(f"{x}[...]") and np.may_share_memory(target, source):

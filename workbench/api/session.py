@@ -15,7 +15,7 @@ from workbench.ir.stages import Stages
 from workbench.measure.benchmark import last_stages
 from workbench.measure.traffic import bytes_moved
 from workbench.runtime import engine
-from workbench.runtime.backends import backend_for
+from workbench.runtime.backends import Launcher, backend_for
 from workbench.runtime.placement import Placement
 
 # Past these, compiling costs more than it can save, so NumPy or CuPy runs the graph unless `strict` is set.
@@ -32,6 +32,7 @@ class Session:
         self.compile_seconds = self.transfer_seconds = self.run_seconds = 0.0
         self.last: Compilation | None = None
         self._parts: dict[Hashable, Compilation] = {}
+        self._kernels: dict[str, Launcher] = {}
         self._timed = timed
 
     def __call__(self, program: Program, inputs: list[Array]) -> list[Array]:
@@ -42,7 +43,7 @@ class Session:
         key, start = program.graph.key(), time.perf_counter()
         if not (self.options.strict or key in self._parts or self._is_worth_compiling(compilation)):
             return self._interpret(program, inputs)
-        executable = engine.load(compilation.finish()._emitted, self.backend, compilation._settings)
+        executable = engine.load(compilation.finish()._emitted, self.backend, compilation._settings, self._kernels)
         self.compile_seconds += time.perf_counter() - start
         self._parts[key] = compilation
 

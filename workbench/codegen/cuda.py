@@ -1,5 +1,6 @@
 """Print a kernel as CUDA C++."""
 
+import hashlib
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -37,9 +38,10 @@ def kernel_source(launch: Launch, name: str) -> str:
     return "\n\n".join(["#include <cuda_fp16.h>"] * bool(uses_half) + helpers_for(kernel) + [kernel]) + "\n"
 
 
-def kernel_shape(launch: Launch) -> object:
+def kernel_shape(launch: Launch) -> str:
     """Equal for launches that differ only in names and comments."""
-    return _Printer(launch, anonymous=True).kernel("kernel"), launch.grid, launch.block
+    text = _Printer(launch, anonymous=True).kernel("kernel")
+    return hashlib.sha256(f"{launch.grid}{launch.block}{text}".encode()).hexdigest()
 
 
 class _Printer:

@@ -58,7 +58,8 @@ class Trace:
         self._run, self._strict, self._scalars, self._on_copies = run, strict, scalars, on_copies
         self._lazies: WeakValueDictionary[int, LazyArray] = WeakValueDictionary()
         self._serials = itertools.count()
-        self._sites: set[object] = set()
+        self._sites: dict[object, int] = {}  # the user's operations, numbered as they were first met
+        self._position = -1
         self._cut_at: object = None
         self._lock = threading.RLock()
 
@@ -93,9 +94,10 @@ class Trace:
     def is_too_long(self, frame: FrameType | None) -> bool:
         """Asked before each operation."""
         site = frame and (frame.f_code, frame.f_lasti)
-        recurs, nodes = site in self._sites, len(self.recording.build.nodes)
-        self._sites.add(site)
-        is_long = nodes >= LONG_TRACE_NODES or self.made_bytes >= LONG_TRACE_BYTES
+        previous, self._position = self._position, self._sites.setdefault(site, len(self._sites))
+        recurs, nodes = self._position <= previous, len(self.recording.build.nodes)  # at the top of a loop's body
+        # Once a loop is known to be long, short parts cost less to compile and lose nothing.
+        is_long = nodes >= LONG_TRACE_NODES // (8 if self._cut_at else 1) or self.made_bytes >= LONG_TRACE_BYTES
         overdue = nodes >= MAX_NODES or self.made_bytes >= 4 * LONG_TRACE_BYTES
         if (is_long and recurs and self._cut_at in (None, site)) or (overdue and (recurs or nodes >= MAX_NODES)):
             self._cut_at = site

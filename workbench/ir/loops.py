@@ -298,6 +298,7 @@ class Source:
 
     name: str
     text: str
+    shape: str  # equal for kernels that differ only in names and comments
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -45,14 +45,14 @@ from workbench.passes.loops.name_indices import name_indices
 @compiler_pass("loops", requires=["plan_memory"], optional=False)
 def emit(program: Loops, context: Context) -> Emitted:
     launches, names = program.launches, Names()
-    distinct: dict[object, Source] = {}
+    distinct: dict[str, Source] = {}
     sources: dict[Launch, Source] = {}
     for launch in launches:
-        shape = kernel_shape(launch) if len(launches) > 1 else None
+        shape = kernel_shape(launch)
         if shape not in distinct:
             own = [] if len(launches) == 1 or is_anonymous(launch.name) else [launch.name]
             name = names.fresh(identifier("_".join([context.settings.name, *own, "kernel"])))
-            distinct[shape] = Source(name, kernel_source(name_indices(launch), name))
+            distinct[shape] = Source(name, kernel_source(name_indices(launch), name), shape)
         sources[launch] = distinct[shape]
     if len(distinct) < len(launches):
         context.remark(f"{len(launches)} launches share {len(distinct)} kernels")

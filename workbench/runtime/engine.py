@@ -9,7 +9,7 @@ from workbench.ir.graph import Graph
 from workbench.ir.loops import Emitted
 from workbench.passes.framework import Record, Settings
 from workbench.passes.pipeline import remaining, run_passes
-from workbench.runtime.backends import Backend
+from workbench.runtime.backends import Backend, Launcher
 from workbench.runtime.executable import Executable
 
 MAX_GRAPHS = 64
@@ -34,9 +34,12 @@ def lower(graph: Graph, settings: Settings) -> tuple[Record, ...]:
     return records
 
 
-def load(emitted: Emitted, backend: Backend, settings: Settings) -> Executable:
+def load(
+    emitted: Emitted, backend: Backend, settings: Settings, kernels: dict[str, Launcher] | None = None
+) -> Executable:
+    """The parts of one run share their `kernels`, since a loop's differ only in names."""
     with _lock:
         loaded = _executables.setdefault(emitted, {})
     if backend not in loaded:
-        loaded[backend] = Executable(emitted, backend, settings.fast_math)
+        loaded[backend] = Executable(emitted, backend, settings.fast_math, {} if kernels is None else kernels)
     return loaded[backend]

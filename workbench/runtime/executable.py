@@ -16,20 +16,21 @@ from workbench.runtime.backends import Backend, Launcher
 
 
 class Executable:
-    def __init__(self, emitted: Emitted, backend: Backend, fast_math: bool) -> None:
+    def __init__(self, emitted: Emitted, backend: Backend, fast_math: bool, loaded: dict[str, Launcher]) -> None:
+        """`loaded` has the kernels, by shape, that need no compiling. The others are added to it."""
         start = time.perf_counter()
         self._loops, self._xp = emitted.loops, backend.xp
-        distinct = {source: launch for launch, source in emitted.sources.items()}
+        distinct = {source: launch for launch, source in emitted.sources.items() if source.shape not in loaded}
 
         def load(source: Source) -> Launcher:
             return backend.load(source, distinct[source], fast_math)
 
         pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
         try:
-            loaded = dict(zip(distinct, pool.map(load, distinct), strict=True))
+            loaded.update(zip([source.shape for source in distinct], pool.map(load, distinct), strict=True))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
-        self._launchers = {launch: loaded[source] for launch, source in emitted.sources.items()}
+        self._launchers = {launch: loaded[source.shape] for launch, source in emitted.sources.items()}
         self._from_library = {step.result for step in emitted.loops.plan if isinstance(step, LibraryCall)}
         self.load_seconds = time.perf_counter() - start
 
