@@ -11,7 +11,8 @@ from workbench.api.options import Options
 from workbench.api.session import Session
 from workbench.frontend.cell import run_cell
 from workbench.frontend.cell_source import CellSource, read_cell
-from workbench.frontend.program import ChangingScalars, Split
+from workbench.frontend.program import Split
+from workbench.frontend.scalars import ChangingScalars
 from workbench.frontend.trace import Trace
 from workbench.measure import timings
 from workbench.measure.timings import Timing

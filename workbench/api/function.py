@@ -17,8 +17,9 @@ from workbench.frontend.dispatch import call_with_values, lazies_in
 from workbench.frontend.function import Structure, swapped_call
 from workbench.frontend.holders import replace_escaped
 from workbench.frontend.lazy import LazyArray
-from workbench.frontend.program import ChangingScalars, Program
+from workbench.frontend.program import Program
 from workbench.frontend.reach import Reach, Transparent
+from workbench.frontend.scalars import ChangingScalars
 from workbench.frontend.trace import Trace, current_trace
 from workbench.ir.basics import Array
 from workbench.passes.pipeline import PASSES

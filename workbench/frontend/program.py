@@ -1,19 +1,14 @@
 """What a trace hands to the compiler: a graph, and how its outputs become the user's arrays."""
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from workbench.ir.array_ops import OPS
-from workbench.ir.basics import Array, Names, Origin
+from workbench.ir.basics import Array, Origin
 from workbench.ir.graph import Graph, Node, base_of
-from workbench.ir.layout import Input, Layout
 from workbench.runtime.arrays import module_of
-
-MAX_REMEMBERED_GRAPHS = 64
 
 
 @dataclass(frozen=True)
@@ -84,34 +79,3 @@ class Program:
         for check in self.checks:
             if outputs[check.output]:
                 raise check.error(check.message)
-
-
-class ChangingScalars:
-    """Makes a constant a kernel argument once it has been seen with two values."""
-
-    def __init__(self) -> None:
-        self._seen: dict[Hashable, list[bytes | None]] = {}  # None stands for a value that has changed
-
-    def lift(self, graph: Graph) -> tuple[Graph, list[np.generic]]:
-        constants = [node for node in graph.nodes if node.op == "constant"]
-        if not constants:
-            return graph, []
-        key = graph.key(lambda node: node.dtype if node.op == "constant" else node.meaning)
-        values = [node["value"].tobytes() for node in constants]
-        before = self._seen.pop(key, values)
-        self._seen[key] = now = [new if new == old else None for new, old in zip(values, before, strict=True)]
-        if len(self._seen) > MAX_REMEMBERED_GRAPHS:
-            self._seen.pop(next(iter(self._seen)), None)
-        changing = [node for node, value in zip(constants, now, strict=True) if value is None]
-        if not changing:
-            return graph, []
-
-        names, new = Names(node.name for node in graph.inputs + graph.nodes), {node: node for node in graph.inputs}
-        for node in changing:
-            fact = Input(Layout.dense(node.dtype, ()), len(new), by_value=True)
-            new[node] = replace(node, op="input", attrs={"input": fact}, name=names.fresh("scalar"))
-        inputs, nodes = tuple(new.values()), [node for node in graph.nodes if node not in new]
-        for node in nodes:
-            new[node] = replace(node, args=tuple(new[arg] for arg in node.args))
-        outputs = tuple(replace(output, value=new[output.value]) for output in graph.outputs)
-        return Graph(inputs, tuple(new[node] for node in nodes), outputs), [node["value"] for node in changing]

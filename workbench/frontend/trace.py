@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from weakref import WeakValueDictionary
 
 from workbench.errors import FuseError
-from workbench.frontend.program import ChangingScalars, Program, Split
+from workbench.frontend.program import Program, Split
 from workbench.frontend.recording import Recording
+from workbench.frontend.scalars import ChangingScalars
 from workbench.ir.basics import Array
 from workbench.runtime.arrays import copies, signature_of
 
