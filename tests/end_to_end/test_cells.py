@@ -82,6 +82,14 @@ WHOLE = {
     "keywords and Greek": ("int = x; λ = x + 1; expf = x + 2", "float = np.exp(int) * λ + expf; NAN = float.max(1)"),
     "a comment that ends in a backslash": ("", "t = x.sum(1)  # C:\\\ny = t + \\\n  1"),
     "CRLF and tabs": ("", "if True:\r\n\ty = x + 1\r\n"),
+    "updates through a mask": (
+        "def lower(a): a[a > 1] -= 1",
+        "lower(x); x[x < 0] *= -2; x[x[:, 0] > 1] /= x.max(); n = (x * 9).astype(np.uint8); n[x > 0.5] += 250",
+    ),
+    "a try that waits for another error": (
+        "i = np.array([1, 0])",
+        "try:\n    with np.errstate(all='ignore'): y = x[i]\nexcept KeyError: pass\nfinally: z = x + 1",
+    ),
     "a long sum": ("", "y = " + " + ".join(["x"] * 300)),
 }
 
@@ -107,6 +115,24 @@ SPLITTING = {
         "import pandas as pd; s = pd.Series(x[0].copy())",
         "d = pd.DataFrame(x * 2); y = (x[1] * 2 + s + d.sum()).to_numpy(); z = (s * x[2]).to_numpy()",
     ),
+    "a DataFrame on the left": (
+        "import pandas as pd; d = pd.DataFrame(x.copy())",
+        "y = (d * (x + 1)).to_numpy(); z = (d > x.mean(0)).to_numpy(); d -= x * 3; w = d.to_numpy()",
+    ),
+    "keys of a DataFrame": (
+        "import pandas as pd; d = pd.DataFrame(x.copy())",
+        "d[x[:, 0] > 0] = 1; d['s'] = x.sum(); y = d.iloc[x[:, 0].argmax()].to_numpy(); z = d[x[:, 1] > 0].to_numpy()",
+    ),
+    "a helper that uses pandas": (
+        "import pandas as pd; d = pd.DataFrame(x.copy())\ndef best(a): return d.loc[a.argmax()].to_numpy()",
+        "y = best(x[:, 0] * 2)",
+    ),
+    "other containers": (
+        "import collections, pandas as pd; q = collections.deque(); d = collections.defaultdict(list)",
+        "q.append(x * 2); y = np.stack(q); z = np.mean(q, 0); d['s'].append(x.sum()); w = pd.DataFrame(d).to_numpy()",
+    ),
+    "an object made over an array": ("", "t = x * 2; m = np.ma.array(t); t += 1; y = m.sum(); z = t * 1; m[0] = 0"),
+    "a mask with a value for each element": ("", "x[x > 0] += np.arange((x > 0).sum())"),
     "masked": ("m = np.ma.masked_less(x, 0)", "y = (m + x * 2).filled(7); z = (x * 2 + m).filled(7)"),
     "matrix": ("m = np.ones((8, 8)).view(np.matrix)", "y = np.asarray((x + 1) * m)"),
     "strings": ("s = np.array(['a', 'b'])", "y = np.where(x[0, :2] > 0, s, 'c'); z = (x > 0).astype(str)"),
@@ -153,6 +179,30 @@ def test_the_rest_splits_and_says_so(setup, cell):
 def test_an_array_that_something_untraceable_shares_stays_real(setup, other):
     run = check_cell(X + setup, f"x += 1; y = {other} * 2; z = x * 1; {other}[0] = 7; w = x + z")
     assert "x shares memory" in next(iter(run.splits)).reason
+
+
+@pytest.mark.parametrize(
+    ("line", "clause"),
+    [
+        ("y = x[np.array([9])]", "except IndexError"),
+        ("y = pick(np.array([9]))", "except KeyError: pass\nexcept (TypeError, LookupError) as error"),
+        ("with np.errstate(all='ignore'): y = np.linalg.cholesky(-x @ x.T)", "except np.linalg.LinAlgError"),
+        ("y = np.linalg.inv(x[:, :6] * 0)", "except"),
+    ],
+)
+def test_an_error_that_depends_on_data_reaches_its_handler(line, clause):
+    check_cell(X + "def pick(i): return x[i]", f"try:\n    {line}\n{clause}:\n    y = x + 1")
+
+
+def test_keys_members_slots_and_subclasses_get_real_values():
+    setup = X + "import collections\nclass Slotted: __slots__ = ('w',)\nclass Bunch(dict): pass"
+    cell = "n = (x > 0).sum(1); counts = collections.Counter(n); seen = set(n); q = collections.deque([x + 1])\n"
+    cell += "p = Slotted(); p.w = x + 2; b = Bunch(); b['w'] = x + 3"
+    plain, fused, _ = run_both(setup, cell)
+    found = [
+        [list(ns["counts"].items()), sorted(ns["seen"]), ns["q"][0], ns["p"].w, ns["b"]["w"]] for ns in (fused, plain)
+    ]
+    assert_same(*found)
 
 
 def test_a_split_names_its_line_and_fuses_on_both_sides():

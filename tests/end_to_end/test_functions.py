@@ -141,6 +141,60 @@ def test_methods_and_their_changes_to_outside_state(monkeypatch):
     assert_same([average.value, average.history[1]], [xs.mean(0), xs[:2].mean(0)])
 
 
+def test_random_draws_that_no_proxy_sees_are_never_replayed():
+    class Noisy:
+        def draw(self):
+            return np.random.rand()
+
+    def imports(x):
+        from numpy.random import rand
+
+        return x + rand()
+
+    noisy, x = Noisy(), np.zeros(3)
+    for fused in (wb.fuse(imports), wb.fuse(lambda x: x + noisy.draw())):
+        assert fused(x)[0] != fused(x)[0]
+
+
+def test_a_container_that_is_returned_is_the_callers_own():
+    @wb.fuse
+    def step(state):
+        for array in state:
+            array += 1
+        return state
+
+    state = [np.zeros(3)]
+    assert step(state) is state and step(state) is state and state[0].tolist() == [2, 2, 2]
+
+
+def test_an_object_that_leads_back_to_itself_is_one_object():
+    class Counter:
+        def __init__(self):
+            self.w, self.count, self.on_step = np.zeros(3), 0, self.tick
+
+        def tick(self):
+            self.count += 1
+            self.w += 1
+
+        @wb.fuse
+        def step(self):
+            self.on_step()
+            return self.w + self.count
+
+    counter = Counter()
+    assert_same([counter.step(), counter.step()], [np.full(3, 2.0), np.full(3, 4.0)])
+
+
+def test_what_hasattr_or_the_type_of_a_key_shows_is_never_stale():
+    class Options:
+        pass
+
+    fused, options, n = wb.fuse(lambda n, o, d: n * next(iter(d)) + hasattr(o, "bias")), Options(), np.arange(3)
+    assert_same([fused(n, options, {1: 0}), fused(n, options, {1.0: 0})], [n, n * 1.0])
+    options.bias = None
+    assert_same(fused(n, options, {1: 0}), n + 1)
+
+
 def test_a_fused_function_inside_another_joins_its_graph():
     inner = wb.fuse(lambda x, k: np.exp(x) * k + WEIGHTS)
     outer, x = functools.partial(lambda k, x: inner(x, k) + inner(x + 1, k), 2), random(8)

@@ -1,17 +1,19 @@
 """Run a cell with lazy arrays, in the user's own namespace."""
 
 import functools
+import operator
+import sys
 import weakref
 from collections.abc import Collection
 from dataclasses import dataclass
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
 from workbench.errors import unknown
-from workbench.frontend.cell_source import CALL_HOOK, IMPORT_HOOK, CellSource
-from workbench.frontend.dispatch import dispatch
+from workbench.frontend.cell_source import CALL_HOOK, IMPORT_HOOK, INDEX_HOOK, CellSource
+from workbench.frontend.dispatch import call_with_values, dispatch
 from workbench.frontend.function import Structure
 from workbench.frontend.holders import replace_escaped
 from workbench.frontend.lazy import LazyArray
@@ -48,6 +50,7 @@ def run_cell(cell: CellSource, namespace: dict[str, Any], trace: Trace, keep: Co
         swap.variables(namespace, variables)
         swap.methods()
         namespace[CALL_HOOK] = functools.partial(_prepared, namespace)
+        namespace[INDEX_HOOK] = _indexable
         namespace[IMPORT_HOOK] = functools.partial(_proxy_imports, namespace, variables)
         try:
             with tracing(trace):
@@ -66,7 +69,7 @@ def run_cell(cell: CellSource, namespace: dict[str, Any], trace: Trace, keep: Co
         return CellResult(value, temporaries)
     finally:
         trace.is_open = False
-        for hook in (CALL_HOOK, IMPORT_HOOK):
+        for hook in (CALL_HOOK, INDEX_HOOK, IMPORT_HOOK):
             namespace.pop(hook, None)
         swap.restore()
         replace_escaped(trace)
@@ -80,13 +83,10 @@ def _prepared(namespace: dict[str, Any], function: Any) -> Any:
         inner = inner.func if type(inner) is functools.partial else inner.__func__
     if any(function is each for each in _NEED_REAL):
         return needing_values(function)
+    if is_users_function(inner):
+        return _real_beside_pandas(function, inner)
     kind = inner if isinstance(inner, type) else type(inner)
-    if (
-        not callable(function)
-        or issubclass(kind, Proxy | Transparent)
-        or is_users_function(inner)
-        or is_users_class(kind)
-    ):
+    if not callable(function) or issubclass(kind, Proxy | Transparent) or is_users_class(kind):
         return function
     owner = getattr(inner, "__self__", None)
     module = getattr(inner, "__module__", None) or type(owner).__module__
@@ -97,6 +97,39 @@ def _prepared(namespace: dict[str, Any], function: Any) -> Any:
     if isinstance(function, np.ufunc) or isinstance(owner, np.ufunc):
         return function
     return needing_values(_called_from(namespace, function))
+
+
+def _real_beside_pandas(function: Any, helper: FunctionType) -> Any:
+    """A helper's own lines have no hooks, so one that works with pandas is run like a library."""
+    named = [helper.__globals__.get(name) for name in facts_of(helper.__code__).variables]
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        is_pandas = any(hasattr(type(each), "iloc") for each in (*named, *args, *kwargs.values()))
+        return (needing_values(function) if is_pandas else function)(*args, **kwargs)
+
+    return call if "pandas" in sys.modules else function
+
+
+def _indexable(value: Any) -> Any:
+    """What the cell indexes in place of `value`."""
+    kind = type(value)
+    takes_lazy = kind is LazyArray or kind.__module__ in _TAKE_LAZY or issubclass(kind, type) or is_users_class(kind)
+    return value if takes_lazy else _IndexedWithValues(value)
+
+
+class _IndexedWithValues:
+    """A library looks at the type of a key: pandas would take a lazy integer for a label that it lacks."""
+
+    def __init__(self, target: Any) -> None:
+        self._target = target
+
+    def _apply(self, function: Any, *args: Any) -> Any:
+        reason = f"{type(self._target).__name__}[...] needs the value of an array"
+        return call_with_values(functools.partial(function, self._target), args, {}, reason)
+
+    __getitem__ = functools.partialmethod(_apply, operator.getitem)
+    __setitem__ = functools.partialmethod(_apply, operator.setitem)
+    __delitem__ = functools.partialmethod(_apply, operator.delitem)
 
 
 def _called_from(namespace: dict[str, Any], function: Any) -> Any:

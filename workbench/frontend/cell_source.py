@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
-CALL_HOOK, IMPORT_HOOK = "__fuse_call__", "__fuse_imported__"
+CALL_HOOK, INDEX_HOOK, IMPORT_HOOK = "__fuse_call__", "__fuse_index__", "__fuse_imported__"
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef, ast.GeneratorExp)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp)
 
@@ -75,9 +75,9 @@ class _Names:
 
 
 def _add_hooks(tree: ast.AST) -> None:
-    """`f(x)` becomes `__fuse_call__(f)(x)`, so that a library gets real arrays. An import is announced.
+    """`f(x)` becomes `__fuse_call__(f)(x)`, so that a library gets real arrays, and `d[x]` likewise.
 
-    Functions that the cell defines outlive it, and are left alone.
+    An import is announced. Functions that the cell defines outlive it, and are left alone.
     """
     pending = [tree]
     while pending:
@@ -85,6 +85,8 @@ def _add_hooks(tree: ast.AST) -> None:
         pending += [child for child in ast.iter_child_nodes(node) if not isinstance(child, _SCOPES)]
         if isinstance(node, ast.Call):
             node.func = _hook(CALL_HOOK, [node.func], node)
+        if isinstance(node, ast.Subscript):
+            node.value = _hook(INDEX_HOOK, [node.value], node)
         for field in ("body", "orelse", "finalbody"):
             if isinstance(body := getattr(node, field, None), list):
                 setattr(node, field, [each for statement in body for each in _announced(statement)])

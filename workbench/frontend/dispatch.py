@@ -4,19 +4,23 @@ If none does, or NumPy would refuse it, the graph so far is run, and then the re
 on the real arrays. So what the compiler lacks is slow, but its result and its errors are NumPy's.
 """
 
+import copy
+import re
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from workbench.errors import FuseError
+from workbench.frontend.hidden import arrays_inside
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.locate import name_being_bound, origin_of, users_frame
 from workbench.frontend.program import Split
 from workbench.frontend.recording import Unsupported
 from workbench.frontend.spellings import SPELLINGS
 from workbench.frontend.trace import Trace, current_trace, tracing
-from workbench.runtime.arrays import is_array, kernels_can_take
+from workbench.runtime.arrays import is_array, kernels_can_take, overlap
 
 _MAX_DEPTH = 8  # of the containers that are searched for lazy arrays
 
@@ -43,12 +47,18 @@ def dispatch(
     except FuseError:
         raise
     except Exception as refusal:
-        reason = f"{name.lstrip('.').strip('_')} is not compiled" + (f": {refusal}" if str(refusal) else "")
+        reason = f"{name.lstrip('.').strip('_')} is not compiled{_detail(refusal)}"
     else:
         if isinstance(result, LazyArray) and result._node and (bound := name_being_bound(frame)):
             recording.names.setdefault(result._node, bound)
         return result
     return call_with_values(real, args, kwargs, reason, adopt=True)
+
+
+def _detail(refusal: Exception) -> str:
+    if type(refusal) is TypeError and re.match(r"\S+\(\) (got|missing|takes) ", str(refusal)):
+        return " with these arguments"  # Python's message would name a function of ours
+    return f": {refusal}" if str(refusal) else ""
 
 
 def _spell(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], xp: Any) -> Any:
@@ -78,10 +88,20 @@ def call_with_values(
         owner.report(Split(origin_of(users_frame()), reason or "a library or another thread uses an array"))
     if trace is None:
         return result
+    if lazies and not (adopt and type(result) in (tuple, list, lazies[0]._xp.ndarray)):
+        _note_borrowers(trace, result, [lazy._value for lazy in lazies if not lazy._is_scalar])
     known = {id(lazy._value): lazy for lazy in (trace.live if owners else ()) if not lazy._is_scalar}
     # A view of something that the trace does not follow could change behind its back.
     is_followed = lazies or (kernels_can_take(result) and result.flags.owndata)
     return adopted(trace, result, known) if adopt and is_followed else result
+
+
+def _note_borrowers(trace: Trace, result: Any, given: list[Any]) -> None:
+    """A masked array or an interpolator goes on using the memory that it was made from."""
+    for each in result if type(result) is tuple else [result]:
+        inside = arrays_inside(each) if type(each).__weakrefoffset__ else []
+        if shared := [array for array in given if any(overlap(array, inner) for inner in inside)]:
+            trace.lend(shared, each)
 
 
 def adopted(trace: Trace, result: Any, known: Mapping[int, LazyArray]) -> Any:
@@ -96,7 +116,7 @@ def adopted(trace: Trace, result: Any, known: Mapping[int, LazyArray]) -> Any:
 
 
 def leaves(value: Any, depth: int = _MAX_DEPTH) -> Iterator[Any]:
-    if depth and (isinstance(value, list | tuple) or type(value) is dict):
+    if depth and issubclass(type(value), list | tuple | deque | dict):
         for each in value.values() if isinstance(value, dict) else value:
             if type(each) not in (int, float, str):
                 yield from leaves(each, depth - 1)
@@ -120,8 +140,13 @@ def with_values(value: Any) -> Any:
         return value
     if type(value) is slice:
         return slice(*with_values((value.start, value.stop, value.step)))
-    if type(value) is dict:
-        return {key: with_values(each) for key, each in value.items()}
+    if isinstance(value, dict):
+        mapping = copy.copy(value)
+        for key, each in value.items():
+            mapping[key] = with_values(each)
+        return mapping
+    if isinstance(value, deque):
+        return deque(map(with_values, value), value.maxlen)
     return like(value, [with_values(each) for each in value])
 
 

@@ -64,7 +64,9 @@ def swapped_call(
 
         def call() -> Any:
             with tracing(trace):
-                return traced(*args, **kwargs)
+                result = traced(*args, **kwargs)
+            trace.is_repeatable &= not swap.holds_outside_container(result)  # a replay would build a new one
+            return result
 
         yield call, swap
     finally:

@@ -1,11 +1,12 @@
 """The places that can hold an array: dicts, lists, the cells of closures and the defaults of functions."""
 
 import gc
-from types import CellType, FunctionType
+from collections import deque
+from types import CellType, FunctionType, MemberDescriptorType, SimpleNamespace
 from typing import Any
 
 from workbench.frontend.dispatch import like
-from workbench.frontend.reach import DICTS, cell_contents, has_users_attributes, is_tuple
+from workbench.frontend.reach import cell_contents, is_tuple, is_users_class
 from workbench.frontend.trace import Trace
 
 
@@ -37,7 +38,28 @@ def replace_escaped(trace: Trace) -> None:
         old = [each for each in referrers if is_tuple(each) and id(each) not in new]
         new |= {id(each): like(each, [new.get(id(item), item) for item in each]) for each in old}
         for referrer in referrers:
-            holder = vars(referrer) if has_users_attributes(referrer) else referrer
-            for key, value in slots_of(holder).items() if type(holder) in (*DICTS, list, CellType) else ():
-                if id(value) in new:
-                    put(holder, key, new[id(value)])
+            _mend(referrer, new)
+
+
+def _mend(holder: Any, new: dict[int, Any]) -> None:
+    """Replace what `holder` refers to by the objects that `new` has under their ids."""
+    kind = type(holder)
+    if issubclass(kind, set):
+        members = [new.get(id(each), each) for each in holder]
+        holder.clear()
+        holder.update(members)
+    elif issubclass(kind, dict) and any(id(key) in new for key in holder):
+        items = list(holder.items())
+        holder.clear()
+        for key, value in items:
+            holder[new.get(id(key), key)] = new.get(id(value), value)
+    elif issubclass(kind, dict | list | deque | CellType):
+        for key, value in (dict(enumerate(holder)) if issubclass(kind, list | deque) else slots_of(holder)).items():
+            if id(value) in new:
+                put(holder, key, new[id(value)])
+    if is_users_class(kind) or kind is SimpleNamespace:
+        if kind.__dictoffset__:
+            _mend(vars(holder), new)
+        for slot in (each for base in kind.__mro__ for each in vars(base).values()):
+            if type(slot) is MemberDescriptorType and id(value := getattr(holder, slot.__name__, None)) in new:
+                slot.__set__(holder, new[id(value)])

@@ -8,16 +8,20 @@ import math
 import operator
 import sys
 from collections.abc import Callable, Iterator
+from functools import partialmethod
 from typing import Any
 
 import numpy as np
 
-from workbench.frontend.locate import is_users_file
-from workbench.frontend.trace import Trace
+from workbench.frontend.locate import is_augmenting, is_users_file
+from workbench.frontend.trace import Trace, current_trace
 from workbench.ir.basics import Array, DType, Shape
 from workbench.ir.graph import Node
 from workbench.ir.layout import Layout
 from workbench.runtime.arrays import layout_of, module_of
+
+# These would take us for a list of labels or of rows, and go on to convert an array before they use it.
+_PANDAS_ASKS = ("is_bool_indexer", "_align_for_op")
 
 
 class LazyArray:
@@ -81,7 +85,8 @@ class LazyArray:
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """The user's `isinstance` sees an array. A library's must not, or it would pass us to C as one."""
-        if not is_users_file(sys._getframe(1).f_code.co_filename):
+        asker = sys._getframe(1).f_code
+        if not is_users_file(asker.co_filename) and asker.co_name not in _PANDAS_ASKS:
             return LazyArray
         return self.dtype.type if self._is_scalar else self._xp.ndarray
 
@@ -109,6 +114,12 @@ class LazyArray:
     def nbytes(self) -> int:
         return self.size * self.itemsize
 
+    @property
+    def __pandas_priority__(self) -> int:
+        """Makes `df * x` our operation, and so a split. pandas cannot hand over `df *= x`."""
+        caller = sys._getframe(1).f_back
+        return 0 if caller and caller.f_code.co_name == "_inplace_method" else 10_000
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("len() of unsized object")
@@ -122,10 +133,16 @@ class LazyArray:
         return (self[i] for i in range(self.shape[0]))
 
     def __getitem__(self, key: Any) -> Any:
+        if _is_mask_of(key, self) and current_trace() is self._trace and is_augmenting(sys._getframe(1)):
+            return _Selected(self.copy(), key)
         return _dispatch("getitem", operator.getitem, (self, key), {})
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        _dispatch("setitem", operator.setitem, (self, key, value), {})
+        if type(value) is _Selected:
+            mask = key[(..., *[None] * (self.ndim - key.ndim))]
+            _dispatch("copyto", self._xp.copyto, (self, value.whole), {"where": mask})
+        else:
+            _dispatch("setitem", operator.setitem, (self, key, value), {})
 
     def __getattr__(self, name: str) -> Any:
         """A method has the spelling ".name" and a property ".name" too, called with the array alone."""
@@ -153,10 +170,19 @@ class LazyArray:
         return _dispatch(name, getattr(ufunc, method), args, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return _dispatch(function_name(function), function, args, kwargs)
+        from workbench.frontend.dispatch import lazies_in
+
+        # If we are in a container that is not searched, NumPy would only ask again. Its own code converts us.
+        is_found = next(lazies_in([args, kwargs]), None) is not None
+        real = function if is_found else getattr(function, "_implementation", function)
+        return _dispatch(function_name(function), real, args, kwargs)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return _with_values(np.array, "code outside NumPy reads the array")(self, dtype, copy=copy)
+        def convert(array: Array) -> Array:
+            result = np.array(array, dtype, copy=copy)
+            return result.view() if result is array else result  # when the view dies, the reader is done
+
+        return _with_values(convert, "code outside NumPy reads the array")(self)
 
     def __copy__(self) -> Any:
         return _dispatch(".copy", lambda array, order: copy.copy(array), (self, "K"), {})
@@ -168,6 +194,28 @@ class LazyArray:
         from workbench.frontend.proxies import proxy_for
 
         return proxy_for(self._xp)
+
+
+def _is_mask_of(key: Any, array: LazyArray) -> bool:
+    is_mask = type(key) is LazyArray and key.dtype == bool and key.ndim > 0
+    return is_mask and key.shape == array.shape[: key.ndim] and array._can_be_written
+
+
+class _Selected:
+    """The left side of `a[mask] += b`. With a scalar `b`, updating every element needs no shape that data decides."""
+
+    def __init__(self, whole: LazyArray, mask: LazyArray) -> None:
+        self.whole, self.mask = whole, mask
+
+    def update(self, real: Callable[..., Any], other: Any) -> Any:
+        is_scalar = (
+            not other.shape if type(other) is LazyArray else isinstance(other, int | float | complex | np.generic)
+        )
+        # A negative integer power is an error only if something is selected.
+        if not is_scalar or real is operator.imatmul or (real is operator.ipow and self.whole.dtype.kind not in "fc"):
+            return real(self.whole[self.mask], other)
+        self.whole = real(self.whole, other)
+        return self
 
 
 def function_name(function: Any) -> str:
@@ -253,6 +301,7 @@ for _method, _spelling in (_ARITHMETIC | _OTHERS).items():
 for _method, _spelling in _ARITHMETIC.items():
     setattr(LazyArray, f"__r{_method}__", _operator(_spelling, getattr(operator, f"__{_method}__"), reflected=True))
     setattr(LazyArray, f"__i{_method}__", _in_place(_spelling, getattr(operator, f"__i{_method}__")))
+    setattr(_Selected, f"__i{_method}__", partialmethod(_Selected.update, getattr(operator, f"__i{_method}__")))
 for _method, _reflected in ("__divmod__", False), ("__rdivmod__", True):
     setattr(LazyArray, _method, _operator("divmod", divmod, _reflected))
 for _method, (_real, _reason) in _NEED_VALUES.items():

@@ -24,7 +24,7 @@ MAX_ITEMS = 10_000  # a longer container is not searched
 MAX_DEPTH = 40
 DICTS = (dict, OrderedDict, defaultdict)
 
-_SEE_ALL_ATTRIBUTES = frozenset(["getattr", "vars", "__dict__", "asdict", "astuple", "attrgetter", "__getattr__"])
+_SEE_ALL_ATTRIBUTES = frozenset("getattr hasattr vars __dict__ asdict astuple attrgetter __getattr__".split())
 _SEE_ANYTHING = frozenset(["globals", "eval", "exec", "open", "input"])
 _PURE = frozenset("builtins cmath collections cupy cupyx dataclasses functools itertools math numpy".split())
 _PURE |= frozenset("abc logging operator _functools _operator scipy types typing warnings workbench".split())
@@ -62,7 +62,7 @@ def facts_of(code: CodeType) -> CodeFacts:
         steps = [step for step in dis.get_instructions(each) if step.opname != "EXTENDED_ARG"]
         for step, following in itertools.pairwise(steps):
             imports |= step.opname == "IMPORT_NAME" and step.argval.partition(".")[0] not in _PURE
-            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF"):
+            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "STORE_GLOBAL"):
                 appends = following.opname in ("LOAD_ATTR", "LOAD_METHOD") and following.argval == "append"
                 (appended if appends else read).add(step.argval)
                 if step.opname != "LOAD_DEREF":
@@ -156,7 +156,7 @@ class Reach:
             self._is_known &= _is_pure(value)
             return value if _is_pure(value) else None
         arrays = len(self.arrays)
-        key = tuple([(name, self._visit(part, depth + 1)) for name, part in parts])
+        key = tuple([(type(name), name, self._visit(part, depth + 1)) for name, part in parts])
         if issubclass(kind, type) and len(self.arrays) > arrays:  # a class is never copied, so they stay real
             self._is_known = False
         return value.__code__ if kind is FunctionType else value if issubclass(kind, type) else kind, key
@@ -191,6 +191,7 @@ class Reach:
         facts = facts_of(function.__code__)
         self.names |= facts.names
         self._is_known &= not facts.imports and _SEE_ANYTHING.isdisjoint(facts.variables)
+        self._is_known &= not any(map(_is_random, facts.names))  # no proxy sees a method's or an import's draws
         named = {name: function.__globals__[name] for name in facts.variables if name in function.__globals__}
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             named[name] = cell_contents(cell).get("cell_contents")
@@ -198,12 +199,17 @@ class Reach:
         return [*parts, (0, function.__defaults__), (1, function.__kwdefaults__), (2, vars(function) or None)]
 
 
+def _is_random(module: str) -> bool:
+    return "random" in module.split(".")
+
+
 def _is_pure(value: Any) -> bool:
     """Whether it is a module, class or function of a library that keeps no state."""
     if type(value) is ModuleType:
-        return value.__name__.partition(".")[0] in _PURE
+        return value.__name__.partition(".")[0] in _PURE and not _is_random(value.__name__)
     if isinstance(value, np.ufunc):
         return True
     is_bound = not isinstance(getattr(value, "__self__", None), ModuleType | type(None))
-    package = str(getattr(value, "__module__", "")).partition(".")[0]
-    return (is_function(value) or isinstance(value, type)) and not is_bound and package in _PURE
+    module = str(getattr(value, "__module__", ""))
+    is_stateless = module.partition(".")[0] in _PURE and not _is_random(module)
+    return (is_function(value) or isinstance(value, type)) and not is_bound and is_stateless

@@ -73,6 +73,14 @@ class Swap:
                 if callable(function) and (name in self._reach.names or name.startswith("__")):
                     self.value(function, name)
 
+    def holds_outside_container(self, value: Any) -> bool:
+        """Whether a result is, or has in it, a list or dict that was there before the call."""
+        if type(value) not in (list, dict) and not is_tuple(value):
+            return False
+        if not is_tuple(value) and (id(value) in self._old or id(value) in self._new):
+            return True
+        return any(map(self.holds_outside_container, value.values() if type(value) is dict else value))
+
     def _remember(self, value: Any, new: Any) -> None:
         self._new[id(value)] = value, new
         if new is not value:
@@ -117,16 +125,19 @@ class Swap:
         return proxy_for(value)
 
     def _object(self, value: Any, depth: int) -> Any:
-        state = vars(value)
+        state, working = vars(value), value
+        if self._private:
+            working = ModuleType(value.__name__) if type(value) is ModuleType else _blank(type(value))
+            self._remember(value, working)  # before its attributes, which may lead back to it
         new = {key: self.value(state[key], key, depth) for key in self._reach.attributes(value)}
         if all(new[key] is state[key] for key in new):
+            self._old.pop(id(working), None)
             return value
         if self._private:
-            value = ModuleType(value.__name__) if type(value) is ModuleType else _blank(type(value))
-            self._holders[id(state)] = _Holder(state, vars(value), dict(state), dict(state))
-            vars(value).update(state)
+            self._holders[id(state)] = _Holder(state, vars(working), dict(state), dict(state))
+            vars(working).update(state)
         self._changed(state, new)
-        return value
+        return working
 
     def _function(self, function: FunctionType, depth: int) -> FunctionType:
         code, namespace = function.__code__, function.__globals__

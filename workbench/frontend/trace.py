@@ -7,14 +7,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 from types import FrameType
 from typing import TYPE_CHECKING, Any, TypeAlias
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, ref
 
 from workbench.errors import FuseError
 from workbench.frontend.program import Program, Split
 from workbench.frontend.recording import Recording
 from workbench.frontend.scalars import ChangingScalars
 from workbench.ir.basics import Array
-from workbench.runtime.arrays import copies, signature_of
+from workbench.runtime.arrays import copies, overlap, signature_of
 
 if TYPE_CHECKING:
     from workbench.frontend.lazy import LazyArray
@@ -62,6 +62,7 @@ class Trace:
         self._sites: dict[object, int] = {}  # the user's operations, numbered as they were first met
         self._position = -1
         self._cut_at: object = None
+        self._loans: list[tuple[ref[Any], list[Array]]] = []
         self._lock = threading.RLock()
 
     def register(self, lazy: "LazyArray") -> None:
@@ -75,6 +76,13 @@ class Trace:
     def pending(self) -> list["LazyArray"]:
         """The lazy arrays that are still in use and have no value yet."""
         return [lazy for lazy in self.live if lazy._value is None]
+
+    def lend(self, arrays: list[Array], borrower: Any) -> None:
+        """While `borrower` lives it may use their memory at any moment, so what is done to them cannot wait."""
+        self._loans = [loan for loan in self._loans if loan[0]() is not None] + [(ref(borrower), arrays)]
+
+    def is_lent(self, array: Array) -> bool:
+        return any(overlap(array, each) for borrower, lent in self._loans if borrower() is not None for each in lent)
 
     @contextmanager
     def one_operation(self) -> Iterator[None]:

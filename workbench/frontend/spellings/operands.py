@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from workbench.frontend.lazy import LazyArray
+from workbench.frontend.locate import would_be_caught
 from workbench.frontend.recording import Unsupported
 from workbench.frontend.spellings.registry import SPELLINGS
 from workbench.frontend.trace import Trace, current_trace
@@ -53,6 +54,8 @@ def own(value: Any) -> LazyArray:
     checked_dtype(value.dtype)
     if value._value is not None and not value._is_scalar and not kernels_can_take(value._value):
         raise Unsupported("its elements are not aligned")  # as after `view(dtype)` at an odd offset
+    if value._value is not None and not value._is_scalar and value._trace.is_lent(value._value):
+        raise Unsupported("its array shares memory with an object that cannot be traced")
     array: LazyArray = value
     return array
 
@@ -153,6 +156,8 @@ def fitted(value: Node, shape: Shape) -> Node:
 
 def check(failed: LazyArray, error: type[Exception], message: str) -> None:
     """Raise `error` when the graph has run, if any element of `failed` is true."""
+    if would_be_caught(error):
+        raise Unsupported(f"`except` waits for its {error.__name__}, which a graph would raise too late")
     flag = build().reduce("any", node(failed, BOOL, failed._xp), tuple(range(failed.ndim)), keepdims=False)
     trace().recording.checks.append((flag, error, f"{message} ({build().origin})"))
 
