@@ -121,3 +121,15 @@ def test_a_periodic_stencil_is_one_kernel(xp):
 
 def test_a_stack_of_hundreds():
     in_kernels("np.stack([x[i % 3] * i for i in range(250)])", x=random((3, 4)))
+
+
+def test_block():
+    cases = """
+        np.block([[x, n], [np.zeros((1, 4)), 7, v[:3]]]), np.block([v, 1, v.sum()]), np.block([[v], [v]])
+        np.block([[[x]], [[n]]]), np.block([x, x[::-1]]), np.block([[1, v[0]], [v[1], 2.5]])
+        np.block([[x, x], x])
+        np.block([[x], [v[:3]]])
+        np.block([[x], []])
+        np.block([(x, x)])
+    """
+    sweep(cases, x=random((3, 4)), n=random((3, 4), np.int8), v=random(5))

@@ -77,6 +77,24 @@ spelling("dstack")(lambda tup: _stack_along(2, np.atleast_3d, tup))
 spelling("column_stack")(lambda tup: _stack_along(1, lambda a: a if a.ndim > 1 else a.reshape(a.size, 1), tup))
 
 
+@spelling("block")
+def block(arrays: Any) -> LazyArray:
+    levels = [[arrays]]
+    while levels[-1] and all(type(each) is list and each for each in levels[-1]):
+        levels.append([item for each in levels[-1] for item in each])
+    if len(levels) < 2 or any(isinstance(each, list | tuple) for each in levels[-1]):
+        raise Unsupported("its arrays are not in lists of one depth")
+    parts = _parts(levels[-1])
+    if any(o.normal_order(part._layout.order, part.shape) for part in parts):
+        raise Unsupported("an array is not in C order")  # NumPy's result then has an order that depends on its size
+    dtype, ndim = np.result_type(*(part.dtype for part in parts)), max(len(levels) - 1, *(p.ndim for p in parts))
+    parts = [part[(None,) * (ndim - part.ndim) + (...,)] for part in parts]
+    for depth, lists in enumerate(reversed(levels[:-1]), 1):
+        rest = iter(parts)
+        parts = [concatenate([next(rest) for _ in each], -depth, dtype=dtype) for each in lists]
+    return parts[0]
+
+
 @spelling("append")
 def append(arr: Any, values: Any, axis: Any = None) -> LazyArray:
     return concatenate(_parts([arr, values]), axis)

@@ -85,6 +85,12 @@ def _solved(a: Shape, b: Shape) -> Shape:
     return np.broadcast_shapes(a[:-2], b[:-2]) + b[-2:]
 
 
+def _pairs_of_variables(shape: Shape, rowvar: bool = True, **options: Any) -> Shape:
+    if len(shape) != 2 or min(shape) < 2:
+        raise Unsupported("it has one variable or one observation")
+    return (shape[0 if rowvar else 1],) * 2
+
+
 def _interpolated(x: Shape, xp: Shape, fp: Shape, **options: Any) -> Shape:
     if xp != fp:
         raise Unsupported("the points and their values differ in number")
@@ -94,7 +100,10 @@ def _interpolated(x: Shape, xp: Shape, fp: Shape, **options: Any) -> Shape:
 ROUTINES = {
     **dict.fromkeys(["sort", "argsort"], Routine(1, ("axis", "kind"), _sorted)),
     **dict.fromkeys(["cumsum", "cumprod", "nancumsum", "nancumprod"], Routine(1, ("axis", "dtype"), _scanned)),
-    "median": Routine(1, ("axis", "keepdims"), _reduced),
+    **dict.fromkeys(["median", "nanmedian"], Routine(1, ("axis", "keepdims"), _reduced)),
+    "cov": Routine(1, ("rowvar", "bias", "ddof"), _pairs_of_variables),
+    "corrcoef": Routine(1, ("rowvar",), _pairs_of_variables),
+    "unwrap": Routine(1, ("discont", "axis", "period"), _same),
     **dict.fromkeys(["percentile", "quantile"], Routine(1, ("q", "axis", "keepdims"), _reduced)),
     "searchsorted": Routine(2, ("side",), lambda a, v, **options: v),
     "isin": Routine(2, ("invert",), _same),
