@@ -133,6 +133,11 @@ SPLITTING = {
     ),
     "an object made over an array": ("", "t = x * 2; m = np.ma.array(t); t += 1; y = m.sum(); z = t * 1; m[0] = 0"),
     "a mask with a value for each element": ("", "x[x > 0] += np.arange((x > 0).sum())"),
+    "a class that converts to an array": (
+        "class Field:\n    def __init__(self, a): self.a = a\n"
+        "    def __array__(self, dtype=None, copy=None): return self.a\nold = Field(x + 1)",
+        "y = np.exp(Field(x * 2)) + np.array(old)",
+    ),
     "masked": ("m = np.ma.masked_less(x, 0)", "y = (m + x * 2).filled(7); z = (x * 2 + m).filled(7)"),
     "matrix": ("m = np.ones((8, 8)).view(np.matrix)", "y = np.asarray((x + 1) * m)"),
     "strings": ("s = np.array(['a', 'b'])", "y = np.where(x[0, :2] > 0, s, 'c'); z = (x > 0).astype(str)"),

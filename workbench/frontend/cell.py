@@ -86,6 +86,8 @@ def _prepared(namespace: dict[str, Any], function: Any) -> Any:
     if is_users_function(inner):
         return _real_beside_pandas(function, inner)
     kind = inner if isinstance(inner, type) else type(inner)
+    if kind is inner and is_users_class(kind) and hasattr(kind, "__array__"):  # which must give a real array
+        return needing_values(function)
     if not callable(function) or issubclass(kind, Proxy | Transparent) or is_users_class(kind):
         return function
     owner = getattr(inner, "__self__", None)

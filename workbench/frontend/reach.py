@@ -92,6 +92,8 @@ def has_users_attributes(value: Any) -> bool:
     plain = (is_users_class(base) or base.__module__ in ("abc", "typing") for base in kind.__mro__[:-1])
     if not (kind is SimpleNamespace or all(plain)) or hasattr(kind, "__del__"):  # a copy would be finalised too
         return False
+    if hasattr(kind, "__array__"):  # NumPy insists that it gives a real array
+        return False
     return bool(kind.__dictoffset__) and not any(vars(base).get("__slots__") for base in kind.__mro__)
 
 
