@@ -145,6 +145,7 @@ SPLITTING = {
     "dates": ("d = np.arange(8).astype('M8[D]')", "y = (d + (x > 0).sum(0)).astype(int)"),
     "byte order": ("b = x.astype('>f4')", "y = x * 2 + b"),
     "a new shape": ("", "y = x * 2; y.resize(48); z = y + 1"),
+    "flat": ("", "t = x * 2; f = t.flat; y = t + 1; f[0] = 9; z = t + 1"),
     "base": ("", "y = np.array(x[1:].base is x)"),
     "flags": ("", "y = x * 2; y.flags.writeable = False; z = y[0]"),
     "elements": ("", "y = np.array([v + 1 for v in (x * 2).ravel()]); n = np.array(range(int((x > 0).sum())))"),

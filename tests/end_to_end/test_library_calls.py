@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import random, run_both
+from support import check, random, run_both
 from sweeps import in_kernels, layouts, sweep
 
 import workbench as wb
@@ -109,3 +109,11 @@ def test_a_singular_matrix_names_its_line_and_spares_earlier_work():
 def test_a_result_is_never_its_operand():
     plain, fused, _ = run_both("v = np.ones(1)", "s = np.sort(v); s += 1", strict=True)
     assert (fused["v"], fused["s"]) == (plain["v"], plain["s"])
+
+
+def test_kron_matrix_power_and_accumulate(xp):
+    def program(a, b):
+        powers = np.linalg.matrix_power(a + 1, 3), np.linalg.matrix_power(a.T, 2)
+        return np.kron(a * 2, b), np.kron(b, a.T), *powers, np.add.accumulate(a > 0), np.multiply.accumulate(a, -1) + 1
+
+    check(program, random((3, 3), np.int32), random(4), xp=xp)

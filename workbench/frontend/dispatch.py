@@ -99,6 +99,8 @@ def call_with_values(
 def _note_borrowers(trace: Trace, result: Any, given: list[Any]) -> None:
     """A masked array or an interpolator goes on using the memory that it was made from."""
     for each in result if type(result) is tuple else [result]:
+        if isinstance(each, np.flatiter | np.nditer):  # they neither show their array nor say when they die
+            trace.lend(given, trace)
         inside = arrays_inside(each) if type(each).__weakrefoffset__ else []
         if shared := [array for array in given if any(overlap(array, inner) for inner in inside)]:
             trace.lend(shared, each)

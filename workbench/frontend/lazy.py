@@ -4,11 +4,9 @@ It has no public attribute that an array lacks, and so its own all start with an
 """
 
 import copy
-import math
 import operator
 import sys
 from collections.abc import Callable, Iterator
-from functools import partialmethod
 from typing import Any
 
 import numpy as np
@@ -129,16 +127,16 @@ class LazyArray:
         if not self.shape:
             raise TypeError("iteration over a 0-d array")
         if self.ndim == 1 and self.size > 16:  # Python is about to work element by element
-            return iter(_with_values(iter, "Python loops over the elements of an array")(self))
+            return iter(needing_value(iter, "Python loops over the elements of an array")(self))
         return (self[i] for i in range(self.shape[0]))
 
     def __getitem__(self, key: Any) -> Any:
         if _is_mask_of(key, self) and current_trace() is self._trace and is_augmenting(sys._getframe(1)):
-            return _Selected(self.copy(), key)
+            return Selected(self.copy(), key)
         return _dispatch("getitem", operator.getitem, (self, key), {})
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if type(value) is _Selected:
+        if type(value) is Selected:
             mask = key[(..., *[None] * (self.ndim - key.ndim))]
             _dispatch("copyto", self._xp.copyto, (self, value.whole), {"where": mask})
         else:
@@ -182,7 +180,7 @@ class LazyArray:
             result = np.array(array, dtype, copy=copy)
             return result.view() if result is array else result  # when the view dies, the reader is done
 
-        return _with_values(convert, "code outside NumPy reads the array")(self)
+        return needing_value(convert, "code outside NumPy reads the array")(self)
 
     def __copy__(self) -> Any:
         return _dispatch(".copy", lambda array, order: copy.copy(array), (self, "K"), {})
@@ -201,7 +199,7 @@ def _is_mask_of(key: Any, array: LazyArray) -> bool:
     return is_mask and key.shape == array.shape[: key.ndim] and array._can_be_written
 
 
-class _Selected:
+class Selected:
     """The left side of `a[mask] += b`. With a scalar `b`, updating every element needs no shape that data decides."""
 
     def __init__(self, whole: LazyArray, mask: LazyArray) -> None:
@@ -239,70 +237,10 @@ def _dispatch(name: str, real: Callable[..., Any], args: tuple[Any, ...], kwargs
     return dispatch(name, real, args, kwargs)
 
 
-def _with_values(real: Callable[..., Any], reason: str) -> Callable[..., Any]:
+def needing_value(real: Callable[..., Any], reason: str) -> Callable[..., Any]:
     def method(*args: Any, **kwargs: Any) -> Any:
         from workbench.frontend.dispatch import call_with_values
 
         return call_with_values(real, args, kwargs, reason)
 
     return method
-
-
-def _operator(name: str, real: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
-    def method(*args: Any) -> Any:
-        operands = args[::-1] if reflected else args
-        result = _dispatch(name, real, operands, {})
-        if type(result) is LazyArray and result._is_scalar and result.dtype.kind == "c":
-            result._is_python_complex = _is_left_to_python(*operands)
-        return result
-
-    return method
-
-
-def _is_left_to_python(first: Any, *rest: Any) -> bool:
-    """np.float64 is a Python float, so in `1j * x.sum()` Python's complex multiplies, and NumPy is never asked."""
-
-    def is_pythons(x: Any) -> bool:
-        return x._is_python_complex if type(x) is LazyArray else type(x) in (bool, int, float, complex)
-
-    def is_float64(x: Any) -> bool:
-        return x._is_scalar and x.dtype == np.float64 if type(x) is LazyArray else type(x) is np.float64
-
-    return is_pythons(first) and all(is_pythons(x) or is_float64(x) for x in rest)
-
-
-def _in_place(name: str, real: Callable[..., Any]) -> Callable[..., Any]:
-    def method(self: LazyArray, other: Any) -> Any:
-        if self._is_scalar:
-            return NotImplemented  # Python then binds the name to a new scalar
-        return _dispatch(name, lambda a, b, out: real(a, b), (self, other), {"out": (self,)})
-
-    return method
-
-
-_ARITHMETIC = {"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide"}
-_ARITHMETIC |= {"mod": "remainder", "pow": "**", "matmul": "matmul", "lshift": "left_shift", "rshift": "right_shift"}
-_ARITHMETIC |= {"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"}
-_OTHERS = {"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal", "ne": "not_equal"}
-_OTHERS |= {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
-_NEED_VALUES: dict[str, tuple[Callable[..., Any], str]] = {
-    "bool": (bool, "Python branches on the value of an array"),
-    "contains": (operator.contains, "Python searches an array"),
-    "reduce_ex": (lambda array, protocol: array.__reduce_ex__(protocol), "an array is pickled"),
-    **{f.__name__: (f, "an array is printed") for f in (str, repr, format)},
-    **{
-        f.__name__: (f, "Python needs the number in an array")
-        for f in (int, float, complex, operator.index, round, hash, math.floor, math.ceil, math.trunc)
-    },
-}
-
-for _method, _spelling in (_ARITHMETIC | _OTHERS).items():
-    setattr(LazyArray, f"__{_method}__", _operator(_spelling, getattr(operator, f"__{_method}__")))
-for _method, _spelling in _ARITHMETIC.items():
-    setattr(LazyArray, f"__r{_method}__", _operator(_spelling, getattr(operator, f"__{_method}__"), reflected=True))
-    setattr(LazyArray, f"__i{_method}__", _in_place(_spelling, getattr(operator, f"__i{_method}__")))
-    setattr(_Selected, f"__i{_method}__", partialmethod(_Selected.update, getattr(operator, f"__i{_method}__")))
-for _method, _reflected in ("__divmod__", False), ("__rdivmod__", True):
-    setattr(LazyArray, _method, _operator("divmod", divmod, _reflected))
-for _method, (_real, _reason) in _NEED_VALUES.items():
-    setattr(LazyArray, f"__{_method}__", _with_values(_real, _reason))

@@ -6,6 +6,8 @@ of the result. NumPy, called on miniatures, checks the arguments and gives the d
 
 import functools
 import inspect
+import itertools
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -91,6 +93,16 @@ def _pairs_of_variables(shape: Shape, rowvar: bool = True, **options: Any) -> Sh
     return (shape[0 if rowvar else 1],) * 2
 
 
+def _kronecker(a: Shape, b: Shape) -> Shape:
+    return tuple(m * n for m, n in itertools.zip_longest(a[::-1], b[::-1], fillvalue=1))[::-1]
+
+
+def _powered(shape: Shape, n: int) -> Shape:
+    if n < 2:
+        raise Unsupported("such a power is the matrix itself, or may fail")
+    return _square(shape)
+
+
 def _interpolated(x: Shape, xp: Shape, fp: Shape, **options: Any) -> Shape:
     if xp != fp:
         raise Unsupported("the points and their values differ in number")
@@ -110,6 +122,8 @@ ROUTINES = {
     "interp": Routine(3, ("left", "right", "period"), _interpolated),
     "convolve": Routine(2, ("mode",), functools.partial(_slid, "full")),
     "correlate": Routine(2, ("mode",), functools.partial(_slid, "valid")),
+    "kron": Routine(2, (), _kronecker),
+    "linalg.matrix_power": Routine(1, ("n",), _powered),
     "linalg.solve": Routine(2, (), _solved, "Singular matrix"),
     "linalg.inv": Routine(1, (), _square, "Singular matrix"),
     "linalg.cholesky": Routine(1, (), _square, "Matrix is not positive definite"),
@@ -182,6 +196,16 @@ def call(name: str, /, *args: Any, **kwargs: Any) -> LazyArray:
 for _name in ROUTINES:
     _methods = [f".{_name}"] if _name in ("argsort", "cumsum", "cumprod", "searchsorted") else []
     spelling(_name, *_methods)(functools.partial(call, _name))
+
+
+def _accumulated(name: str, /, array: Any, axis: int = 0, dtype: Any = None) -> LazyArray:
+    if not o.own(array).ndim:
+        raise Unsupported("a scalar has no axis")
+    return call(name, array, axis=operator.index(axis), dtype=dtype)
+
+
+spelling("add.accumulate")(functools.partial(_accumulated, "cumsum"))
+spelling("multiply.accumulate")(functools.partial(_accumulated, "cumprod"))
 
 
 @spelling(".sort")
