@@ -120,7 +120,8 @@ def test_a_kernel_shows_every_level():
     assert (kernel.name, kernel.grid, kernel.block) == ("fused_kernel", (4, 1, 1), (256, 1, 1))
     assert "expf(" in kernel.source
     if not kernel.ptx.startswith("// No PTX"):
-        assert ".entry fused_kernel" in kernel.ptx and "MUFU.EX2" in kernel.sass and kernel.resources["registers"]
+        assert ".entry fused_kernel" in kernel.ptx and kernel.resources["registers"]
+        assert "MUFU.EX2" in kernel.sass or "nvdisasm is not installed" in kernel.sass
 
 
 def test_fast_math_is_opt_in():

@@ -1,13 +1,16 @@
 """The places that can hold an array: dicts, lists, the cells of closures and the defaults of functions."""
 
 import gc
+import sys
 from collections import deque
 from types import CellType, FunctionType, MemberDescriptorType, SimpleNamespace
 from typing import Any
 
 from workbench.frontend.dispatch import like
-from workbench.frontend.reach import cell_contents, is_tuple, is_users_class
+from workbench.frontend.reach import MAX_DEPTH, cell_contents, is_tuple, is_users_class
 from workbench.frontend.trace import Trace
+
+_FINDS_ITS_OWN_ARGUMENTS = sys.version_info >= (3, 13)  # said of gc.get_referrers
 
 
 def slots_of(holder: Any) -> dict[Any, Any]:
@@ -35,7 +38,9 @@ def replace_escaped(trace: Trace) -> None:
     while old:  # a tuple cannot be mended, so it is rebuilt and then replaced in its turn
         referrers = [each for each in gc.get_referrers(*old) if each is not old and each is not referrers]
         replaced.append(old)
-        old = [each for each in referrers if is_tuple(each) and id(each) not in new]
+        tuples = [each for each in referrers if is_tuple(each) and id(each) not in new]
+        is_only_the_call = _FINDS_ITS_OWN_ARGUMENTS and [[*map(id, each)] for each in tuples] == [[*map(id, old)]]
+        old = [] if is_only_the_call or len(replaced) > MAX_DEPTH else tuples
         new |= {id(each): like(each, [new.get(id(item), item) for item in each]) for each in old}
         for referrer in referrers:
             _mend(referrer, new)

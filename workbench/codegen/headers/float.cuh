@@ -69,7 +69,7 @@ template <class T> __device__ int exponent_of(T x) {
 
 // The next float16, for two that are held as floats. It has 11 bits, and its smallest step is 2^-24.
 template <class T> __device__ T half_nextafter(T x, T toward) {
-  if (x == toward) return x;
+  if (x == toward) return toward;
   if (is_nan(x) || is_nan(toward)) return not_a_number<T>();
   if (is_infinite(x)) return copysign((T)65504, x);
   const T step = ldexp((T)1, exponent_of(fmax(fabs(nextafter(x, toward)), (T)0x1p-14)) - 11);

@@ -91,7 +91,9 @@ def where(condition: Any, x: Any, y: Any, /) -> LazyArray:
     xp = o.module(condition, x, y)
     condition, x, y = (as_operand(value, xp) for value in (condition, x, y))
     dtype = common_dtype(x, y)
-    # Unlike a ufunc, `where` makes an array of a Python number first, so one that does not fit wraps.
+    for value in (x, y):
+        if overflows(value, dtype):  # it wraps before NumPy 2.5, and raises from then on
+            np.where(True, np.zeros(1, dtype), value)
     choices = (
         o.node(o.array(value, xp), dtype, xp) if overflows(value, dtype) else typed(value, dtype, xp)
         for value in (x, y)

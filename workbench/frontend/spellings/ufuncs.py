@@ -62,6 +62,9 @@ def apply_ufunc(
         ops, inputs, loop = ["sqrt"], inputs[:1], loop[:1]
     if ufunc in (np.maximum, np.minimum) and loop[0] == FLOAT16:
         inputs = inputs[::-1]  # of 0.0 and -0.0, NumPy gives the first in float16 and the second otherwise
+    if ufunc is np.nextafter and loop[0] == FLOAT16 and not np.signbit(np.nextafter(np.float16(0), np.float16(-0.0))):
+        x, toward = (o.new(typed(each, FLOAT16, xp), xp) if o.is_number(each) else each for each in inputs)
+        inputs = x, np.where(np.equal(x, toward), x, toward)  # of two zeros, NumPy before 2.5 gives the first
     ops = [f"half_{op}" if loop[0] == FLOAT16 and f"half_{op}" in POINTWISE else op for op in ops]
     if any(loop[0].kind not in POINTWISE[op].c for op in ops):
         raise Unsupported(f"kernels lack it for {loop[0]}")
