@@ -8,7 +8,7 @@ import sys
 import sysconfig
 from functools import lru_cache
 from pathlib import Path
-from types import CodeType, FrameType, TracebackType
+from types import CodeType, FrameType
 
 from workbench.ir.basics import NOWHERE, Origin
 
@@ -100,14 +100,3 @@ def _caught_at(code: CodeType, offset: int) -> frozenset[str]:
             names.update(str(each.argval) for each in instructions[first:at])
             at = bisect.bisect_left(offsets, instructions[at + 1].argval)
     return frozenset(names)
-
-
-def without_our_frames(traceback: TracebackType | None) -> TracebackType | None:
-    kept = []
-    while traceback:
-        if not traceback.tb_frame.f_code.co_filename.startswith(_OURS):
-            kept.append(traceback)
-        traceback = traceback.tb_next
-    for entry in reversed(kept):
-        traceback = TracebackType(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
-    return traceback
