@@ -195,3 +195,27 @@ def test_no_random_program_is_called_wrong():
         words |= {verdict.word for verdict in interpreted(c).values()}
         assert "wrong" not in words, program
     assert words == {"exact", "rounding"}
+
+
+def root_of_gap(x):
+    y = x * 1.1
+    return np.sqrt(y - y.min())
+
+
+@pytest.mark.parametrize("fast_math", [False, True])
+def test_a_nan_for_a_number_is_wrong_in_a_kernel_even_if_rounding_made_it(fast_math):
+    c = wb.compile(root_of_gap, np.arange(7.0, 107.0), until="trace", target="sim", fast_math=fast_math)
+    audit = Audit(c._program, c._records, c._bind(()), c._settings, c._backend)
+    result = root_of_gap(np.arange(7.0, 107.0))
+    result[0] = 1e-8  # the root of half an ulp of 7.7, which a fused multiply-add leaves with either sign
+    assert audit.of_kernels([result]).word == "rounding"
+    result[0] = np.nan
+    verdict = audit.of_kernels([result])
+    assert verdict.word == "wrong" and "[0] is nan, and NumPy gives 0.0; 1 of 100" in verdict.difference
+
+
+def test_a_nan_for_a_number_is_wrong_in_a_rewrite_even_if_rounding_made_it():
+    rule, x = wb.rule(lambda x: x / 3, lambda x: x * (1 / 3)), np.float32([5, 4])
+    third = x[0] / 3  # the rule gives one ulp more
+    assert verdict_on(rule, lambda x: third - x / 3, x).word == "rounding"
+    assert verdict_on(rule, lambda x: np.sqrt(third - x / 3), x).word == "wrong"

@@ -3,6 +3,8 @@
 A pass on the Graph is tried in doubles, before and after. Rounding is then a billion times smaller than in
 float32, and a mistake is as large as it was. Stages and kernels cannot be widened, so their results must lie
 within what rounding can make of the last Graph. shaking.py finds that out.
+
+A NaN where NumPy has a number is always wrong. Rounding can make one, as under a root, but it is no small error.
 """
 
 from collections import Counter
@@ -129,6 +131,10 @@ class Reference:
         new: Results,
     ) -> Verdict:
         """Shakes until the spreads meet wherever the `new` results differ from the `old`."""
+        for place, (result, expected) in enumerate(zip(new, self.expected, strict=True)):
+            is_number = np.isfinite(expected) if self._fast_math else ~np.isnan(expected)
+            if (mask := np.isnan(result) & is_number).any():
+                return Verdict("wrong", self._describe(place, mask, expected, result))
         suspects = [differ(x, y) for x, y in zip(old, new, strict=True)]
         if self._fast_math:  # it promises nothing about NaN and infinities
             suspects = [mask & np.isfinite(parts(x)) for mask, x in zip(suspects, old, strict=True)]
@@ -141,11 +147,11 @@ class Reference:
                 task.update(done, MAX_RUNS)
                 shake()
         place = next(place for place, mask in enumerate(suspects) if mask.any())
-        return Verdict("wrong", self._describe(place, suspects[place], old[place], new[place]))
+        mask = suspects[place].any(-1) if old[place].dtype.kind == "c" else suspects[place]
+        return Verdict("wrong", self._describe(place, mask, old[place], new[place]))
 
     def _describe(self, place: int, mask: Array, old: Array, new: Array) -> str:
         (name, origin), expected = self._names[place], self.expected[place]
-        mask = mask.any(-1) if old.dtype.kind == "c" else mask
         distance = np.nan_to_num(np.abs(new.astype(complex) - old), nan=np.inf)
         index = np.unravel_index(np.argmax(np.where(mask, distance, -1)), mask.shape)
         name = f"(result {place})" if is_anonymous(name) else name
