@@ -4,7 +4,7 @@ import gc
 from contextlib import contextmanager
 
 import numpy as np
-from support import assert_same, cloned, plainly
+from support import assert_same, cloned, plainly, precisely
 
 import workbench as wb
 from workbench.runtime.arrays import layout_of, to_module
@@ -122,6 +122,7 @@ def check_traced(source, **arrays):
     if isinstance(expected, Exception) or isinstance(actual, Exception):
         assert type(actual) is type(expected), f"{what}: {actual!r}, not {expected!r}"
         return
-    assert_same([actual, *ours], [expected, *theirs], what)
+    precise = precisely(function, *arrays.values(), then=lambda result, after: [result, *after])
+    assert_same([actual, *ours], [expected, *theirs], what, precise=precise)
     if isinstance(expected, np.ndarray):
         assert layout_of(actual).steps_like(expected.strides), f"{what}: strides"

@@ -4,7 +4,7 @@ import ast
 import itertools
 
 import numpy as np
-from support import assert_same, check, cloned, plainly, random
+from support import assert_computes, assert_same, check, cloned, plainly, precisely, random
 
 import workbench as wb
 
@@ -45,8 +45,7 @@ def in_kernels(cases, xp=np, **arrays):
     if xp is np:
         return check(function_of(cases, arrays), *arrays.values(), steps=False)
     compilation = wb.compile(function_of(cases, arrays, xp), *cloned(arrays.values(), xp), strict=True)
-    expected = plainly(function_of(cases, arrays), *cloned(arrays.values()))
-    assert_same(compilation.run(*cloned(arrays.values(), xp)), expected, xp=xp)
+    assert_computes(compilation.run(*cloned(arrays.values(), xp)), function_of(cases, arrays), *arrays.values(), xp=xp)
     return compilation
 
 
@@ -66,6 +65,7 @@ def sweep(cases, may_split=False, **arrays):
 def _compare(function, arrays, may_split):
     theirs = _like(arrays)
     expected, refusal = _outcome(function, theirs)
+    precise = precisely(function, *arrays, then=lambda *both: both)
     compilation, error = _outcome(
         lambda *a: wb.compile(function, *a, until="fuse", strict=not may_split), _like(arrays)
     )
@@ -78,8 +78,8 @@ def _compare(function, arrays, may_split):
         if error and not refusal:
             raise error
         assert type(error) is type(refusal), f"{step}: {error!r} for {refusal!r}"
-        assert_same(ours, theirs, f"arguments after {step}")
-        assert_same(actual, expected, f"result of {step}")
+        assert_same(ours, theirs, f"arguments after {step}", precise=precise[1])
+        assert_same(actual, expected, f"result of {step}", precise=precise[0])
         assert _memory(actual, ours) == _memory(expected, theirs), f"{step}: memory order or aliasing"
 
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import ON_CPU, assert_same, check, random
+from support import ON_CPU, assert_computes, assert_same, check, precisely, random
 
 import workbench as wb
 from workbench.api.cell import fuse_cell
@@ -54,10 +54,11 @@ def test_until_stops_at_a_pass_and_the_trace_cannot_be_undone():
 
 def test_every_steps_ir_runs(xp):
     x, w = arguments()
-    expected = normalise(x, w)
+    expected, precise = normalise(x, w), precisely(normalise, *arguments())
     for step in wb.compile(normalise, *map(xp.asarray, arguments())).steps:
         mine = [xp.asarray(a) for a in arguments()]
-        assert_same([step.after.run(*mine), mine[0]], [expected, x], step.name, xp)
+        assert_same(step.after.run(*mine), expected, step.name, xp, precise=precise)
+        assert_same(mine[0], x, step.name, xp)
 
 
 @pytest.mark.parametrize("skip", [*([name] for name in sorted(OPTIONAL)), sorted(OPTIONAL)], ids="+".join)
@@ -70,7 +71,7 @@ def test_compiling_running_and_measuring_leave_the_inputs_alone():
     x, w = arguments()
     c = wb.compile(normalise, x, w)
     assert list(c.inputs) == ["x", "w"] and c.inputs["x"] is x and c.parts == [c]
-    assert_same(c.run(), normalise(*arguments()))
+    assert_computes(c.run(), normalise, *arguments())
     c.benchmark()
     assert_same(x, arguments()[0])
 
@@ -79,7 +80,7 @@ def test_run_takes_other_layouts_and_refuses_other_types():
     c = wb.compile(normalise, *arguments())
     x, w = random((40, 12), seed=2).T[::2], random(41)[1:]
     after = x.copy()
-    np.testing.assert_allclose(c.run(x, w), normalise(after, w), rtol=1e-4, atol=1e-5)
+    assert_computes(c.run(x, w), normalise, after, w)
     np.testing.assert_array_equal(x, after)
     with pytest.raises(wb.FuseError, match=r"w was traced as f32\[40\]"):
         c.run(x, w.astype(float))

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from fuzz.judge import outcome
 from fuzz.programs import Writer
-from support import assert_same, cloned, plainly, random
+from support import assert_same, cloned, plainly, precisely, random
 
 import workbench as wb
 
@@ -23,12 +23,13 @@ def applied(rule, function, *args, until="trace", kernels=False):
     """Apply a rule that holds. The results, and what is left in the arguments, must be NumPy's."""
     after = cloned(args)
     expected = plainly(function, *after)
+    precise = precisely(function, *args, then=lambda *both: both)
     compilation = wb.compile(function, *args, until=until, strict=True)
     step = compilation.apply(rule)
     for program in [step.after, compilation if kernels else compilation.finish()["to_stages"].after]:
         mine = cloned(args)
-        assert_same(program.run(*mine), expected)
-        assert_same(mine, after)
+        assert_same(program.run(*mine), expected, precise=precise[0])
+        assert_same(mine, after, precise=precise[1])
     return step
 
 
@@ -89,7 +90,7 @@ CASES = {
         lambda x, y, i: -x.reshape(2, 16) * y[:2, :1],
         1,
     ),
-    "a new array": (lambda x: x * 0, lambda x: np.zeros(x.shape, x.dtype), lambda x, y, i: (x * 0, i * 0), 2),
+    "a new array": (lambda x: x * 0, lambda x: np.zeros(x.shape, x.dtype), lambda x, y, i: (abs(x) * 0, i * 0), 2),
     "a fixed point": (lambda a, b: -(a + b), lambda a, b: -a + -b, lambda x, y, i: -(x + y + (x + 1) + y), 4),
 }
 
@@ -215,7 +216,7 @@ def test_a_new_array_keeps_its_memory_and_its_order():
         return zeros, twice
 
     for rule in (DOUBLE, wb.rule(lambda x: x * 0, lambda x: 0)):
-        assert firings(applied(rule, f, X, kernels=True)) == 1
+        assert firings(applied(rule, f, abs(X), kernels=True)) == 1  # a negative number would give -0.0
 
 
 @pytest.mark.parametrize("until", ["trace", "remove_inplace"])

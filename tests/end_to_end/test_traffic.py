@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import assert_same, plainly
+from support import assert_computes, assert_same, plainly, precisely
 
 import workbench as wb
 from benchmarks.traffic import CASES, W, counted, shrunk
@@ -22,8 +22,9 @@ def test_every_workload_is_here():
 @pytest.mark.parametrize(("limit", "function", "inputs"), CASES.values(), ids=CASES)
 def test_traffic_is_near_the_floor(limit, function, inputs):
     args = inputs()
+    precise = precisely(function, *args)
     expected, c = plainly(function, *args), wb.compile(function, *args, target="sim", strict=True)
-    assert_same(c.run(), expected)
+    assert_same(c.run(), expected, precise=precise)
     traffic, efficiency, conflicts = counted(c, args, expected)
     assert traffic <= limit and efficiency >= 0.85 and conflicts == 0
     assert nvrtc.missing() or not any(kernel.resources["spill_stores"] for kernel in c.kernels)
@@ -32,7 +33,7 @@ def test_traffic_is_near_the_floor(limit, function, inputs):
 def test_the_generated_product_has_no_bank_conflicts():
     x, w, b = shrunk("linear_gelu_f16", (64, 128), (128, 96), (96,))[1]()
     c = wb.compile(W["linear_gelu_f16"], x, w, b, target="sim")
-    assert_same(c.run(), W["linear_gelu_f16"](x, w, b))
+    assert_computes(c.run(), W["linear_gelu_f16"], x, w, b)
     (row,) = c.profile().itertuples()
     assert row.bank_conflicts == 0 and row.sector_efficiency >= 0.85
 

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 import pytest
-from support import assert_same, cloned
+from support import assert_computes, cloned
 
 import workbench as wb
 from benchmarks.workloads import WORKLOADS
@@ -19,4 +19,4 @@ def test_there_are_twenty():
 def test_a_workload_compiles_whole_and_is_right(workload, xp):
     inputs = workload.odd_inputs()
     actual = wb.fuse(functools.partial(workload.body, xp), strict=True)(*cloned(inputs, xp))
-    assert_same(actual, workload.body(np, *inputs), xp=xp)
+    assert_computes(actual, functools.partial(workload.body, np), *inputs, xp=xp)

@@ -12,7 +12,7 @@ import types
 
 import numpy as np
 import pytest
-from support import assert_same, cloned, plainly, random
+from support import assert_same, cloned, plainly, precisely, random
 
 import workbench as wb
 from workbench.api.cell import fuse_cell
@@ -58,15 +58,16 @@ def load(request, tmp_path, monkeypatch):
     return load
 
 
-def assert_values(actual, expected):
+def assert_values(actual, expected, precise=None):
     if isinstance(expected, dict):
         assert actual.keys() == expected.keys()
-        actual, expected = list(actual.values()), list(expected.values())
-    if isinstance(expected, tuple | list):
-        for pair in zip(actual, expected, strict=True):
-            assert_values(*pair)
+        for key in expected:
+            assert_values(actual[key], expected[key], precise and precise[key])
+    elif isinstance(expected, tuple | list):
+        for i, pair in enumerate(zip(actual, expected, strict=True)):
+            assert_values(*pair, precise and precise[i])
     elif isinstance(expected, np.ndarray | np.generic):
-        assert_same(np.array(to_module(actual, np), order="C"), np.array(expected, order="C"))
+        assert_same(np.array(to_module(actual, np), order="C"), np.array(expected, order="C"), precise=precise)
     else:
         assert actual == expected
 
@@ -105,7 +106,8 @@ def test_it_gives_what_numpy_gives(load, function):
     args = [X[1:], X[:-1]] if function is overlapping else [X]
     exported, place = load(wb.compile(function, *args, target="cuda", strict=True))
     ours, numpys = place(args), cloned(args)
-    assert_values([exported(*ours), ours], [plainly(function, *numpys), numpys])
+    precise = precisely(function, *args, then=lambda *both: both)
+    assert_values([exported(*ours), ours], [plainly(function, *numpys), numpys], precise)
 
 
 def test_keys_are_arguments_and_are_split_as_they_were(load):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 from fuzz.judge import TARGET
-from support import assert_same, cloned, plainly
+from support import assert_same, cloned, plainly, precisely
 from support import random as array
 
 import workbench as wb
@@ -269,22 +269,23 @@ class Search:
             compilation = self.compile()
         except wb.FuseError as refusal:
             assert "bytes of shared memory" in str(refusal), refusal
-            return
+            return False
         if kernels and self.target == "sim":
             compilation.profile()  # first, since it reports a stray access where a run would make it
+        precise = precisely(self.program, *self.args, then=lambda *both: both)
         for program in [compilation.nests, compilation][: 1 + kernels]:
             mine = cloned(self.args)
-            assert_same((program.run(*mine), mine), (expected, after))
+            assert_same((program.run(*mine), mine), (expected, after), precise=precise)
+        return True
 
 
 def judge_schedule(random, kernels=True, program=None, target=TARGET):
-    """Returns the schedule that it tried."""
+    """Returns whether the schedule was run, which it is not if it needs too much shared memory."""
     search = Search(random, program, target)
     try:
         search.grow()
-        search.check(kernels)
+        return search.check(kernels)
     except Exception as error:
         shapes = [each.shape for each in search.args]
         error.add_note(f"{search.program.__name__}{shapes}, skip={search.skip}, schedule={dict(search.tried)}")
         raise
-    return search.schedule

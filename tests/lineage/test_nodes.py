@@ -5,7 +5,7 @@ import html
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
-from support import assert_same, check, cloned, plainly, random
+from support import assert_computes, assert_same, check, cloned, random
 
 import workbench as wb
 from workbench.api.cell import fuse_cell
@@ -32,7 +32,7 @@ def assert_complete(function, *args, shows, **options):
         pipeline = pipeline.insert(wb.compiler_pass(level, whole_program=True)(copy), after=after)
     copied = wb.compile(function, *args, target="sim", pipeline=pipeline, **options)
     assert [k.source for k in copied.kernels] == [k.source for k in c.kernels]
-    assert_same(copied.nests.run(*cloned(args)[: len(c.inputs)]), plainly(function, *cloned(args)))
+    assert_computes(copied.nests.run(*cloned(args)[: len(c.inputs)]), function, *args)
     return c
 
 

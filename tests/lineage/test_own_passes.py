@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from fuzz.schedules import PROGRAMS, softmax
-from support import assert_same, check, random
+from support import assert_computes, check, random
 
 import workbench as wb
 from workbench.ir import Call, call, const, transform
@@ -60,7 +60,7 @@ def test_a_pass_at_each_level_is_applied_taken_back_or_put_in_the_pipeline(level
     c = stopped(level)
     step = c.apply(OWN[level])
     assert step.changed and "exp2" in step.diff() and c.steps[-1].name == OWN[level].name
-    assert_same(c.run(), softmax(X))
+    assert_computes(c.run(), softmax, X)
     extended = wb.compile(softmax, X, target="sim", pipeline=wb.pipeline().insert(OWN[level], after=PLACES[level]))
     assert "exp2f(" in c.kernels[0].source == extended.kernels[0].source
     c.undo()
@@ -226,8 +226,9 @@ def test_skipping_any_optional_passes_keeps_the_result(program):
     args = PROGRAMS[program](9, 33, 24)
     for _ in range(3):
         skip = [each.name for each in wb.pipeline() if each.optional and rng.random() < 0.5]
-        mine, theirs = ([x.copy() for x in args] for _ in range(2))
-        assert_same((wb.compile(program, *args, skip=skip).nests.run(*mine), mine), (program(*theirs), theirs))
+        mine = [x.copy() for x in args]
+        result = wb.compile(program, *args, skip=skip).nests.run(*mine)
+        assert_computes((result, mine), lambda *theirs: (program(*theirs), list(theirs)), *args)
 
 
 def test_instruments_see_each_pass_before_and_after_even_when_it_is_cached():

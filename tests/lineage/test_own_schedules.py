@@ -5,7 +5,7 @@ import ast
 import numpy as np
 import pytest
 from fuzz.schedules import centre, product, riders, softmax, statistics, stencil_chain, update
-from support import assert_same, check, cloned, plainly, random
+from support import assert_computes, assert_same, check, cloned, plainly, precisely, random
 
 import workbench as wb
 
@@ -65,10 +65,12 @@ def test_a_printed_schedule_pastes_back_to_the_same_kernels(kind):
 def test_every_prefix_of_a_tuned_schedule_is_legal_and_right(kind):
     c, function, args = case(kind)
     tuned, final, expected = c.schedule, sources(c), plainly(function, *cloned(args))
+    # Half a schedule may add a row's terms one by one. So does NumPy, in Fortran's order.
+    precise = precisely(function, *(x.copy("F") if kind.endswith("rows") else x for x in args))
     for count in range(tuned.length + 1):
         c.schedule = tuned.upto(count)
         if count == tuned.length // 2 or kind == "in place":  # to compile them all takes minutes
-            assert_same(c.run(), expected)
+            assert_same(c.run(), expected, precise=precise)
     assert sources(c) == final
 
 
@@ -165,6 +167,5 @@ def test_what_a_remark_offers_can_be_taken_up():
         offers = [remark.offer for step in wb.compile(function, x).steps for remark in step.remarks if remark.offer]
         assert offers
         for name, step in offers:
-            assert_same(
-                wb.compile(function, x, schedule={name: [step]}, until="schedule")["schedule"].after.run(), function(x)
-            )
+            c = wb.compile(function, x, schedule={name: [step]}, until="schedule")
+            assert_computes(c["schedule"].after.run(), function, x)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import assert_same, random
+from support import assert_computes, assert_same, random
 
 import workbench as wb
 from workbench.runtime.backends import backend_for
@@ -44,7 +44,7 @@ def test_a_cached_call_can_be_captured_in_a_graph():
             x[...] = cupy.asarray(random(x.shape, seed=seed))
             graph.launch(stream)
             stream.synchronize()
-            assert_same(out, centred(random(x.shape, seed=seed), picks), xp=cupy)
+            assert_computes(out, centred, random(x.shape, seed=seed), picks, xp=cupy)
     assert pool.used_bytes() >= out.nbytes
 
 
@@ -61,7 +61,7 @@ def test_a_call_uses_the_current_stream_and_does_not_wait_for_it():
         out = fused(x, on_gpu)
         assert not spun.done
         stream.synchronize()
-        assert_same(out, centred(random(x.shape), picks), xp=cupy)
+        assert_computes(out, centred, random(x.shape), picks, xp=cupy)
 
 
 def test_after_running_out_of_memory_the_next_call_works():
@@ -106,7 +106,7 @@ def test_a_kernel_with_clusters_launches():
     x = random((256, 2**17))
     compilation = wb.compile(softmax, cupy.asarray(x))
     assert "__cluster_dims__" in compilation.kernels[0].source
-    assert_same(compilation.run(), softmax(x), xp=cupy)
+    assert_computes(compilation.run(), softmax, x, xp=cupy)
 
 
 def test_the_limits_are_the_devices_own():

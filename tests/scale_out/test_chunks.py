@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_same, random
+from support import assert_computes, assert_same, precisely, random
 
 import workbench as wb
 from workbench.api.cell import fuse_cell
@@ -39,10 +39,11 @@ def lazily(function, *args, **kwargs):
 def check(function, *args, **options):
     results = lazily(wb.fuse(function, **options), *args)
     expected = function(*dask.compute(*args))
+    precise = precisely(function, *dask.compute(*args), then=lambda y, _: y if type(y) is tuple else (y,))
     pairs = zip(results, expected, strict=True) if type(expected) is tuple else [(results, expected)]
-    for result, wanted in pairs:
+    for i, (result, wanted) in enumerate(pairs):
         assert isinstance(result, da.Array) and (result.shape, result.dtype) == (wanted.shape, wanted.dtype)
-        assert_same(np.array(result.compute(), order="C"), np.array(wanted, order="C"))
+        assert_same(np.array(result.compute(), order="C"), np.array(wanted, order="C"), precise=precise[i])
     return results
 
 
@@ -236,7 +237,7 @@ def test_map_blocks_with_empty_meta_arrays_on_threads():
     fused, x = wb.fuse(normalise), da.from_array(X, ((6, 0, 6), -1))
     result = x.map_blocks(fused, W)
     assert result.dtype == np.float32
-    assert_same(result.compute(scheduler="threads"), normalise(X, W))
+    assert_computes(result.compute(scheduler="threads"), normalise, X, W)
     doubled = x.map_blocks(wb.fuse(lambda x: x * 2 > 1))
     assert type(doubled._meta) is np.ndarray and doubled.dtype == bool
     assert_same(doubled.compute(), X * 2 > 1)
@@ -256,7 +257,7 @@ def test_xarray(mode):
     operands = xr.DataArray(X, dims=["time", "band"]).chunk(time=11), xr.DataArray(W, dims="band")
     bands = {"input_core_dims": [["band"], ["band"]], "output_core_dims": [["band"]]}
     result = lazily(xr.apply_ufunc, wb.fuse(normalise), *operands, dask=mode, output_dtypes=[X.dtype], **bands)
-    assert_same(result.values, normalise(X, W))
+    assert_computes(result.values, normalise, X, W)
 
 
 def test_the_examples_of_the_page_run(interpreted, capsys):

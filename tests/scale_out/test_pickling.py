@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import pytest
-from support import assert_same, random
+from support import assert_computes, assert_same, random
 
 import workbench as wb
 
@@ -80,7 +80,7 @@ sys.stdout.buffer.write(cloudpickle.dumps(shifted))
 """
     shifted = pickle.loads(run_python(NOTEBOOK + sending))
     assert shifted.__name__ == "shifted" and shifted._options.strict
-    assert_same(pickle.loads(cloudpickle.dumps(shifted))(X), X * 9 + np.arange(8, dtype=np.float32))
+    assert_computes(pickle.loads(cloudpickle.dumps(shifted))(X), lambda x: x * 9 + np.arange(8, dtype=np.float32), X)
 
 
 def test_a_module_that_is_sent_by_value():
