@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import plainly, random
+from support import check, plainly, random
 
 import workbench as wb
 
@@ -106,3 +106,14 @@ def test_squares_around_another_mean_are_left_alone():
         c = wb.compile(spread, x, until="dce")
         assert "welford" not in str(c["dce"].after)
         np.testing.assert_allclose(c["dce"].after.run(), spread(x), rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32])
+def test_the_mean_of_integers_stays_exact_beside_their_variance(dtype):
+    def compare(x):
+        return x > x.mean(1, keepdims=True), x.mean(1), x.std(1)
+
+    x = np.random.default_rng(0).integers(-5, 6, (300, 45), dtype)
+    c = check(compare, x, target="sim")
+    np.testing.assert_array_equal(c.run()[1], x.mean(1))
+    assert len(c.kernels) == 1 and "welford" in str(c.nests)

@@ -64,6 +64,10 @@ def _squares_around_mean(node: Node) -> Node | None:
     return x if is_aligned and _mean_of(mean) == (x.name, node["axes"]) else None
 
 
+def _holds_integers(x: Node) -> bool:
+    return x.op == "cast" and x.args[0].dtype.kind in "biu"
+
+
 def _stays_in_cache(x: Node, axes: Shape) -> bool:
     """A CPU takes the axes behind the last reduced one along with each row."""
     return _count(x, axes) * math.prod(x.shape[max(axes) + 1 :]) * x.dtype.itemsize <= ROW_BYTES
@@ -89,6 +93,8 @@ def _use_welford(graph: Graph, context: Context) -> Graph:
             return None
         if key not in made:  # the mean comes first
             made[key] = build.add("welford", node.args[0].args, BOOL, (), axes=key[1])
+        if index == 0 and _holds_integers(made[key].args[0]):
+            return None  # their sum is exact in any order, and a running mean is not
         shape = reduced_shape(made[key].args[0].shape, key[1], keepdims=True)
         return build.reshape(build.part(made[key], index, node.dtype, shape), node.shape)
 
