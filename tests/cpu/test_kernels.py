@@ -136,10 +136,10 @@ def small_thresholds(monkeypatch):
 @pytest.mark.parametrize("seed", range(24))
 @pytest.mark.sampled(3)
 def test_a_random_program_is_right(seed, small_thresholds):
-    judge(rng.Random(seed), kernels=True, target="cpu")
+    assert judge(rng.Random(seed), kernels=True, target="cpu")
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
 @pytest.mark.sampled(3)
 def test_a_random_schedule_is_refused_or_right(program):
-    judge_schedule(rng.Random(program.__name__), program=program, target="cpu")
+    assert judge_schedule(rng.Random(program.__name__), program=program, target="cpu")

@@ -10,6 +10,7 @@ import workbench as wb
 from workbench.passes.pipeline import OPTIONAL
 
 TARGET = "cpu" if os.environ.get("FUSE_TARGET") == "cpu" else "sim"
+MAX_REFUSED = 0.06  # about 3% of the programs have branches that give different types
 
 
 def outcome(program, run=None, wide=False):
@@ -21,11 +22,22 @@ def outcome(program, run=None, wide=False):
     return [*results, *inputs]
 
 
+def refusals(judged, what="programs"):
+    """Prints the share of trials that the compiler refused, which test nothing. Returns whether it is too large."""
+    refused = judged.count(False)
+    share = refused / max(len(judged), 1)
+    print(
+        f"{refused} of {len(judged)} {what} were refused: {share:.1%}, and the limit is {MAX_REFUSED:.0%}", flush=True
+    )
+    return share > MAX_REFUSED
+
+
 def judge(random, kernels, target=TARGET):
+    """Returns whether the program was compared, which it is not if the compiler refuses it."""
     program = Writer(random).program()
     skip = [name for name in sorted(OPTIONAL) if random.random() < 0.15]
     try:
-        _judge(program, skip, kernels, target)
+        return _judge(program, skip, kernels, target)
     except Exception as error:
         error.add_note(f"skip={skip}\n{program}")
         raise
@@ -39,7 +51,7 @@ def _judge(program, skip, kernels, target):
         compilation = wb.compile(function, *inputs, until=until, skip=skip, strict=True, target=target)
     except wb.FuseError as error:
         if "is left to Python" in str(error):  # as when two branches give different types
-            return
+            return False
         raise
     steps = [step for step in compilation.steps if step.name == "trace" or step.changed]
     chosen = [step for step in steps if step.after.level in ("graph", "stages")] + steps[-1:] * kernels
@@ -55,6 +67,7 @@ def _judge(program, skip, kernels, target):
             else:
                 np.testing.assert_array_equal(got, want, err_msg=where)
         assert _aliasing(actual) == _aliasing(expected), f"aliasing after {step.name}"
+    return True
 
 
 def assert_rounding(got, want, program, position, where):

@@ -44,7 +44,7 @@ def motif(random, shape):
 
 
 def judge_large(random, kernels=True):
-    """The values are small integers, so any order of a sum gives the same."""
+    """The values are small integers, so any order of a sum gives the same. A refusal is a fault."""
     shape = ()
     while not 2**14 <= math.prod(shape) <= 2**17:
         shape = tuple(random.choice([*LENGTHS, 20011, 70001]) for _ in range(random.randint(1, 3)))
@@ -61,3 +61,4 @@ def judge_large(random, kernels=True):
     except (AssertionError, wb.FuseError) as error:
         error.add_note(f"{dtype.__name__}{list(shape)}, y has the strides {y.strides}\n{source}")
         raise
+    return True

@@ -9,31 +9,39 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from fuzz.judge import judge
+from fuzz.judge import judge, refusals
 from fuzz.large import judge_large
 from fuzz.schedules import judge_schedule
 
 
 def attempt(trial, seed, kernels):
+    """True if the results agree, False if the compiler refused, or else the fault."""
     try:
-        trial(random.Random(seed), kernels)
+        return trial(random.Random(seed), kernels)
     except Exception:
         return f"{trial.__name__}, seed {seed}\n{traceback.format_exc(limit=-3)}"
-    return None
 
 
 def main(programs=20_000, with_kernels=2_000, first_seed=0, schedules=500, large=300):
-    jobs = [(judge, first_seed + i, i < with_kernels) for i in range(programs)]
-    jobs += [(judge_schedule, first_seed + i, True) for i in range(schedules)]
-    jobs += [(judge_large, first_seed + i, True) for i in range(large)]
-    faults = 0
+    seeds = range(first_seed, first_seed + programs)
+    families = {
+        "programs through the interpreters": [(judge, seed, False) for seed in seeds[with_kernels:]],
+        "programs through the kernels too": [(judge, seed, True) for seed in seeds[:with_kernels]],
+        "schedules": [(judge_schedule, first_seed + i, True) for i in range(schedules)],
+        "large programs": [(judge_large, first_seed + i, True) for i in range(large)],
+    }
+    faults, too_many_refused = 0, False
     with ProcessPoolExecutor(os.cpu_count()) as pool:
-        for fault in filter(None, pool.map(attempt, *zip(*jobs, strict=True), chunksize=20)):
-            faults += 1
-            print(fault, flush=True)
-    print(f"{programs} programs, {min(with_kernels, programs)} of them through the kernels too")
-    print(f"{schedules} schedules, {large} large programs; {faults} faults in all")
-    return bool(faults)
+        for what, jobs in families.items():
+            outcomes = []
+            for outcome in pool.map(attempt, *zip(*jobs, strict=True), chunksize=20):
+                outcomes.append(outcome)
+                if isinstance(outcome, str):
+                    faults += 1
+                    print(outcome, flush=True)
+            too_many_refused |= refusals(outcomes, what)
+    print(f"{faults} faults in all" + "; too many trials were refused" * too_many_refused)
+    return bool(faults) or too_many_refused
 
 
 if __name__ == "__main__":

@@ -4,29 +4,45 @@ import pytest
 
 hypothesis = pytest.importorskip("hypothesis")
 
-from fuzz.judge import judge  # noqa: E402
+from fuzz.judge import judge, refusals  # noqa: E402
 from fuzz.large import judge_large  # noqa: E402
 
+import workbench as wb  # noqa: E402
 
-def seeded(examples):
-    settings = hypothesis.settings(
+
+def judge_many(examples, kernels):
+    judged = []
+
+    @hypothesis.settings(
         max_examples=examples,
         derandomize=True,
         deadline=None,
         database=None,
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    return lambda test: settings(hypothesis.given(hypothesis.strategies.randoms(use_true_random=False))(test))
+    @hypothesis.given(hypothesis.strategies.randoms(use_true_random=False))
+    def trial(random):
+        judged.append(judge(random, kernels))
+
+    trial()
+    assert not refusals(judged), "too many programs were refused"
 
 
-@seeded(300)
-def test_the_ir_after_every_pass_agrees_with_numpy(random):
-    judge(random, kernels=False)
+def test_the_ir_after_every_pass_agrees_with_numpy():
+    judge_many(300, kernels=False)
 
 
-@seeded(30)
-def test_the_kernels_agree_with_numpy(random):
-    judge(random, kernels=True)
+def test_the_kernels_agree_with_numpy():
+    judge_many(40, kernels=True)
+
+
+def test_a_compiler_that_refuses_everything_fails(monkeypatch):
+    def refuse(*args, **options):
+        raise wb.FuseError("wb.cond is left to Python")
+
+    monkeypatch.setattr(wb, "compile", refuse)
+    with pytest.raises(AssertionError, match="too many programs were refused"):
+        judge_many(5, kernels=False)
 
 
 @pytest.mark.parametrize("seed", range(8))

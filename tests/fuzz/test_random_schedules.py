@@ -10,4 +10,4 @@ COMPILED = ("softmax", "update", "stencil_chain", "transpose", "gather", "riders
 
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_a_random_schedule_is_refused_or_right(program):
-    judge_schedule(random.Random(program.__name__), kernels=program.__name__ in COMPILED, program=program)
+    assert judge_schedule(random.Random(program.__name__), kernels=program.__name__ in COMPILED, program=program)
