@@ -144,3 +144,13 @@ def test_a_copy_reads_an_input_before_it_is_overwritten(length):
     steps = [("recompute", "a"), ("recompute", "b")] * (length == 64)
     (kernel,) = check(swap, x, y, target="sim", schedule={"y": steps}).nests.ir.kernels
     assert {"a_again", "b_again"} <= {stage.name for stage in kernel.stages}
+
+
+@pytest.mark.parametrize("length", [5, 200_000])
+def test_a_kernel_that_nothing_reads_survives_recompute(length):
+    def unused(x):
+        wide = x.astype(np.float32)
+        np.square(wide - wide.sum())
+        return x[1:] + 1
+
+    check(unused, random(length, np.float16), skip=["dce", "inline"], target="sim")

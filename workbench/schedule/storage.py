@@ -71,7 +71,10 @@ def recompute(group: Group, site: Site, tensor: str, reader: str | None = None) 
         values = {producer.targets[0]: copies[-1].targets[0]}
         stages = [stage.with_reads(values) if stage in readers else stage for stage in stages]
         stages[first:first] = copies
-    return without_unread(replace(group, stages=tuple(stages)), site.stored)
+    # Without `dce`, a whole kernel can be unread. Only what the copies have replaced may go, or nothing would be left.
+    read = {operand for stage in group.stages for operand in stage.operands}
+    ends = {made for stage in group.stages if read.isdisjoint(stage.tensors) for made in stage.tensors}
+    return without_unread(replace(group, stages=tuple(stages)), site.stored | ends)
 
 
 def chain_of(group: Group, last: Stage) -> list[Stage]:
