@@ -169,3 +169,22 @@ def test_what_a_remark_offers_can_be_taken_up():
         for name, step in offers:
             c = wb.compile(function, x, schedule={name: [step]}, until="schedule")
             assert_computes(c["schedule"].after.run(), function, x)
+
+
+@pytest.mark.parametrize("target", ["sim", "cpu"])
+def test_a_tile_is_not_written_out_in_the_idle_iterations_of_a_ragged_split(target):
+    # The idle iterations of one `outer` have the indices of the next, which the reorder has already run.
+    steps = [("split", "i", 3, "outer", "inner"), ("split", "inner", 2, "high", "low")]
+    steps += [("reorder", "high", "low", "outer", "j"), ("cache", "out", "outer")]
+    check(lambda x: x * 2, random((9, 7)).copy()[:, :5], target=target, schedule={"out": steps})
+
+
+@pytest.mark.parametrize("target", ["sim", "cpu"])
+def test_a_tile_can_be_computed_from_a_tensor_of_another_rank(target):
+    def picked(table, rows):
+        values = table[rows]
+        y = values * 2
+        return y  # noqa: RET504 - the kernel takes this name
+
+    schedule = {"values": [("no_inline",)], "y": [("compute_at", "values", "i")]}
+    check(picked, random((9, 5)), np.array([3, -1, 0, 3]), target=target, schedule=schedule)

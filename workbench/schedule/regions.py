@@ -54,7 +54,12 @@ class Region:
     def memory(self) -> Tensor:
         """What a copy is of."""
         stage = self.tile.stage
-        return stage.operands[0] if isinstance(stage.body[0], Read) and not self.tile.drains else stage.tensors[0]
+        return stage.operands[0] if self._is_plain and not self.tile.drains else stage.tensors[0]
+
+    @property
+    def _is_plain(self) -> bool:
+        """If not, it is another kernel's formula, which may be one read of a tensor of any shape."""
+        return self.tile.is_copy or self.tile.name != self.tile.tensor.name
 
     @property
     def has_odd_rows(self) -> bool:
@@ -63,8 +68,7 @@ class Region:
         strides, size = self.memory.layout.strides, self.memory.dtype.itemsize
         is_piece = 2 * WARP <= self.shape[fast] < self.memory.shape[fast] and strides[fast] == size
         starts = [*(strides[axis] for axis in slow), parts(self.corner[fast])[1] * size]
-        is_plain = self.tile.is_copy or self.tile.name != self.tile.tensor.name  # and not another kernel's formula
-        return is_plain and self.lanes == 1 and is_piece and any(start % SECTOR_BYTES for start in starts)
+        return self._is_plain and self.lanes == 1 and is_piece and any(start % SECTOR_BYTES for start in starts)
 
     @property
     def holds_every_read(self) -> bool:
@@ -235,11 +239,22 @@ def _moves(region: Region, lanes: int, may_widen: bool) -> bool:
     return is_aligned and steps[fast] == 1 and region.shape[fast] >= lanes
 
 
+def _inner_guards(nest: Nest) -> list[Expr]:
+    """Those that do more than keep an axis inside its range."""
+    edges = {simplify(Below(nest.bindings[axis], axis.extent)) for axis in nest.bindings}
+    return [guard for guard in map(simplify, nest.guards) if guard not in edges]
+
+
+def whole_tile_guards(nest: Nest, tile: Tile) -> list[Expr]:
+    """Where one of these fails, as after a ragged split, nothing of the tile is computed."""
+    constant = {loop.var for loop in _fixed_loops(nest, tile)}
+    return [guard for guard in _inner_guards(nest) if variables(guard) <= constant]
+
+
 def _require_covered(region: Region, nest: Nest, writer: Stage, constant: set[Var]) -> None:
     """A block copies its whole box out, so it must have computed all of it."""
     local = region.local([instantiate(i, nest.bindings) for i in writer.index])
-    edges = {simplify(Below(nest.bindings[axis], axis.extent)) for axis in nest.bindings}
-    guards = [g for g in map(simplify, nest.guards) if g not in edges and variables(g) & variables(*local)]
+    guards = [guard for guard in _inner_guards(nest) if variables(guard) & variables(*local)]
     moving = sorted(variables(*local, *guards), key=lambda var: var.serial)
     extents = [var.extent for var in moving]
     if writer.guard is TRUE and not constant.intersection(moving) and math.prod(extents) <= 2**20:

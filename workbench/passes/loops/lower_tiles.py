@@ -15,7 +15,7 @@ from workbench.ir.simplify import instantiate, simplify
 from workbench.ir.stages import Group, Read, Stage, Tensor
 from workbench.ir.substitution import replace_variables
 from workbench.schedule.device import Device
-from workbench.schedule.regions import Region, axes_at, regions_of
+from workbench.schedule.regions import Region, axes_at, regions_of, whole_tile_guards
 
 MAX_UNROLLED_STEPS = 32
 CPU_LANES = 16
@@ -185,7 +185,7 @@ class Tiles:
         in_box = [
             linear([(start, 1), (Var("local", n), 1)]) for start, n in zip(region.corner, region.shape, strict=True)
         ]
-        checks = []
+        checks = whole_tile_guards(self._nest, region.tile) if region.tile.drains else []
         for i, whole, needed in zip(index, in_box, region.needed, strict=True):
             checks += [at_least(i, needed.start)] * (simplify(at_least(whole, needed.start)) is not TRUE)
             checks += [Below(i, needed.stop)] * (simplify(Below(whole, needed.stop)) is not TRUE)
