@@ -1,6 +1,7 @@
 """Run a plain NumPy program in higher precision, to learn how far NumPy itself is from the truth.
 
-On one input, NumPy's error in an element is luck, and may be nil. So it is also measured on inputs close by.
+On one input, NumPy's error in an element is luck, and may be nil. So it is also measured on inputs close by,
+and with the last bit of each maths function in doubt.
 """
 
 import functools
@@ -17,6 +18,7 @@ RUNS = 32
 NUDGE_ULPS = 16  # enough to make the partial sums of a long row round in another way
 _WIDER = {"e": "d", "f": "d", "d": "g", "F": "D", "D": "G"}  # by NumPy's letter for a dtype
 _HAS_LONG_DOUBLE = np.finfo(np.longdouble).eps < np.finfo(np.float64).eps
+_MATHS = "exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh tanh cbrt".split()
 _NAMES = ("float16", "float32", "float64", "complex64", "complex128")
 
 
@@ -56,10 +58,11 @@ def precisely(function, *args, then=lambda result, args: result):
     def pair(run):
         given = _nudged(args, run, NUDGE_ULPS) if run else args
         with suppress(ArithmeticError, IndexError, ValueError):  # a nudge can leave the program's domain
-            own = call(cloned(given))
+            with _numpy_with(function, _other_maths(run) if run else {}):
+                own = call(cloned(given))
             sizes = _float_sizes([given, own])
             if _HAS_LONG_DOUBLE or 8 not in sizes:
-                with suppress(TypeError, ValueError), _wider_names(function, min(sizes, default=8)):
+                with suppress(TypeError, ValueError), _numpy_with(function, _wider_types(min(sizes, default=8))):
                     return own, call(_widened(given))
             # LAPACK, SciPy and some processors stop at doubles. The effect of the inputs' last bit then stands in.
             return call(_nudged(given, RUNS + run, 1)), own
@@ -109,14 +112,30 @@ def _widened(args):
     return [next(new) if _holds_numbers(a) else dtype(a.dtype).type(a) if _is_float(a) else a for a in args]
 
 
+def _wider_types(narrowest):
+    """A cast to less than `narrowest` bytes is meant to lose digits, and stays."""
+    dtypes = (dtype for dtype in map(np.dtype, _NAMES) if np.finfo(dtype).dtype.itemsize >= narrowest)
+    return {dtype.name: np.dtype(_WIDER[dtype.char]).type for dtype in dtypes}
+
+
+def _other_maths(seed):
+    """Functions that are off by an ulp. Near -1, NumPy's `tanh` is too good to show what `1 + tanh` risks."""
+    rng = np.random.default_rng(seed)
+
+    def call(function, *args, **options):
+        y = function(*args, **options)
+        if is_array(y) and y.dtype.kind == "f" and len(args) == 1 and not options:
+            y += np.where(np.isfinite(y), np.spacing(y), 0) * rng.integers(-1, 2, y.shape, np.int8)
+        return y
+
+    return {name: functools.partial(call, getattr(np, name)) for name in _MATHS}
+
+
 @contextmanager
-def _wider_names(function, narrowest):
-    """Makes `np.float32` a wider type in the function's module. A cast to less than `narrowest` is meant, and stays."""
+def _numpy_with(function, replacements):
+    """Changes what `np.name` means in the function's module, and nowhere else."""
     numpy = types.ModuleType("numpy")
-    numpy.__getattr__ = functools.partial(getattr, np)
-    for old in map(np.dtype, _NAMES):
-        if np.finfo(old).dtype.itemsize >= narrowest:
-            setattr(numpy, old.name, np.dtype(_WIDER[old.char]).type)
+    vars(numpy).update(replacements, __getattr__=functools.partial(getattr, np))
     names = getattr(getattr(function, "func", function), "__globals__", {})
     if names.get("np") is not np:
         yield

@@ -150,7 +150,7 @@ def precise_cell(setup, cell):
         exec(textwrap.dedent(cell), namespace)
         return namespace
 
-    # The wider run replaces `np` among a function's globals, so this one gets a copy of its own.
+    # A precise run replaces `np` among a function's globals, so this one gets a copy of its own.
     return precisely(types.FunctionType(run.__code__, dict(globals()), closure=run.__closure__), *arrays.values())
 
 

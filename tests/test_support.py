@@ -79,6 +79,13 @@ def test_a_sum_that_cancels_needs_a_precise_run():
         assert_same(total(x), plain(x))
 
 
+def test_the_last_bit_of_a_maths_function_may_be_magnified():
+    x = np.linspace(-10, -4, 100, dtype=np.float32)
+    assert_computes(1 + np.nextafter(np.tanh(x), 0), lambda x: 1 + np.tanh(x), x)
+    with pytest.raises(AssertionError, match="elements are wrong"):
+        assert_computes(1 + np.tanh(x) + np.float32(1e-6), lambda x: 1 + np.tanh(x), x)
+
+
 def test_a_small_element_does_not_hide_behind_large_ones():
     x = np.array([-30, 0, 30], np.float32)
     with pytest.raises(AssertionError, match=r"at \(0,\)"):

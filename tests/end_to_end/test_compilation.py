@@ -80,7 +80,8 @@ def test_run_takes_other_layouts_and_refuses_other_types():
     c = wb.compile(normalise, *arguments())
     x, w = random((40, 12), seed=2).T[::2], random(41)[1:]
     after = x.copy()
-    assert_computes(c.run(x, w), normalise, after, w)
+    precise = precisely(normalise, after, w)
+    assert_same(c.run(x, w), normalise(after, w), precise=precise)
     np.testing.assert_array_equal(x, after)
     with pytest.raises(wb.FuseError, match=r"w was traced as f32\[40\]"):
         c.run(x, w.astype(float))
