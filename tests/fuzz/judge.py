@@ -1,10 +1,11 @@
 """Run a random program plainly and through the compiler, and compare."""
 
 import os
+import re
 
 import numpy as np
 from fuzz.programs import Writer
-from support import plainly
+from support import assert_same, plainly
 
 import workbench as wb
 from workbench.passes.pipeline import OPTIONAL
@@ -22,14 +23,12 @@ def outcome(program, run=None, wide=False):
     return [*results, *inputs]
 
 
-def refusals(judged, what="programs"):
+def refusals(judged, what="programs", limit=MAX_REFUSED):
     """Prints the share of trials that the compiler refused, which test nothing. Returns whether it is too large."""
     refused = judged.count(False)
     share = refused / max(len(judged), 1)
-    print(
-        f"{refused} of {len(judged)} {what} were refused: {share:.1%}, and the limit is {MAX_REFUSED:.0%}", flush=True
-    )
-    return share > MAX_REFUSED
+    print(f"{refused} of {len(judged)} {what} were refused: {share:.1%}, and the limit is {limit:.0%}", flush=True)
+    return share > limit
 
 
 def judge(random, kernels, target=TARGET):
@@ -64,8 +63,10 @@ def _judge(program, skip, kernels, target):
             assert got.flags.f_contiguous == want.flags.f_contiguous, f"the memory order of {where}"
             if name in program.inexact:
                 assert_rounding(got, want, program, position, where)
-            else:
+            elif re.search(r"max|min", str(program)):  # of 0.0 and -0.0, NumPy picks by dtype and processor
                 np.testing.assert_array_equal(got, want, err_msg=where)
+            else:
+                assert_same(np.array(got, order="C"), np.array(want, order="C"), where, ulps=0)
         assert _aliasing(actual) == _aliasing(expected), f"aliasing after {step.name}"
     return True
 

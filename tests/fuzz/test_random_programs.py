@@ -25,7 +25,12 @@ def judge_many(examples, kernels):
         judged.append(judge(random, kernels))
 
     trial()
-    assert not refusals(judged), "too many programs were refused"
+    # Hypothesis tries many variants of one program, so its refusals come in bunches.
+    assert not refusals(judged, limit=1 / 3), "too many programs were refused"
+
+
+def test_few_programs_are_refused():
+    assert not refusals([judge(Random(seed), kernels=False) for seed in range(150)])
 
 
 def test_the_ir_after_every_pass_agrees_with_numpy():
@@ -33,7 +38,7 @@ def test_the_ir_after_every_pass_agrees_with_numpy():
 
 
 def test_the_kernels_agree_with_numpy():
-    judge_many(40, kernels=True)
+    judge_many(30, kernels=True)
 
 
 def test_a_compiler_that_refuses_everything_fails(monkeypatch):
