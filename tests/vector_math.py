@@ -13,7 +13,7 @@ import numpy as np
 
 from workbench.runtime import toolchain
 
-FLAGS = "-O3 -fno-math-errno -fno-trapping-math -fopenmp-simd -ffp-contract=fast".split()
+FLAGS = "-O3 -fno-math-errno -fno-trapping-math -fopenmp-simd -ffp-contract=off".split()
 NATIVE = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
 HEADER = (files("workbench.codegen") / "headers" / "vector_math.h").read_text("utf-8")
 FUNCTIONS = "exp log tanh erf sin cos pow".split()

@@ -45,7 +45,7 @@ class Kernel:
     def sass(self) -> str:
         """The machine code, or a comment that says why there is none."""
         if self._is_cpu:
-            return loader.assembly(self._source)
+            return loader.assembly(self._source, self._settings.fast_math)
         reason = nvrtc.missing()
         return f"// No SASS: {reason}" if reason else nvrtc.disassemble(self._binary.cubin)
 

@@ -22,6 +22,8 @@ _WORDS = {
     "__half2float": "half_to_float",
     "__float2half": "float_to_half",
     "__double2half": "double_to_half",
+    "fma(": "add_product(",
+    "fmaf(": "add_product(",
     "#pragma unroll": "#pragma GCC unroll 32",
 }
 _WORDS |= {f"{name}{f}(": f"vector_{name}(" for name in "exp log tanh erf sin cos pow".split() for f in ("", "f")}

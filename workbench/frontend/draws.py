@@ -112,6 +112,6 @@ def _recorded(xp: Any, op: str, shape: Shape, dtype: DType, key: Any, *bounds: A
 
 def _between(apply: Callable[..., Any], u: Any, one: Any, low: Any, high: Any) -> Any:
     """Unlike `low + u * (high - low)`, it cannot overflow. Rounding must not take it out of [low, high)."""
-    mixed = apply("add", apply("unfused_multiply", apply("subtract", one, u), low), apply("unfused_multiply", u, high))
+    mixed = apply("add", apply("multiply", apply("subtract", one, u), low), apply("multiply", u, high))
     last = apply("half_nextafter" if u.dtype == FLOAT16 else "nextafter", high, low)
     return apply("maximum", apply("minimum", mixed, last), low)

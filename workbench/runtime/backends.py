@@ -70,7 +70,7 @@ class Cpu:
     device = CPU
 
     def load(self, source: Source, launch: Launch, fast_math: bool) -> Launcher:
-        return loader.load_kernel(source, len(launch.parameters), launch.grid[0], launch.scratch_bytes)
+        return loader.load_kernel(source, len(launch.parameters), launch.grid[0], launch.scratch_bytes, fast_math)
 
     def current_stream(self) -> Stream:
         return operator.call

@@ -79,9 +79,14 @@ def _include_folder(major: int) -> str:
     raise FuseError("float16 kernels need cuda_fp16.h. Install the nvidia-cuda-runtime wheel, or set CUDA_HOME.")
 
 
+def language_options(fast_math: bool) -> tuple[str, ...]:
+    """Left alone, NVRTC would fuse any product with a sum, and so skip a rounding that NumPy makes."""
+    return "--std=c++17", "--use_fast_math" if fast_math else "--fmad=false"
+
+
 @lru_cache(maxsize=256)
 def compile_cuda(source: str, arch: int, fast_math: bool = False) -> Binary:
-    options = [f"--gpu-architecture=sm_{arch}", "--std=c++17", "--ptxas-options=-v"] + ["--use_fast_math"] * fast_math
+    options = [f"--gpu-architecture=sm_{arch}", "--ptxas-options=-v", *language_options(fast_math)]
 
     def build() -> bytes:
         include = [f"--include-path={_include_folder(version()[0])}"] if "#include" in source else []

@@ -23,7 +23,7 @@ from workbench.runtime.cache import cached, directory
 _FLAGS = [
     *"-std=c++17 -fPIC -fvisibility=hidden -w -I.".split(),
     *"-fno-exceptions -fno-rtti -fno-stack-protector -fno-strict-aliasing -fno-math-errno".split(),
-    "-ffp-contract=off",  # the same bits on every processor
+    "-ffp-contract=off",  # each operation rounds once, as in NumPy
 ]
 _GCC_VECTOR_FLAGS = [
     *"-fschedule-insns -fsched-pressure".split(),  # interleave the vectors of a loop, as Clang does anyway

@@ -15,6 +15,7 @@ from workbench.frontend.program import Program
 from workbench.ir.basics import Array, Names
 from workbench.ir.loops import Emitted
 from workbench.passes.framework import Settings
+from workbench.runtime.nvrtc import language_options
 
 _ERRORS: dict[type, str] = {np.linalg.LinAlgError: "np.linalg.LinAlgError", FuseError: "RuntimeError"}
 Keys = tuple[Sequence[int | None], Sequence[tuple[int, np.uint64]]]  # as `CallShape.keys` gives them
@@ -34,7 +35,7 @@ class Module:
         self._conversions = list(self._scalars(keys))
 
     def __str__(self) -> str:
-        options = ("--std=c++17", *["--use_fast_math"] * self._settings.fast_math)
+        options = language_options(self._settings.fast_math)
         kernels = [
             f'{name} = cp.RawKernel(\n    {cuda_literal(source.text)},\n    "{source.name}",\n    {options},\n)'
             for source, name in self._kernels.items()

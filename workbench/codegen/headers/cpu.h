@@ -41,8 +41,9 @@ MATH3(ldexp) MATH4(frexp)
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
 inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
 inline float __fdividef(float a, float b) { return a / b; }
-inline float __fmul_rn(float a, float b) { return a * b; }  // a kernel that calls these is compiled without FMA
-inline double __dmul_rn(double a, double b) { return a * b; }
+
+// A term of a sum of products. Without the instruction, rounding twice is much faster than the C library.
+template <class T> inline T add_product(T a, T b, T sum) { return lacks_fma() ? a * b + sum : multiply_add(a, b, sum); }
 
 inline half double_to_half(double x) { return float_to_half(round_to_half(x)); }
 

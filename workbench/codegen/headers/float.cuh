@@ -22,9 +22,6 @@ template <class T> __device__ T maximum_skipping_nan(T a, T b) { return a >= b |
 
 template <class T> __device__ T minimum_skipping_nan(T a, T b) { return a <= b || b != b ? a : b; }
 
-// The product is rounded before anything is added to it.
-template <class T> __device__ T unfused_multiply(T a, T b) { return sizeof(T) == 4 ? __fmul_rn(a, b) : __dmul_rn(a, b); }
-
 template <class T> __device__ T square(T x) { return x * x; }
 
 template <class T> __device__ T reciprocal(T x) { return T{1} / x; }

@@ -35,9 +35,9 @@ template <class T> __device__ T box_muller(T u, T v) {
   T atanh = 0, sine = 1;
   #pragma unroll
   for (int n = sizeof(T) == 4 ? 15 : 33; n > 1; n -= 2) {
-    atanh = unfused_multiply(atanh, s * s) + (T)1 / (n - 2);
-    sine = 1 - unfused_multiply(sine * (angle * angle), (T)1 / (n * (n - 1)));
+    atanh = atanh * (s * s) + (T)1 / (n - 2);
+    sine = 1 - sine * (angle * angle) * ((T)1 / (n * (n - 1)));
   }
-  const T log = unfused_multiply((T)exponent_of(u), (T)0.6931471805599453) + unfused_multiply(2 * s, atanh);
-  return unfused_multiply((T)sqrt(-2 * log), angle * sine);
+  const T log = (T)exponent_of(u) * (T)0.6931471805599453 + 2 * s * atanh;
+  return (T)sqrt(-2 * log) * (angle * sine);
 }

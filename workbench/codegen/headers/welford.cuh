@@ -10,11 +10,11 @@ template <class T> __device__ void welford_merge(T* mean, T* error, T* squares, 
   const T total = *count + other_count, weight = rough_reciprocal(total > 1 ? total : T(1));
   const T share = *count == 0 ? T(1) : other_count * weight;
   const T gap = other_mean - *mean, error_gap = other_error - *error, delta = gap + error_gap;
-  const T moved = *mean + gap * share;
+  const T moved = fma(gap, share, *mean);
   const bool finite = gap - gap == 0;  // if not, a weighted sum keeps an infinite mean
   // In this order, an empty set adds zero even where delta squared would overflow.
-  *squares += other_squares + delta * share * *count * delta;
-  *error = finite ? *error + error_gap * share + (gap * share - (moved - *mean)) : T(0);
+  *squares += fma(delta * share * *count, delta, other_squares);
+  *error = finite ? fma(error_gap, share, *error) + fma(gap, share, *mean - moved) : T(0);
   *mean = finite ? moved : *mean * (*count * weight) + other_mean * share;
   *count = total;
 }

@@ -104,7 +104,7 @@ def arange(xp: Any, *args: Any, dtype: Any = None, **named: Any) -> LazyArray:
     position = counting(length)
     value = build.cast(position, ends.dtype)
     if stride != 1:
-        value = _with("unfused_multiply" if dtype.kind == "f" else "multiply", value, stride)
+        value = _with("multiply", value, stride)
     if first != 0:
         value = _with("add", value, first)
     for index, exact in enumerate((first, second)):
@@ -138,10 +138,10 @@ def linspace(
     first, last, whole, stride = (o.node(each, inexact, xp) for each in (*ends, span, step))
 
     position = counting(num, len(whole.shape))
-    count, times = build.cast(position, inexact), "unfused_multiply" if inexact.kind == "f" else "multiply"
-    value = build.pointwise(times, count, stride)
+    count = build.cast(position, inexact)
+    value = build.pointwise("multiply", count, stride)
     if o.is_lazy(step) or step == 0:  # a step too small for the dtype must not make all elements equal
-        by_fraction = build.pointwise(times, _with("divide", count, intervals), whole)
+        by_fraction = build.pointwise("multiply", _with("divide", count, intervals), whole)
         value = build.pointwise("where", o.node(np.any(step == 0), BOOL, xp), by_fraction, value)
     value = build.pointwise("add", value, first)
     if endpoint:

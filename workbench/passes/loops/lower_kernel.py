@@ -32,6 +32,7 @@ from workbench.passes.loops.half import in_half
 from workbench.passes.loops.lower_cpu import RunningResults, on_one_thread
 from workbench.passes.loops.lower_mma import mma_sweep
 from workbench.passes.loops.lower_tiles import Tiles, in_range
+from workbench.passes.loops.multiply_add import accumulate
 from workbench.schedule.device import Device
 
 MAX_COMMENT_LINES = 6
@@ -159,10 +160,12 @@ class _Kernel:
             return self._element(node, all_of([mask, _in_range(node, stages[0].guard)]))
 
         assignments: list[list[Store | Evaluate]] = []
+        bodies: dict[Stage, tuple[Expr, ...]] = {}
+        terms: dict[Stage, list[Store | Evaluate]] = {}  # filled in below, once every use of a product is known
         for stage in stages:
-            body = tuple(transform(value, load, done) for value in stage.body)
+            body = bodies[stage] = tuple(transform(value, load, done) for value in stage.body)
             if stage in sums:
-                assignments.append(sums[stage].taking_in(body))
+                assignments.append(terms.setdefault(stage, []))
                 continue
             (tensor,), (value,) = stage.tensors, body
             if tensor in self.registers and self.group.homes.get(tensor) != "global":
@@ -174,6 +177,9 @@ class _Kernel:
             if tensor in self.stored:
                 target = self._target(tensor[[transform(i, load, done) for i in stage.index]])
                 assignments.append([Store(target, value, stage.reducer.name if stage.reducer else "")])
+        for stage, statements in terms.items():
+            others = (value for other in stages if other is not stage for value in bodies[other])
+            statements += accumulate(sums[stage], bodies[stage], others)
         return in_sequence(assignments)
 
     def _needed_later(self, stage: Stage) -> bool:

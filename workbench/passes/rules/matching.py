@@ -13,7 +13,7 @@ from workbench.ir.graph import Graph, Node
 
 Binding: TypeAlias = Mapping[Node, Node]  # from the pattern's nodes to the program's
 
-_COMMUTE = """add multiply unfused_multiply equal not_equal logical_and logical_or logical_xor bitwise_and
+_COMMUTE = """add multiply equal not_equal logical_and logical_or logical_xor bitwise_and
     bitwise_or bitwise_xor maximum minimum fmax fmin hypot logaddexp logaddexp2 gcd lcm""".split()
 # The op that does the same with its operands exchanged.
 _MIRROR = {op: op for op in _COMMUTE} | {"less": "greater", "less_equal": "greater_equal"}
