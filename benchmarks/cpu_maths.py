@@ -32,7 +32,7 @@ def worst_error(call, name: str, dtype: str, rounds: int) -> float:
 
 def nanoseconds(function, name: str, dtype: str) -> float:
     """For each element, without the cost of the call."""
-    out, *arguments = np.random.default_rng(0).uniform(0.1, 3, (2 + (name == "pow"), TIMED)).astype(dtype)
+    out, *arguments = np.random.default_rng(0).uniform(0.1, 3, (2 + (name in vector_math.BINARY), TIMED)).astype(dtype)
     calls = (partial(function, *(each[:n] for each in arguments), out=out[:n]) for n in (TIMED, 1))
     whole, empty = (min(timeit.repeat(each, number=1, repeat=200)) for each in calls)
     return (whole - empty) / TIMED * 1e9

@@ -1,7 +1,9 @@
 """Compare fused code with what plain NumPy gives."""
 
 import textwrap
+import traceback
 import types
+from pathlib import Path
 
 import numpy as np
 from precision import cloned, plainly, precisely
@@ -125,6 +127,12 @@ def check(function, *args, xp=np, steps=True, **options):
         for i, pair in enumerate(zip(mine, after, strict=True)):
             assert_same(*pair, f"argument {i} after {name}", xp, precise=precise[1][i])
     return compilation
+
+
+def users_line(caught):
+    """The last line of a test file in the traceback."""
+    frames = traceback.extract_tb(caught.tb)
+    return next(frame.line for frame in reversed(frames) if Path(frame.filename).name.startswith("test_"))
 
 
 def _after(setup):

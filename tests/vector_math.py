@@ -16,14 +16,15 @@ from workbench.runtime import toolchain
 FLAGS = "-O3 -fno-math-errno -fno-trapping-math -fopenmp-simd -ffp-contract=off".split()
 NATIVE = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
 HEADER = (files("workbench.codegen") / "headers" / "vector_math.h").read_text("utf-8")
-FUNCTIONS = "exp log tanh erf sin cos pow".split()
+FUNCTIONS = "exp log tanh erf sin cos pow hypot".split()
+BINARY = ("pow", "hypot")
 RUNS = {"run_of_sin": "sine_run<false>", "run_of_cos": "sine_run<true>"}
 C_TYPES = {"float16": "unsigned short", "float32": "float", "float64": "double"}
 
 
 def loop(name, given, returned):
     c_given, c_returned = C_TYPES[given], C_TYPES[returned]
-    body = f"#pragma omp simd\nfor (long i = 0; i < n; i++) out[i] = {name}(x[i]{', y[i]' * ('pow' in name)});"
+    body = f"#pragma omp simd\nfor (long i = 0; i < n; i++) out[i] = {name}(x[i]{', y[i]' * name.endswith(BINARY)});"
     if name in ("halves_to_floats", "floats_to_halves"):
         body = f"{name}(x, out, n);"
     if name in RUNS:
@@ -96,6 +97,8 @@ def samples(name, dtype, count, rng):
     if name in ("sin", "cos"):
         parts[3] = np.round(2 ** rng.uniform(0, 40, part)) * (np.pi / 2)
     x = np.concatenate(parts).astype(dtype)
+    if name == "hypot":
+        return [x, (x * 2 ** rng.uniform(-8, 8, len(x))).astype(dtype)]
     if name != "pow":
         return [x]
     y = np.tile(spread, 4) / np.log(np.abs(x.astype(float)))  # results over the whole range

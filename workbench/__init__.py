@@ -5,13 +5,15 @@ from typing import Any
 from workbench import ir, random
 from workbench.api.charts import plot, sweep
 from workbench.api.compilation import Compilation
-from workbench.api.control import cond, fori_loop
-from workbench.api.function import compile, fuse
+from workbench.api.compile import compile
+from workbench.api.explain import explain
+from workbench.api.function import fuse
 from workbench.api.kernel import Kernel
 from workbench.api.rule import rule
 from workbench.api.simulate import simulate
 from workbench.api.step import Step
 from workbench.errors import FuseError, KernelFault
+from workbench.frontend.control import cond, fori_loop
 from workbench.measure.timings import keep_timings, timings
 from workbench.passes.framework import compiler_pass
 from workbench.passes.pipeline import pipeline
@@ -25,6 +27,7 @@ __all__ = [
     "compile",
     "compiler_pass",
     "cond",
+    "explain",
     "fori_loop",
     "fuse",
     "ir",

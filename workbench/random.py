@@ -4,6 +4,6 @@ The bits are the same in plain code and in fused code, where they are computed i
 """
 
 from workbench.frontend.draws import bits, normal, uniform
-from workbench.frontend.keys import Key, fold_in, key, split
+from workbench.frontend.key import Key, fold_in, key, split
 
 __all__ = ["Key", "bits", "fold_in", "key", "normal", "split", "uniform"]

@@ -29,7 +29,7 @@ def interpreted(function, *args):
 
 
 def falls_back(function, *args, reason):
-    with pytest.raises(wb.FuseError, match=f"(?s)splits at line.*{reason}"):
+    with pytest.raises(wb.FuseError, match=f"(?s)breaks at line.*{reason}"):
         wb.compile(function, *args, strict=True)
     after, mine = cloned(args), cloned(args)
     assert_same((wb.fuse(function)(*mine), mine), (plainly(function, *after), after))
@@ -79,18 +79,12 @@ def test_a_wrong_call_names_its_line(wrap, function, message):
 # Loops
 
 
-def test_the_body_is_traced_and_compiled_once_whatever_the_trip_count(xp):
+def test_the_body_is_compiled_once_whatever_the_trip_count(xp):
     def sources(n):
-        def body(i, s):
-            traces.append(type(i))
-            return np.tanh(s) * 0.5 + i
-
-        compilation = check(lambda x: wb.fori_loop(0, n, body, x), X, xp=xp)
+        compilation = check(lambda x: wb.fori_loop(0, n, lambda i, s: np.tanh(s) * 0.5 + i, x), X, xp=xp)
         return [kernel.source for kernel in compilation.kernels]
 
-    traces = []
     assert sources(1) == sources(2) == sources(300)
-    assert sum(kind is not int for kind in traces) == 3
 
 
 def running_sum(x, rows):
@@ -371,8 +365,10 @@ def test_errors_are_those_of_the_plain_loop(body, error):
 
 
 def test_a_python_integer_never_wraps():
-    with pytest.raises(wb.FuseError, match="outgrew 64 bits"):
-        wb.fuse(lambda x: x * wb.fori_loop(1, 30, lambda i, s: s * i, 1))(X)
+    def function(x):
+        return x * wb.fori_loop(1, 30, lambda i, s: s * i, 1)
+
+    assert_same(wb.fuse(function, target="sim")(X), function(X))
 
 
 # Branches
@@ -431,7 +427,7 @@ def carries_a_view_of_what_it_writes(x):
 def swallows_everything(x):
     def body(i, s):
         try:
-            return s + float(s[0])
+            return s + float(s[0] > 0 and s[1])
         except BaseException:
             return s
 
@@ -456,30 +452,28 @@ def draws(generator):
         (lambda x: wb.fori_loop(0, 3, lambda i, s: (s[0], s[0](s[1])), (abs, x))[1], "cannot carry"),
         (writes_an_array_that_numpy_made, "NumPy made"),
         (carries_a_view_of_what_it_writes, "shares memory"),
-        (swallows_everything, "needs the number"),
-        (draws(np.random.default_rng), "random generator"),
-        (draws(python_random.Random), "random generator"),
+        (swallows_everything, "Python branches"),
         (lambda x: wb.cond(x[0] > 0, lambda: x, lambda: x[1:]), r"one branch gives .*\[6\], and the other .*\[5\]"),
         (lambda x: wb.cond(x[0] > 0, lambda: x[0], lambda: 0.0), "a Python float"),
         (lambda x: wb.cond(x[0] > 0, lambda: (x,), lambda: [x]), "different tuples"),
         (lambda x: wb.cond(x[0] == x[0], lambda: x.fill(2), lambda: x[9]), "IndexError"),
     ],
 )
-def test_what_cannot_be_a_block_is_a_split_with_the_right_answer(function, reason):
+def test_what_cannot_be_a_block_is_a_graph_break_with_the_right_answer(function, reason):
     falls_back(function, X, reason=reason)
 
 
-def test_an_array_that_leaks_out_of_a_body_is_an_error_to_use():
-    def function(x, use):
-        wb.fori_loop(0, 3, lambda i, s: leaked.append(s * 2) or s + 1, x)
-        return leaked[-1] + 1 if use else x
+@pytest.mark.parametrize("generator", [np.random.default_rng, python_random.Random])
+def test_a_body_draws_on_every_trip(generator):
+    assert_same(wb.fuse(draws(generator), target="sim")(X), draws(generator)(X))
 
-    leaked = []
-    with pytest.raises(wb.FuseError, match=r"leaked out of wb.fori_loop \(line \d+"):
-        wb.fuse(function)(X, True)
-    wb.fuse(function)(X, False)
-    with pytest.raises(wb.FuseError, match="leaked out"):
-        leaked[-1] + 1
+
+def test_a_body_has_its_effects_on_every_trip():
+    def function(x, seen):
+        return wb.fori_loop(0, 3, lambda i, s: seen.append(s * 2) or s + 1, x)
+
+    plain, fused = [], []
+    assert_same([wb.fuse(function, target="sim")(X, fused), fused], [function(X, plain), plain])
 
 
 # Cells
@@ -497,9 +491,8 @@ def test_blocks_in_a_cell():
         count, y = wb.fori_loop(0, 5, body, (0, start))
         z = y * count
     """
-    run = check_cell(SETUP, cell, strict=True, keep=["y", "count"])
-    assert run.temporaries == ("start",)
-    assert type(run_both(SETUP, cell, keep=["y", "count"])[1]["count"]) is int
+    check_cell(SETUP, cell, strict=True)
+    assert type(run_both(SETUP, cell)[1]["count"]) is int
 
 
 def test_a_cell_reports_a_loop_that_is_left_to_python():
@@ -517,9 +510,7 @@ def test_a_name_that_a_body_rebinds_is_never_stale():
         y = wb.fori_loop(0, 3, body, x)
     """
     plain, fused, _ = run_both(SETUP, cell)
-    assert_same(fused["y"], plain["y"])
-    with pytest.raises(wb.FuseError, match="leaked out"):
-        fused["last"] + 1
+    assert_same([fused["y"], fused["last"]], [plain["y"], plain["last"]])
 
 
 def test_the_examples_of_the_page_run():

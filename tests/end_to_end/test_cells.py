@@ -6,12 +6,12 @@ import weakref
 import numpy as np
 import pytest
 from support import assert_same, check_cell, run_both
+from workbench.frontend.proxies import Proxy
 
 import workbench as wb
 from workbench.api.cell import fuse_cell
 from workbench.frontend import trace
 from workbench.frontend.lazy import LazyArray
-from workbench.frontend.proxies import Proxy
 
 X = "x = rng.standard_normal((6, 8)).astype(np.float32)\n"
 

@@ -141,7 +141,7 @@ def test_fast_math_is_opt_in():
 def test_benchmark_and_timings(xp):
     x = xp.asarray(random((64, 256)))
     source = "e = np.exp(x - x.max(axis=1, keepdims=True))\ny = e / e.sum(axis=1, keepdims=True)"
-    c = fuse_cell(source, {"np": np, "x": x}, name="sm").compilation
+    c = fuse_cell(source, {"np": np, "x": x}, name="sm", keep=["y"]).compilation
     frame = c.benchmark()
     assert list(frame.columns) == COLUMNS and list(frame.variant) == ["fused", "unfused", "eager"]
     assert list(frame.kernels) == [1, 5, 5] and frame.bytes[0] == 2 * x.nbytes < frame.bytes[1] / 3

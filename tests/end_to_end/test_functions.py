@@ -35,18 +35,15 @@ def test_arguments_and_results_keep_their_structure(xp):
         assert actual["again"][0] is actual["again"][1] and actual["pair"].a is mine and actual["pair"].b == 3
 
 
-def test_it_is_traced_once_for_each_signature():
-    traces = []
-
-    @wb.fuse
+def test_it_is_compiled_once_for_each_signature():
+    @wb.fuse(strict=True)
     def f(x):
-        traces.append(x.shape)
         return np.floor(x) + np.array([1.0, 2.0])[0]
 
     x = random((4, 4))
     for each in (x, x + 1, x.T, x.T + 1, x[:2], x.astype(float), x):
         assert_same(f(each), np.floor(each) + np.float64(1))
-    assert len(traces) == 4
+    assert len(wb.explain(f).compilations) == 4
 
 
 def test_writes_reach_the_caller_and_overlap_is_part_of_the_signature(xp):

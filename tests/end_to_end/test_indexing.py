@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from support import check_cell, random
+from support import users_line, check_cell, random
 from sweeps import in_kernels, layouts, sweep
 
 import workbench as wb
@@ -159,9 +159,9 @@ def test_a_failed_assignment_names_its_line_and_does_not_land():
         x[at] = 1
 
     x = np.zeros(5)
-    with pytest.raises(IndexError, match=r"size 5.*x\[at\] = 1"):
+    with pytest.raises(IndexError, match="size 5") as caught:
         put(x, np.array([0, 2**40, -1]))
-    assert not x.any()
+    assert users_line(caught) == "x[at] = 1" and not x.any()
     put(x, np.array([0, 0, -1]))
     assert x.tolist() == [1, 0, 0, 0, 1]
 

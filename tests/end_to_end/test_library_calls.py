@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import check, random, run_both
+from support import users_line, check, random, run_both
 from sweeps import in_kernels, layouts, sweep
 
 import workbench as wb
@@ -101,8 +101,9 @@ def test_a_singular_matrix_names_its_line_and_spares_earlier_work():
         return np.linalg.solve(a, b)
 
     b = np.zeros(3)
-    with pytest.raises(np.linalg.LinAlgError, match=r"Singular matrix.*linalg.solve\(a, b\)"):
+    with pytest.raises(np.linalg.LinAlgError, match="Singular matrix") as caught:
         solve(np.ones((3, 3)), b)
+    assert "linalg.solve(a, b)" in users_line(caught)
     assert b.tolist() == [1, 1, 1]
 
 

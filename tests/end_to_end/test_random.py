@@ -151,16 +151,10 @@ def test_a_key_is_an_argument():
 
 
 def test_a_new_key_is_not_traced_again():
-    traces, x = [], random(100)
-
-    @wb.fuse(strict=True)
-    def fused(key, x):
-        traces.append(1)
-        return two_draws(key, x)
-
+    fused, x = wb.fuse(two_draws, strict=True), random(100)
     for key in wb.random.split(8, 4):
         assert_bits([fused(key, x)], [two_draws(key, x)])
-    assert len(traces) == 1
+    assert len(wb.explain(fused).compilations) == 1
     for seed in (1, 2):
         assert_bits([fused(seed, x)], [two_draws(seed, x)])
 
@@ -240,7 +234,6 @@ def test_cells():
     setup = "x = rng.standard_normal((8, 16)); key = wb.random.key({})"
     cell = "key, sub = wb.random.split(key)\nmask = wb.random.uniform(sub, x.shape) > 0.1\ny = x * mask"
     runs = [check_cell(setup.format(seed), cell, strict=True) for seed in (0, 1)]
-    assert runs[0].temporaries == ("mask",)
     assert sources(runs[0].compilation) == sources(runs[1].compilation)
     check_cell(setup.format(0), "k = wb.random.fold_in(key, x.argmax())\nprint(x.sum())\ny = wb.random.normal(k, 3)")
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from special_values import DTYPES, calls, check_traced
-from support import check, random
+from support import users_line, check, random
 
 import workbench as wb
 
@@ -112,10 +112,18 @@ def test_options_reach_kernels(xp):
 
 
 def test_errors_that_depend_on_data_name_their_line():
-    with pytest.raises(ValueError, match=r"All-NaN.*line \d+"):
-        wb.fuse(lambda x: np.nanargmin(x, 1), strict=True)(hard_rows(np.float32))
-    with pytest.raises(ZeroDivisionError, match=r"sum to zero.*line \d+"):
-        wb.fuse(lambda x, w: np.average(x, weights=w), strict=True)(np.ones(2), np.array([1, -1]))
+    def positions(x):
+        return np.nanargmin(x, 1)
+
+    def average(x, w):
+        return np.average(x, weights=w)
+
+    with pytest.raises(ValueError, match="All-NaN") as caught:
+        wb.fuse(positions, strict=True)(hard_rows(np.float32))
+    assert users_line(caught) == "return np.nanargmin(x, 1)"
+    with pytest.raises(ZeroDivisionError, match="sum to zero") as caught:
+        wb.fuse(average, strict=True)(np.ones(2), np.array([1, -1]))
+    assert users_line(caught) == "return np.average(x, weights=w)"
 
 
 def test_an_integer_mean_is_not_truncated_on_its_way_to_a_float_output():

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 import vector_math
 from support import assert_same
-from vector_math import FUNCTIONS, any_bits, reference, samples, ulp_errors
+from vector_math import BINARY, FUNCTIONS, any_bits, reference, samples, ulp_errors
 
 import workbench as wb
 
-MOST_ULP = {"exp": 1.1, "log": 1.3, "tanh": 2.6, "erf": 2.0, "sin": 1.6, "cos": 1.6, "pow": 1.4}
+MOST_ULP = {"exp": 1.1, "log": 1.3, "tanh": 2.6, "erf": 2.0, "sin": 1.6, "cos": 1.6, "pow": 1.4, "hypot": 1.1}
 IS_X86 = platform.machine() == "x86_64"
 DTYPES = ["float32", "float64"]
 
@@ -58,7 +58,7 @@ def test_special_values(call, name, dtype):
     odd = 2.0 ** (info.nmant + 1) - 1
     sizes = [0, info.smallest_subnormal, info.tiny, 0.5, 1, 1.5, 2, 3, odd, odd + 1, 1e30, info.max, np.inf, np.nan]
     values = np.array([sign * size for size in sizes for sign in (1, -1)], dtype)
-    arguments = list(np.array(list(itertools.product(values, repeat=2))).T.copy()) if name == "pow" else [values]
+    arguments = list(np.array(list(itertools.product(values, repeat=2))).T.copy()) if name in BINARY else [values]
     assert_accurate(call, name, arguments, reference(name, *arguments))
 
 
@@ -70,6 +70,7 @@ def test_results_that_users_expect_to_be_exact(call, dtype):
     assert at("exp", [0]) == at("cos", [0]) == at("sin", [np.pi / 2]) == [1]
     assert at("tanh", [30, -np.inf]) == at("erf", [30, -np.inf]) == [1, -1]
     assert at("log", [1]) == [0]
+    assert at("hypot", [3, -5, 0.1], [4, 12, 0]) == np.array([5, 13, 0.1], dtype).tolist()
     bases, powers = np.meshgrid(np.arange(-15, 16), np.arange(7))
     assert at("pow", bases, powers) == (bases**powers).tolist()
 

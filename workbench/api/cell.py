@@ -1,47 +1,72 @@
 """Run the text of a cell. The magic adds only flags and display to this."""
 
 import linecache
+import time
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 from workbench.api.compilation import Compilation
 from workbench.api.options import Options
-from workbench.api.session import Session
-from workbench.frontend.cell import run_cell
-from workbench.frontend.cell_source import CellSource, read_cell
+from workbench.api.session import Observation, Session
 from workbench.frontend.program import Split
-from workbench.frontend.scalars import ChangingScalars
-from workbench.frontend.trace import Trace
+from workbench.frontend.regions import report
+from workbench.frontend.regions.cell import Cell
 from workbench.measure import timings
 from workbench.measure.ledger import Finding
 from workbench.measure.timings import Timing
+from workbench.runtime.backends import backend_for
+
+MAX_CELLS = 32
+
+_cells: dict[tuple[Any, ...], tuple[Cell, Session]] = {}  # the latest last
+
+
+@dataclass(frozen=True)
+class Costs:
+    """Where a run's seconds went."""
+
+    whole: float
+    tracing: float
+    compiling: float
+    checking: float
+    kernels: float  # with the copies to a GPU and back
+
+    @property
+    def python(self) -> float:
+        return max(self.whole - self.tracing - self.compiling - self.checking - self.kernels, 0.0)
 
 
 @dataclass(frozen=True)
 class CellRun:
     compilation: Compilation
     value: Any  # of the last expression
-    temporaries: tuple[str, ...]
-    splits: dict[Split, int]  # with how often each happened
-    interpreted: int  # parts that NumPy or CuPy ran, since compiling them would have cost more than it saves
+    temporaries: tuple[str, ...]  # the names that `-o` gave up
+    spare_bytes: int  # what `-o` would have saved
+    splits: dict[Split, int]  # the graph breaks, with how often each happened
+    back_offs: dict[Split, int]  # where NumPy ran what could have been compiled
     ops: int
     bytes_saved: int
     timing: Timing
+    costs: Costs
     findings: list[Finding] | None = None  # of `check`
 
 
-@lru_cache(maxsize=64)
-def _scalars_of(source: str) -> ChangingScalars:
-    return ChangingScalars()
-
-
-def _read(source: str, filename: str | None) -> CellSource:
+def _cell(
+    source: str, filename: str | None, name: str, keep: Collection[str], shows: bool, options: Options
+) -> tuple[Cell, Session]:
     if filename is None:
         filename = "<fused cell>"
         linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
-    return read_cell(source, filename)
+    key = source, filename, name, frozenset(keep), shows, backend_for(options.target)
+    found = _cells.pop(key, None)
+    if found is None or found[1].options != options or found[1].observation:  # the last is for a cell that runs itself
+        session = Session(options, name, shows)
+        found = Cell(source, filename, session, keep), session
+    _cells[key] = found
+    while len(_cells) > MAX_CELLS:
+        del _cells[next(iter(_cells))]
+    return found
 
 
 def fuse_cell(
@@ -52,30 +77,55 @@ def fuse_cell(
     keep: Collection[str] = (),
     filename: str | None = None,
     check: bool = False,
+    is_watched: bool = False,
     **options: Any,
 ) -> CellRun:
-    """`source` is plain Python. If a `filename` is given, `linecache` must have the source under it."""
-    checked = Options.of(**options)
-    session = Session(checked, name, timed=True, check=check)
-    trace = Trace(session, strict=checked.strict, scalars=_scalars_of(source))
-    result = run_cell(_read(source, filename), namespace, trace, keep)
-    compilation = session.compilation()
-    compilation._splits = trace.split_bytes
+    """`source` is plain Python. If a `filename` is given, `linecache` must have the source under it.
+
+    `is_watched` says that the user will look at the compilation, as a `name` or a `check` does. It then has kernels
+    even where NumPy would be faster, and holds its inputs however large they are.
+    """
+    start, checked, is_watched = time.perf_counter(), Options.of(**options), is_watched or check or name != "_fused"
+    cell, session = _cell(source, filename, name, keep, is_watched, checked)
+    reading = time.perf_counter() - start
+    seen = session.observation = Observation(holds_inputs=is_watched, findings=[] if check else None)
+    try:
+        value = cell.run(namespace)
+    finally:
+        session.observation = None
+    account, backend, whole = cell.code.account, backend_for(checked.target), time.perf_counter() - start
+    tracing = max(reading + account.deciding_seconds - seen.compile_seconds, 0.0)
+    costs = Costs(whole, tracing, seen.compile_seconds, seen.check_seconds, seen.run_seconds + seen.transfer_seconds)
+    breaks = {split: each for split, each in report.graph_breaks(account).items() if each.matters or not seen.parts}
+    compilation = seen.compilation(checked, name)
+    compilation._splits = {split: each.stored for split, each in breaks.items()}
     timing = Timing(
         label=name,
         variant="fused",
         target=checked.target,
-        device=session.backend.name,
-        simulated=session.backend.simulated,
-        shapes=timings.shapes_text(list(compilation.parts[0].inputs.values())),
-        kernels=session.kernels,
-        compile_ms=session.compile_seconds * 1e3,
-        transfer_us=session.transfer_seconds * 1e6,
-        median_us=session.run_seconds * 1e6,
+        device=backend.name,
+        simulated=backend.simulated,
+        shapes=timings.shapes_text(compilation.parts[0]._array_inputs),
+        kernels=seen.kernels,
+        compile_ms=seen.compile_seconds * 1e3,
+        transfer_us=seen.transfer_seconds * 1e6,
+        median_us=seen.run_seconds * 1e6,
         iqr_us=0.0,
         runs=1,
-        bytes=session.bytes,
+        bytes=seen.bytes,
     )
     timings.record([timing])
-    counts = session.interpreted, session.ops, session.bytes_saved
-    return CellRun(compilation, result.value, result.temporaries, trace.splits, *counts, timing, session.findings)
+    ran = [variant for site in account.sites for variant in site.log if variant.runs]
+    return CellRun(
+        compilation,
+        value,
+        temporaries=tuple(dict.fromkeys(name for variant in ran for name in variant.given_up)),
+        spare_bytes=sum(variant.spare_bytes for variant in ran),
+        splits={split: each.times for split, each in breaks.items()},
+        back_offs=report.back_offs(account),
+        ops=seen.ops,
+        bytes_saved=seen.bytes_saved,
+        timing=timing,
+        costs=costs,
+        findings=seen.findings,
+    )

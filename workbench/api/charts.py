@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from workbench.api.function import compile
+from workbench.api.compile import compile
 from workbench.errors import FuseError
 from workbench.measure import progress
 

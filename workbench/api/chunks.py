@@ -18,37 +18,34 @@ import numpy as np
 
 from workbench.api.axis_links import Axis, axes_of
 from workbench.api.cutting import Families, all_nodes, resized
-from workbench.api.options import Options
-from workbench.api.pickling import packed
-from workbench.api.session import Session
+from workbench.api.options import Options, packed
+from workbench.api.session import run_program
 from workbench.api.whole_graph import Refusal, WholeGraph, only, trace_whole
 from workbench.errors import FuseError
-from workbench.frontend.dispatch import call_with_values, leaves
-from workbench.frontend.function import map_leaves
 from workbench.frontend.program import Check, Program, Result
+from workbench.frontend.trees import leaves, map_leaves
 from workbench.ir.basics import DTYPES, Array, type_text
 from workbench.ir.graph import Graph, Node, Output
 from workbench.runtime.arrays import is_array, is_dask_array, kernels_can_take, module_of, signature_of
 
-
-def has_dask_arrays(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    return "dask.array" in sys.modules and any(map(is_dask_array, leaves([args, kwargs])))
+MAX_ITEMS = 100  # a longer list is not searched for Dask arrays
 
 
-def map_chunks(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], options: Options, name: str
-) -> Any:
-    def call(*args: Any, **kwargs: Any) -> Any:
-        chunked = {id(each): each for each in leaves([args, kwargs]) if is_dask_array(each)}
-        stand_ins = {key: _stand_in(each, name) for key, each in chunked.items()}
-        args, kwargs = map_leaves((args, kwargs), lambda each: stand_ins.get(id(each), each))
-        whole = trace_whole(function, args, kwargs, name)
-        originals = {id(stand_ins[key]): each for key, each in chunked.items()}
-        xp = module_of(next(iter(stand_ins.values())))
-        return _Mapping(whole, [originals.get(id(each), each) for each in whole.inputs], xp, options, name).results()
+def has_dask_arrays(value: Any, depth: int = 8) -> bool:
+    if "dask.array" not in sys.modules or not isinstance(value, tuple | list | dict):
+        return is_dask_array(value)
+    items = value.values() if isinstance(value, dict) else value
+    return depth > 0 and len(value) <= MAX_ITEMS and any(has_dask_arrays(each, depth - 1) for each in items)
 
-    # In a fused cell, the other arguments may be lazy.
-    return call_with_values(call, args, kwargs, "Dask needs the value of an array")
+
+def map_chunks(function: Callable[..., Any], options: Options, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    chunked = {id(each): each for each in leaves([args, kwargs]) if is_dask_array(each)}
+    stand_ins = {key: _stand_in(each, name) for key, each in chunked.items()}
+    args, kwargs = map_leaves((args, kwargs), lambda each: stand_ins.get(id(each), each))
+    whole = trace_whole(function, args, kwargs, name)
+    originals = {id(stand_ins[key]): each for key, each in chunked.items()}
+    xp = module_of(next(iter(stand_ins.values())))
+    return _Mapping(whole, [originals.get(id(each), each) for each in whole.inputs], xp, options, name).results()
 
 
 def _stand_in(array: Any, name: str) -> Array:
@@ -175,7 +172,7 @@ class _Task:
         graph = resized(self.graph, shapes, signature_of(inputs))
         results = tuple(Result(len(inputs) + i, (), False, False) for i in range(len(graph.outputs)))
         program = Program(graph, (importlib.import_module(self.module),) * len(results), results)
-        outputs = Session(Options.of(**self.options), self.name)(program, inputs)
+        outputs = run_program(program, inputs, Options.of(**self.options), self.name)
         count = len(outputs) - len(self.checks)
         for mask, check in zip(outputs[count:], self.checks, strict=True):
             if mask.any():

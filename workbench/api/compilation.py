@@ -1,16 +1,17 @@
 """A traced program on its way through the passes."""
 
 import copy
-import os
+import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from workbench.api.arguments import CallShape, bind
+from workbench.api.arguments import CallShape, bind, require_alive
 from workbench.api.export import export
 from workbench.api.kernel import Kernel
 from workbench.api.options import Options
@@ -18,7 +19,7 @@ from workbench.api.step import Step, View
 from workbench.errors import FuseError, unknown
 from workbench.frontend.program import Program, Split
 from workbench.ir.basics import Array
-from workbench.ir.graph import Graph
+from workbench.ir.graph import Graph, Node
 from workbench.ir.interpret_graph import run_graph
 from workbench.ir.interpret_stages import run_stages
 from workbench.ir.loops import Emitted, Loops
@@ -43,10 +44,14 @@ if TYPE_CHECKING:
 
     import pandas as pd
 
-_TRACE_DOC = """Run the code with lazy arrays, and record each operation as a node.
+_TRACE_DOC = """Follow the code without running it, and record each operation on an array as a node.
 
 Shapes, dtypes and strides are known from here on. NumPy's implicit casts and broadcasts are written
 out, while views and in-place operations still appear as they were typed."""
+
+
+def _itself(value: Any) -> Any:
+    return value
 
 
 class Compilation:
@@ -58,14 +63,39 @@ class Compilation:
     def __init__(self, program: Program, arrays: Sequence[Array], options: Options, name: str) -> None:
         self.name = name
         self._program, self._arrays, self._options = program, list(arrays), options
+        self._modules = {module_of(array) for array in arrays if is_array(array)}
         self._backend = backend_for(options.target)
         self._settings = options.settings(name, self._backend)
         self._records = [Record("trace", _TRACE_DOC, program.graph, program.graph)]
         self._parts: list[Compilation] | None = None
-        self._run_whole: Callable[..., Any] | None = None  # the function, if it split
+        self._run_whole: Callable[..., Any] | None = None  # the function, if Python has to run some of it
         self._call_shape: CallShape | None = None
         self._tuning = Tuning()
         self._splits: dict[Split, int] = {}  # with the bytes that each put in memory
+
+    @property
+    def _arrays(self) -> list[Array]:
+        require_alive(self._program, arrays := [held() for held in self._held])
+        return arrays
+
+    @_arrays.setter
+    def _arrays(self, arrays: Sequence[Array]) -> None:
+        self._held: list[Callable[[], Array]] = [partial(_itself, array) for array in arrays]
+
+    def _let_go(self) -> None:
+        """From now on it has its inputs only for as long as something else does."""
+        arrays = (held() for held in self._held)
+        self._held = [weakref.ref(each) if is_array(each) and each.ndim else partial(_itself, each) for each in arrays]
+
+    def _copy(self) -> "Compilation":
+        """One that can be stepped and changed while this one stays as it is."""
+        twin = copy.copy(self)
+        twin._records = list(self._records)
+        return twin
+
+    @property
+    def _array_inputs(self) -> list[Node]:
+        return [node for node in self._program.graph.inputs if not node["input"].by_value]
 
     @property
     def inputs(self) -> dict[str, Array]:
@@ -75,12 +105,12 @@ class Compilation:
 
     @property
     def parts(self) -> list["Compilation"]:
-        """The distinct compilations of code that split, in the order in which they ran. Otherwise, just this one."""
+        """The distinct compilations of code with graph breaks, in the order in which they ran. Otherwise, just this one."""
         return list(self._parts or [self])
 
     def _standing_for(self, parts: list["Compilation"]) -> "Compilation":
-        whole = copy.copy(self)
-        whole._parts, whole._records = parts, list(self._records)
+        whole = self._copy()
+        whole._parts = parts
         return whole
 
     @property
@@ -201,7 +231,9 @@ class Compilation:
     def _recompile(self, what: str, **changes: Any) -> None:
         """Come as far as before with other options, applied passes included, or stay as it was."""
         if len(self.parts) > 1:
-            raise FuseError(f"This code split, and each part has a {what} of its own. Assign to one of `parts`.")
+            raise FuseError(
+                f"This code has a graph break, and each part has a {what} of its own. Assign to one of `parts`."
+            )
         trial = copy.copy(self)
         trial._options = Options.of(**vars(self._options) | changes)
         trial._settings = trial._options.settings(self.name, self._backend)
@@ -229,7 +261,7 @@ class Compilation:
 
     @property
     def trials(self) -> "pd.DataFrame":
-        """A row for each schedule that `tune` tried. If the code split, each of `parts` has its own."""
+        """A row for each schedule that `tune` tried. With graph breaks, each of `parts` has its own."""
         return self._tuning.as_frame()
 
     @property
@@ -249,11 +281,13 @@ class Compilation:
     def benchmark(self, *args: Any) -> "pd.DataFrame":
         """Time the variants `fused`, `unfused` (a kernel for each op) and `eager` (NumPy or CuPy).
 
-        It works on copies of `args`, or of `inputs`, and adds its rows to `wb.timings()`. If the code
-        split, each part has rows of its own.
+        It works on copies of `args`, or of `inputs`, and adds its rows to `wb.timings()`. With graph
+        breaks, each part has rows of its own.
         """
         if args and len(self.parts) > 1:
-            raise FuseError("This code split, and its parts have different inputs. Benchmark one of `parts`.")
+            raise FuseError(
+                "This code has a graph break, and its parts have different inputs. Benchmark one of `parts`."
+            )
         rows = []
         for number, part in enumerate(self.parts, 1):
             arrays, records = part._bind(args), part._finished()
@@ -270,7 +304,9 @@ class Compilation:
         It works on copies of `args`, or of `inputs`. `wb.plot` draws it, and `attrs["findings"]` says it in words.
         """
         if args and len(self.parts) > 1:
-            raise FuseError("This code split, and its parts have different inputs. Ask one of `parts` for its ledger.")
+            raise FuseError(
+                "This code has a graph break, and its parts have different inputs. Ask one of `parts` for its ledger."
+            )
         return ledger((part._audit(args) for part in self.parts), len(self.parts), self._backend)
 
     def _checked(self) -> list[Finding]:
@@ -289,7 +325,7 @@ class Compilation:
         It works on copies of `args`, or of `inputs`, and raises `wb.KernelFault` as `wb.simulate` does.
         """
         if args and len(self.parts) > 1:
-            raise FuseError("This code split, and its parts have different inputs. Profile one of `parts`.")
+            raise FuseError("This code has a graph break, and its parts have different inputs. Profile one of `parts`.")
         profile.columns(by)
         runs = ((p._finished(), p._bind(args), p._program.graph.signature, p._settings) for p in self.parts)
         return profile.as_frame([kernel for run in runs for kernel in profile.count(*run)], by)
@@ -313,7 +349,7 @@ class Compilation:
     def _run(self, ir: IR, args: tuple[Any, ...]) -> Any:
         program, arrays = self._program, self._bind(args)
         signature = program.graph.signature
-        actual = signature_of(arrays)
+        actual = signature_of(arrays, program.written)
         for i in program.written:
             if [fact.memory == actual[i].memory for fact in actual] != [
                 f.memory == signature[i].memory for f in signature
@@ -326,7 +362,7 @@ class Compilation:
         placement = Placement(arrays, signature, xp, conform=actual == signature)
         # Results follow the arrays that were passed, which may be on the other side of the bus.
         sides = {module_of(a) for a in arrays if is_array(a)}
-        changed = sides != {module_of(a) for a in self._arrays if is_array(a)} and len(sides) == 1
+        changed = sides != self._modules and len(sides) == 1
         modules = [*sides] * len(program.modules) if changed else program.modules
         outputs = placement.bring_back(runnable(placement.arrays), modules, program.written)
         program.raise_failed_check(outputs)
@@ -343,7 +379,7 @@ class Compilation:
         return load(ir, self._backend, self._settings), self._backend.xp
 
     def _bind(self, args: tuple[Any, ...]) -> list[Array]:
-        return bind(self._program, self._arrays, args, self._call_shape)
+        return bind(self._program, [held() for held in self._held], args, self._call_shape)
 
     def __repr__(self) -> str:
         if not isinstance(last := self._records[-1].after, Emitted):

@@ -49,8 +49,18 @@ class Options:
     def left_out(self) -> frozenset[str]:
         return self.skip | {each.name for each in self.pipeline or PIPELINE if each.opt_level > self.opt_level}
 
+    @property
+    def asks_for_kernels(self) -> bool:
+        """Whether an option says how to compile, and so would be ignored if NumPy ran the code."""
+        return self != Options(self.target, fast_math=self.fast_math)
+
     def settings(self, name: str, backend: Backend) -> Settings:
         return Settings(name, backend.device, self.left_out, bool(self.fast_math), self.schedule, self.pipeline)
+
+
+def packed(options: Options) -> dict[str, Any]:
+    """What `Options.of` takes, with the built-in passes by name, so that it can be pickled."""
+    return vars(options) | {"pipeline": tuple(each.name if each in PIPELINE else each for each in options.pipeline)}
 
 
 def _skipped(skip: str | Iterable[str] | None) -> frozenset[str]:

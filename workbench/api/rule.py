@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench.api.patterns import Definition, Patterns
 from workbench.errors import FuseError
-from workbench.frontend.locate import origin_of, users_frame
+from workbench.frontend.origins import callers_origin
 from workbench.ir.graph import Graph
 from workbench.passes.framework import Context, Pass
 from workbench.passes.rules.matching import Sketch
@@ -32,7 +32,7 @@ def rule(
 
     Run it with `Compilation.apply`, or put it in a pipeline. Nothing checks that the two functions agree.
     """
-    origin = origin_of(users_frame())
+    origin = callers_origin()
     if name is None:
         name = own if (own := getattr(pattern, "__name__", "")).isidentifier() else "rule"
     if not isinstance(name, str) or not name:

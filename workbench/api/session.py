@@ -1,102 +1,227 @@
-"""Compiles and runs each graph that one trace hands over."""
+"""Compile the regions of one function or cell, when the front end asks."""
 
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from workbench.api.compilation import Compilation
 from workbench.api.options import Options
-from workbench.frontend.program import Program, Split
+from workbench.frontend.program import Program
+from workbench.frontend.recording import Operation
+from workbench.frontend.regions.site import Kernels, Offer
 from workbench.ir.basics import Array
-from workbench.ir.graph import Graph, base_of, views_to
-from workbench.ir.interpret_graph import run_graph
+from workbench.ir.graph import Graph
+from workbench.ir.layout import VECTOR_BYTES
 from workbench.ir.stages import Stages
+from workbench.measure import profit
 from workbench.measure.benchmark import last_stages, load
 from workbench.measure.ledger import Finding
 from workbench.measure.traffic import bytes_moved
+from workbench.passes.pipeline import run_passes
+from workbench.runtime import interrupts
+from workbench.runtime.arrays import is_array, module_of
 from workbench.runtime.backends import Launcher, backend_for
-from workbench.runtime.placement import Placement
+from workbench.runtime.placement import Placement, Runnable
 
-# Past these, compiling costs more than it can save, so NumPy or CuPy runs the graph unless `strict` is set.
-MAX_PARTS = 16
+# Past these, compiling costs more than it can save, so NumPy or CuPy runs the region unless `strict` is set.
 MAX_DISTINCT_KERNELS = 128
 MAX_SMALL_WRITES = 64  # each becomes a new value of its whole array
+MAX_NODES = 2000  # unless the user has asked to see kernels
+LONG_SECONDS = 0.25  # a region that may take longer must be able to stop at Ctrl-C
+HELD_BYTES = 16_000_000  # of the user's arrays, by a compilation that the user has not named
 
-# Each is told of every function that is traced, and of its splits. `fuse-workbench explain` listens here.
-watchers: list[Callable[[Compilation, dict[Split, int]], None]] = []
+# Each is given every fused function that is made, which then compiles all that it can, and what `wb.compile` returns.
+# `fuse-workbench explain` listens here.
+watchers: list[Callable[[object], None]] = []
 
 
-class Session:
-    def __init__(self, options: Options, name: str, timed: bool = False, check: bool = False) -> None:
-        """Timing waits for the GPU, so a decorated function goes without."""
-        self.options, self.name, self.backend = options, name, backend_for(options.target)
-        self.ops = self.kernels = self.bytes = self.bytes_saved = self.interpreted = 0
-        self.compile_seconds = self.transfer_seconds = self.run_seconds = 0.0
-        self.last: Compilation | None = None
-        self._parts: dict[Hashable, Compilation] = {}
-        self._kernels: dict[str, Launcher] = {}
-        self._timed, self._may_tune = timed, bool(options.tune)
-        self.findings: list[Finding] | None = [] if check else None  # one for each run of each part
+@dataclass
+class Observation:
+    """What one run of a cell, or of a function under `wb.compile`, did."""
 
-    def __call__(self, program: Program, inputs: list[Array]) -> list[Array]:
-        self.last = compilation = Compilation(program, inputs, self.options, self.name)
-        if not program.computes:
-            return []
-        self.ops += sum(node.kind not in ("source", "view") for node in program.graph.nodes)
-        key, start = program.graph.key(), time.perf_counter()
-        if not (self.options.strict or key in self._parts or self._is_worth_compiling(compilation)):
-            return self._interpret(program, inputs)
-        if self._may_tune:
-            compilation._tune()
-            self._may_tune = not compilation._tuning.was_interrupted  # one Ctrl-C is enough for all the parts
-        executable = load(compilation.finish()._emitted, self.backend, compilation._settings, self._kernels)
-        self.compile_seconds += time.perf_counter() - start
-        self._parts[key] = compilation
+    holds_inputs: bool = True
+    findings: list[Finding] | None = None  # a list, to have each part checked
+    parts: dict[Compilation, Compilation] = field(default_factory=dict)  # for each region's own, the user's copy
+    ops: int = 0
+    kernels: int = 0
+    bytes: int = 0
+    bytes_saved: int = 0
+    compile_seconds: float = 0.0
+    check_seconds: float = 0.0
+    transfer_seconds: float = 0.0
+    run_seconds: float = 0.0
+
+    def add_part(self, compilation: Compilation, inputs: Sequence[Array]) -> None:
+        part = self.parts[compilation] = compilation._copy()
+        part._arrays = list(inputs)
         if self.findings is not None:  # before the run, which may write to the inputs
-            self.findings += compilation._checked()
+            start = time.perf_counter()
+            self.findings += part._checked()
+            self.check_seconds += time.perf_counter() - start
+        if not self.holds_inputs:
+            _hold_little(list(self.parts.values()))
 
-        start, xp = time.perf_counter(), self.backend.xp
-        placement, outputs = Placement(inputs, program.graph.signature, xp), []
-        if not self._timed:
-            return placement.bring_back(executable(placement.arrays), program.modules, program.written)
-        placed = time.perf_counter()
-        self.run_seconds += self.backend.seconds(lambda: outputs.extend(executable(placement.arrays)))
-        ran = time.perf_counter()
-        results = placement.bring_back(outputs, program.modules, program.written)
-        if placement.moved or any(module is not xp for module in program.modules):
-            self.transfer_seconds += placed - start + time.perf_counter() - ran
-        self._count(compilation)
-        return results
-
-    def _is_worth_compiling(self, compilation: Compilation) -> bool:
-        if len(self._parts) >= MAX_PARTS or _small_writes(compilation._program.graph) > MAX_SMALL_WRITES:
-            return False
-        return len(set(compilation.finish()._emitted.sources.values())) <= MAX_DISTINCT_KERNELS
-
-    def _interpret(self, program: Program, inputs: list[Array]) -> list[Array]:
-        self.interpreted += 1
-        on_host = np in program.modules or any(isinstance(array, np.ndarray) for array in inputs)
-        xp = np if on_host else self.backend.xp
-        placement = Placement(inputs, program.graph.signature, xp)
-        return placement.bring_back(run_graph(program.graph, placement.arrays, xp), program.modules, program.written)
-
-    def _count(self, compilation: Compilation) -> None:
-        records = compilation._records
-        moved = bytes_moved(last_stages(records))
-        self.kernels += len(compilation._emitted.sources)
-        self.bytes += moved
-        self.bytes_saved += bytes_moved(next(r.after for r in records if isinstance(r.after, Stages))) - moved
-
-    def compilation(self) -> Compilation:
-        """The last part that was compiled, which knows of the others."""
-        assert self.last
-        parts = list(self._parts.values()) or [self.last if self.interpreted else self.last.finish()]
+    def compilation(self, options: Options, name: str) -> Compilation:
+        """The last part, which knows of the others."""
+        parts = list(self.parts.values()) or [
+            Compilation(Program(Graph((), (), ()), (), ()), [], options, name).finish()
+        ]
         return parts[0] if len(parts) == 1 else parts[-1]._standing_for(parts)
 
 
-def _small_writes(graph: Graph) -> int:
-    """How many different pieces a loop such as `for i in range(n): out[i] = ...` writes to."""
-    targets = (node.args[0] for node in graph.nodes if node.kind == "inplace")
-    small = (target for target in targets if target.size * MAX_SMALL_WRITES < base_of(target).size)
-    return len({tuple(view.meaning for view in views_to(target)) for target in small})
+def hold_little(compilation: Compilation) -> None:
+    """For one that the user has not named, and so will not think of deleting."""
+    _hold_little([compilation, *compilation.parts])
+
+
+def _hold_little(compilations: Sequence[Compilation]) -> None:
+    owners = {}
+    for array in (held() for each in compilations for held in each._held):
+        while is_array(array):
+            owner, array = array, array.base
+            if not is_array(array):
+                owners[id(owner)] = owner.nbytes
+    if sum(owners.values()) > HELD_BYTES:
+        for each in compilations:
+            each._let_go()
+
+
+class Session:
+    def __init__(self, options: Options, name: str, shows_kernels: bool = False, always: bool = False) -> None:
+        """With `shows_kernels`, a cell's regions outside loops are compiled even at a loss. With `always`, all are."""
+        self.options, self.name, self.is_strict = options, name, options.strict
+        self.observation: Observation | None = None  # set it before a run; timing waits for the GPU
+        self._shows_kernels, self._always = shows_kernels, always or options.asks_for_kernels
+        self._kernels: dict[str, Launcher] = {}
+        self._may_tune = bool(options.tune)
+
+    @property
+    def is_forced(self) -> bool:
+        return self._always or bool(watchers) or backend_for(self.options.target).simulated
+
+    def offer(self, program: Program, inputs: list[Array], operations: Sequence[Operation], runs_once: bool) -> Offer:
+        start = time.perf_counter()
+        try:
+            return self._offer(Compilation(program, inputs, self.options, self.name), operations, runs_once)
+        finally:
+            if self.observation:
+                self.observation.compile_seconds += time.perf_counter() - start
+
+    def _offer(self, compilation: Compilation, operations: Sequence[Operation], runs_once: bool) -> Offer:
+        graph, is_wanted = compilation._program.graph, self.is_forced or (runs_once and self._shows_kernels)
+        crossing = [
+            each for each in compilation._arrays if is_array(each) and module_of(each) is not compilation._backend.xp
+        ]
+        rates = profit.HOST if compilation._backend.xp is np else profit.GPU
+        eager = profit.eager_seconds(operations, profit.HOST if crossing else rates)
+
+        def offer(loss: str, cost: float = 0.0, fused: float = 0.0) -> Offer:
+            return Offer(eager, fused, cost, lambda: self._accept(compilation), loss)
+
+        if not self.is_strict and profit.small_writes(graph, MAX_SMALL_WRITES) > MAX_SMALL_WRITES:
+            return offer("it writes to too many small pieces of an array")
+        if not is_wanted and len(graph.nodes) > MAX_NODES:
+            return offer("it is too long to repay compiling")
+        if not (is_wanted or runs_once) and eager <= profit.least_fused_seconds(graph, rates):
+            return offer("its arrays are too small to repay a launch")
+        if (
+            not is_wanted
+            and rates is profit.HOST
+            and profit.has_nothing_to_fuse(operations)
+            and (not runs_once or eager > 5e-5)
+        ):
+            return offer("it is one operation, with nothing to fuse")
+        emitted, stages = compilation.finish()._emitted, last_stages(compilation._records)
+        cost = profit.compile_seconds(graph, emitted)
+        if not self.is_strict and len(set(emitted.sources.values())) > MAX_DISTINCT_KERNELS:
+            return offer("it needs too many different kernels", cost)
+        fused, overhead = profit.kernel_seconds(stages, rates), profit.overhead_seconds(stages, rates)
+        fused += sum(profit.BUS_COPY + 2 * profit.BUS_BYTE * each.nbytes for each in crossing)
+        # A cell's line runs once, so a few microseconds do not count there.
+        if not is_wanted and fused + overhead > eager + (1e-4 if runs_once else 0):
+            too_small = "its arrays are too small to repay the launches"
+            return offer(too_small if overhead > fused else "its kernels would do more work", cost)
+        return offer("", cost, fused + overhead)
+
+    def stored_names(self, program: Program) -> set[str]:
+        settings = Options(self.options.target).settings(self.name, backend_for(self.options.target))
+        stages = next(record.after for record in run_passes(program.graph, settings) if record.name == "fuse")
+        assert isinstance(stages, Stages)
+        return {tensor.name for tensor in stages.stored}
+
+    def _accept(self, compilation: Compilation) -> Kernels:
+        start, backend = time.perf_counter(), compilation._backend
+        if self._may_tune:
+            compilation._tune()
+            self._may_tune = not compilation._tuning.was_interrupted  # one Ctrl-C is enough for all the parts
+        run = self._runner(compilation.finish())
+        compilation._let_go()
+        if self.observation:
+            self.observation.compile_seconds += time.perf_counter() - start
+
+        def is_current() -> bool:
+            return backend_for(self.options.target) is backend
+
+        alignment = 0 if backend.device.is_cpu else VECTOR_BYTES
+        is_alone = getattr(backend, "is_alone", True)
+        return Kernels(run, compilation, len(compilation._emitted.sources), alignment, None if is_alone else is_current)
+
+    def _runner(self, compilation: Compilation) -> Runnable:
+        program, backend, stages = compilation._program, compilation._backend, last_stages(compilation._records)
+        executable = load(compilation._emitted, backend, compilation._settings, self._kernels)
+        crosses = not {*program.modules, *compilation._modules} <= {backend.xp}
+        # Such a region writes to copies, so that Ctrl-C can end it and leave the user's arrays as they were.
+        seconds = profit.kernel_seconds(stages, profit.HOST) + profit.library_seconds(stages)
+        copying = 4 * profit.HOST.byte * sum(node.nbytes for node in program.graph.inputs)
+        is_long = backend.xp is np and bool(program.written) and seconds > max(LONG_SECONDS, 4 * copying)
+        if not (crosses or is_long or self.observation):
+            return executable.__call__
+        tally = _Tally(compilation, stages) if self.observation else None
+
+        def run(inputs: Sequence[Array]) -> list[Array]:
+            observation, start = self.observation, time.perf_counter()
+            if observation and compilation not in observation.parts:
+                observation.add_part(compilation, inputs)
+                start = time.perf_counter()
+            placement = (
+                Placement(inputs, program.graph.signature, backend.xp, not is_long) if crosses or is_long else None
+            )
+            outputs: list[Array] = []
+            launch = interrupts.allowing(executable) if is_long else executable
+            arrays = placement.arrays if placement else inputs
+            if not (observation and tally):
+                outputs = launch(arrays)
+            else:
+                seconds = backend.seconds(lambda: outputs.extend(launch(arrays)))
+                tally.add_to(observation, seconds)
+            results = placement.bring_back(outputs, program.modules, program.written) if placement else outputs
+            if observation and crosses:
+                observation.transfer_seconds += time.perf_counter() - start - seconds
+            return results
+
+        return run
+
+
+class _Tally:
+    """What each run of one region adds to an observation."""
+
+    def __init__(self, compilation: Compilation, stages: Stages) -> None:
+        unfused = next(record.after for record in compilation._records if isinstance(record.after, Stages))
+        self._ops = sum(node.kind not in ("source", "view") for node in compilation._program.graph.nodes)
+        self._kernels, self._bytes = len(compilation._emitted.sources), bytes_moved(stages)
+        self._saved = bytes_moved(unfused) - self._bytes
+
+    def add_to(self, observation: Observation, seconds: float) -> None:
+        observation.ops += self._ops
+        observation.kernels += self._kernels
+        observation.bytes += self._bytes
+        observation.bytes_saved += self._saved
+        observation.run_seconds += seconds
+
+
+def run_program(program: Program, inputs: list[Array], options: Options, name: str) -> list[Array]:
+    """Compile it, or find it compiled, and run it."""
+    compilation = Compilation(program, inputs, options, name)
+    return Session(options, name)._accept(compilation).run(inputs) if program.computes else []

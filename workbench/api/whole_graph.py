@@ -5,10 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from workbench.errors import FuseError
-from workbench.frontend.function import Structure, swapped_call
-from workbench.frontend.lazy import LazyArray
 from workbench.frontend.program import Check, Program
-from workbench.frontend.trace import NotABlock, Trace
+from workbench.frontend.regions.whole import trace_whole_call
 from workbench.ir.basics import Array
 from workbench.ir.graph import Builder, Graph, Node, Output, needed_by
 from workbench.passes.framework import Settings, run_pass
@@ -35,32 +33,26 @@ class WholeGraph:
 
 
 def trace_whole(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], name: str) -> WholeGraph:
-    way_out = "Move that step out of it, or use `dask.array.map_blocks` if it is meant for each chunk on its own"
-    trace = Trace(lambda program, inputs: [])
-    trace.refusals.append(None)  # as while a block is recorded, nothing may run
-    lazies: list[LazyArray] = []
-    try:
-        with swapped_call(trace, function, args, kwargs, keep_changes=False) as (call, _):
-            structure = Structure(call(), lazies)
-            if trace.refusals[0]:  # C code swallowed the error
-                raise NotABlock(trace.refusals[0])
-            if not structure.is_plain or not set(map(id, trace.pending)) <= set(map(id, lazies)):
-                reason = "it keeps an array somewhere, or returns an object that cannot be traced"
-                raise Refusal(name, reason, "Return arrays and numbers, alone or in tuples, lists and dicts")
-            program, inputs = trace.program(lazies)
-    except NotABlock as split:
-        if str(split).endswith("read-only"):
-            raise Refusal(name, f"it writes to its argument, at {split}", "Return a new array instead") from None
-        raise Refusal(name, f"it needs real values, at {split}", way_out) from None
-    finally:
-        trace.is_open = False
+    call = trace_whole_call(function, args, kwargs)
+    if cut := call.region.cut:
+        if "read-only" in cut.reason:
+            raise Refusal(name, f"it writes to its argument, at line {cut.origin.line}", "Return a new array instead")
+        if cut.error:  # NumPy would raise it for the whole arrays
+            raise cut.error
+        way_out = "Move that step out of it, or use `dask.array.map_blocks` if it is meant for each chunk on its own"
+        raise Refusal(name, f"it needs real values, at line {cut.origin.line}: {cut.reason}", way_out)
+    if not call.is_closed or call.region.trace.guards.generators:
+        reason = "it keeps an array somewhere, draws random numbers, or returns an object that cannot be traced"
+        raise Refusal(name, reason, "Return arrays and numbers, alone or in tuples, lists and dicts")
+    program, inputs = call.region.program, call.region.inputs
     if program.written:
         written = program.graph.inputs[min(program.written)].name
         raise Refusal(name, f"it writes to {written}, which every chunk would do again", "Return a new array instead")
     graph = _with_results_as_outputs(program)
     for a_pass in (cast_inplace, remove_inplace):
         graph = run_pass(a_pass, graph, Settings()).after  # type: ignore[assignment]
-    return WholeGraph(only(graph, graph.outputs, graph.inputs), inputs, program.checks, structure)
+    call.make_effects()
+    return WholeGraph(only(graph, graph.outputs, graph.inputs), inputs, program.checks, program.present)
 
 
 def only(graph: Graph, outputs: Sequence[Output], also: Sequence[Node] = ()) -> Graph:

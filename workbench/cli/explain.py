@@ -5,15 +5,17 @@ import sys
 import textwrap
 import traceback
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from workbench.api.compilation import Compilation
+from workbench.api.function import FusedFunction
 from workbench.api.session import watchers
 from workbench.api.step import Step
 from workbench.errors import FuseError
-from workbench.frontend.locate import is_users_file
-from workbench.frontend.program import Split
+from workbench.frontend.origins import is_users_file
+from workbench.frontend.regions.report import graph_breaks
 from workbench.measure.timings import shapes_text
 from workbench.runtime import backends
 
@@ -21,28 +23,39 @@ from workbench.runtime import backends
 def explain(script: Path, arguments: list[str], target: str, with_ir: bool, html: Path | None) -> int:
     _check_paths(script, html)
     html = html and html.absolute()  # the script may change the working directory
-    found: dict[Hashable, Compilation] = {}
-
-    def keep(compilation: Compilation, splits: dict[Split, int]) -> None:
-        compilation._splits = splits
-        graphs = tuple(part._program.graph.key() for part in compilation.parts)
-        found.setdefault((compilation._settings, graphs), compilation)  # one that splits is traced on every call
-
+    seen: list[Any] = []
     backends.AUTO = target
-    watchers.append(keep)
+    watchers.append(seen.append)
     try:
         status = _run(script, arguments)
     finally:
-        watchers.remove(keep)
+        watchers.pop()
+    distinct = {
+        (each._settings, tuple(part._program.graph.key() for part in each.parts)): each
+        for made in seen
+        for each in ([made] if isinstance(made, Compilation) else _compilations_of(made))
+    }
+    found = list(distinct.values())
     if not found and not status:
         raise FuseError(f"{script} called no fused function. Put `@wb.fuse` on one, and call it on arrays.")
     if html:
-        for compilation, path in _report_paths(list(found.values()), html):
+        for compilation, path in _report_paths(found, html):
             print(f"Wrote {compilation.to_html(path)}")
     else:
-        for compilation in found.values():
+        for compilation in found:
             print(*_lines(compilation, with_ir), sep="\n")
     return status
+
+
+def _compilations_of(function: FusedFunction) -> Iterator[Compilation]:
+    """One for each way in which the whole call was compiled, and one for all its parts between graph breaks."""
+    account = function.code.account
+    whole, *parts = ([each.kernels.compilation for each in site.log if each.kernels] for site in account.sites)
+    yield from whole
+    if regions := [each for site in parts for each in site]:
+        compilation = regions[-1]._standing_for(regions)
+        compilation._splits = {split: each.stored for split, each in graph_breaks(account).items()}
+        yield compilation
 
 
 def _check_paths(script: Path, html: Path | None) -> None:
@@ -84,8 +97,8 @@ def _report_paths(compilations: list[Compilation], path: Path) -> Iterator[tuple
 
 def _lines(compilation: Compilation, with_ir: bool) -> Iterator[str]:
     parts = compilation.parts
-    yield f"\n#### {compilation.name}({shapes_text(list(parts[0].inputs.values()))})"
-    yield from (f"split at {split}" for split in compilation._splits)
+    yield f"\n#### {compilation.name}({shapes_text(parts[0]._array_inputs)})"
+    yield from (f"graph break at {split}" for split in compilation._splits)
     for number, part in enumerate(parts, 1):
         if len(parts) > 1:
             yield f"\n### part {number} of {len(parts)}"

@@ -26,7 +26,8 @@ _WORDS = {
     "fmaf(": "add_product(",
     "#pragma unroll": "#pragma GCC unroll 32",
 }
-_WORDS |= {f"{name}{f}(": f"vector_{name}(" for name in "exp log tanh erf sin cos pow".split() for f in ("", "f")}
+_VECTORISED = "exp log tanh erf sin cos pow hypot".split()
+_WORDS |= {f"{name}{f}(": f"vector_{name}(" for name in _VECTORISED for f in ("", "f")}
 _CUDA_WORD = re.compile(r"//.*|(?<!\w)(?:__device__ inline|#pragma unroll|\w+\(|__\w+)")
 
 

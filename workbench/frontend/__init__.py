@@ -1,3 +1,7 @@
-"""Run Python with lazy arrays, and record what it does to them as a Graph."""
+"""Find the regions of a cell or function that can be compiled, and record each as a Graph.
+
+`evaluator` follows the user's statements without running them, `spellings` turns NumPy's calls into nodes, and
+`regions` decides what is compiled and leaves the rest to Python.
+"""
 
 from workbench.frontend import operators  # noqa: F401

@@ -8,57 +8,35 @@ from dataclasses import replace
 from types import TracebackType
 from typing import Any
 
-from workbench.frontend.dispatch import cut_if_too_long
 from workbench.frontend.lazy import LazyArray
-from workbench.frontend.locate import name_being_bound, origin_of, users_frame
-from workbench.frontend.program import Split
-from workbench.frontend.reach import Reach
-from workbench.frontend.state import standing_for
-from workbench.frontend.temporary import Absent
-from workbench.frontend.trace import NotABlock, Trace
+from workbench.frontend.state import NotABlock, standing_for
+from workbench.frontend.trace import current_trace
+from workbench.frontend.values import GraphBreak
 from workbench.ir.basics import BOOL, Shape
 from workbench.ir.graph import Node, base_of
 from workbench.ir.layout import Layout
-from workbench.runtime.arrays import is_array, overlap
-
-
-def require_traceable(*roots: Any) -> None:
-    """A body is traced once and then runs many times or never, so all that it does has to show in the trace."""
-    reach = Reach(roots)
-    if reach.key is None:
-        raise NotABlock("it reaches something whose state cannot be read, such as a random generator")
-    if any(map(is_array, reach.arrays)):
-        raise NotABlock("it reaches an array that is not traced, such as one that a library made")
-
-
-def left_to_python(op: str, reason: str) -> Split:
-    return Split(origin_of(users_frame()), f"wb.{op} is left to Python ({reason})")
+from workbench.runtime.arrays import overlap
 
 
 class Block:
     """The context in which one block is recorded. If that fails, nothing of it stays."""
 
-    def __init__(self, trace: Trace, op: str) -> None:
-        frame = users_frame()
-        cut_if_too_long(trace, frame)
-        self._trace, self._op, self._origin, self._name = trace, op, origin_of(frame), name_being_bound(frame)
-        self._recording = recording = trace.recording
-        self._build, self._first, self._serial = recording.build, len(recording.build.nodes), trace.next_serial()
-        self._undo = recording.checkpoint()
-        self._older = {id(x): x for x in (*recording.arrays.values(), *(lazy._value for lazy in trace.live))}
+    def __init__(self, op: str) -> None:
+        self._trace, self._op = current_trace(), op
+        self._recording = recording = self._trace.recording
+        self._build, self._first, self._origin = recording.build, len(recording.build.nodes), recording.build.origin
+        self._undo, self._inside = recording.checkpoint(), self._trace.in_block()
 
     def __enter__(self) -> "Block":
-        self._trace.refusals.append(None)
-        self._build.origin = self._origin
+        self._inside.__enter__()
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
-        refusal = self._trace.refusals.pop()
+        self._inside.__exit__(None, None, None)
         if error is not None:
-            self._retire()
             self._undo()
-        if refusal and isinstance(error, Exception):
-            raise NotABlock(refusal)
+        if isinstance(error, GraphBreak):
+            raise NotABlock(f"line {self._trace.origin.line}: {error.reason}", error.is_about_effects) from None
 
     @property
     def nodes(self) -> list[Node]:
@@ -69,13 +47,10 @@ class Block:
         return {base_of(node.args[0]) for node in self.nodes if node.kind == "inplace"}
 
     def body(self, run: Callable[[], Any]) -> Any:
-        """Record a body. `run` must freeze what it returns, since the lazy arrays that it makes end with it."""
+        """Record a body. `run` must freeze what it returns."""
         self._build.add(self._op, [], BOOL, (), mark="begin")
         checks, first = self._recording.checks, len(self._recording.checks)
         results = run()
-        if refusal := self._trace.refusals[-1]:
-            raise NotABlock(refusal)
-        self._retire()
         self._build.origin = self._origin
         checks[first:] = [(self._flag_for(failed), error, message) for failed, error, message in checks[first:]]
         return results
@@ -115,14 +90,13 @@ class Block:
         results = []
         for index, (each, order) in enumerate(zip(like, orders, strict=True)):
             part = self._build.add("part", [block], each.dtype, each.shape, order, index=index)
-            self._recording.names.update({part: self._name} if self._name else {})
             results.append(standing_for(part, each, Layout.dense(each.dtype, each.shape, order)))
         return results
 
     def _check_writes(self) -> None:
         arrays = self._recording.arrays
         for target in self.written & arrays.keys():
-            if id(arrays[target]) not in self._older:  # each run of the body would have to make it anew
+            if self._trace.was_made_in_block(arrays[target]):  # each run of the body would have to make it anew
                 raise NotABlock("it writes to an array that NumPy made for it")
             self._recording.note_write(target)
 
@@ -133,9 +107,3 @@ class Block:
         self._build.add("logical_or_", [flag, failed], BOOL, ())
         self._recording.names[flag] = "failed"
         return flag
-
-    def _retire(self) -> None:
-        why = f"This array leaked out of wb.{self._op} ({self._origin}) and has no value. Return it from the body"
-        for lazy in self._trace.made_since(self._serial):
-            if lazy._node:
-                lazy._settle(Absent(why))

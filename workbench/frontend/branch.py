@@ -4,36 +4,36 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from workbench.frontend.block import Block, require_traceable
+from workbench.frontend.block import Block
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.spellings import operands as o
 from workbench.frontend.state import (
+    NotABlock,
     frozen,
     is_label,
     is_same_constant,
     leaves_of,
     outline,
-    repacked,
     type_of,
     with_leaves,
 )
-from workbench.frontend.trace import NotABlock, Trace
 from workbench.ir.basics import BOOL
 
 
-def traced_cond(trace: Trace, predicate: LazyArray, branches: Sequence[Callable[..., Any]], operands: Any) -> Any:
+def traced_cond(predicate: LazyArray, branches: Sequence[Callable[..., Any]], operands: Any) -> Any:
     """Raises NotABlock, with nothing recorded, if Python has to take the branch."""
-    require_traceable(*branches, operands)
     try:
-        with Block(trace, "cond") as block:
+        with Block("cond") as block:
             return _record(block, predicate, branches, operands)
+    except NotABlock:
+        raise
     except Exception as error:  # it may come from the branch that is not taken
         raise NotABlock(f"a branch raises {type(error).__name__}: {error}") from None
 
 
 def _record(block: Block, predicate: LazyArray, branches: Sequence[Callable[..., Any]], operands: Any) -> Any:
     def run(branch: Callable[..., Any]) -> tuple[Any, str, list[LazyArray]]:
-        result = branch(*repacked(operands))
+        result = branch(*operands)
         return result, outline(result), [frozen(leaf) for leaf in leaves_of(result) if not is_label(leaf)]
 
     def record(branch: Callable[..., Any]) -> tuple[Any, str, list[LazyArray]]:

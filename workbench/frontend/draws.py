@@ -1,17 +1,22 @@
-"""Random arrays: a node in a trace, and computed by NumPy or CuPy outside one."""
+"""Random arrays: a node in a region, and computed by NumPy or CuPy outside one."""
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from workbench.frontend.dispatch import dispatch
-from workbench.frontend.keys import bits_of, key_node, misuse
+from workbench.frontend.evaluator import arrays
+from workbench.frontend.evaluator.builtin_calls import follows
+from workbench.frontend.evaluator.operations import known
+from workbench.frontend.key import bits_of, misuse
+from workbench.frontend.keys import key_node
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.spellings import operands as o
-from workbench.frontend.spellings.registry import spelling
+from workbench.frontend.trace import current_trace
 from workbench.ir.basics import DTYPES, FLOAT16, Array, DType, Shape
+from workbench.ir.graph import Node
 from workbench.ir.interpret_graph import quietly
 from workbench.ir.ops import POINTWISE
 from workbench.ir.philox import draw
@@ -79,12 +84,24 @@ def _bound(value: Any, shape: Shape, dtype: DType) -> Any:
 def _random(op: str, key: Any, shape: Shape, dtype: DType, like: Any, *bounds: Any) -> Array:
     if not (like is None or _is_array(like) or isinstance(like, np.generic)):
         raise misuse(f"`like` is a {type(like).__name__}. Give it a NumPy or a CuPy array.")
-    arrays = [each for each in (like, *bounds) if _is_array(each)]
-    modules = {each._xp if type(each) is LazyArray else module_of(each) for each in arrays}
+    given = [each for each in (like, *bounds) if _is_array(each)]
+    modules = {each._xp if type(each) is LazyArray else module_of(each) for each in given}
     if len(modules) > 1:
         raise misuse("`like` and the bounds mix NumPy and CuPy arrays. Give it arrays of one kind.")
     xp = modules.pop() if modules else np
-    return dispatch("wb.random", _computed, (xp, op, shape, dtype, bits_of(key), *bounds), {})
+    if type(key) is Node:
+        return _recorded(xp, op, shape, dtype, key, *bounds)
+    return _computed(xp, op, shape, dtype, bits_of(key), *bounds)
+
+
+def _followed(function: Callable[..., Array], /, key: Any, shape: Any = (), *args: Any, **kwargs: Any) -> Any:
+    """The same function, given the node of the key's bits in place of the key."""
+    draw = functools.partial(function, key_node(key), known(shape))
+    return arrays.record(f"wb.random.{function.__name__}", draw, args, kwargs)
+
+
+for _function in (bits, uniform, normal):
+    follows(_function)(functools.partial(_followed, _function))
 
 
 def _computed(xp: Any, op: str, shape: Shape, dtype: DType, key: Any, *bounds: Any) -> Array:
@@ -100,13 +117,13 @@ def _computed(xp: Any, op: str, shape: Shape, dtype: DType, key: Any, *bounds: A
     return xp.asarray(between, order="C")
 
 
-@spelling("wb.random")
 def _recorded(xp: Any, op: str, shape: Shape, dtype: DType, key: Any, *bounds: Any) -> LazyArray:
-    build = o.build()
-    values = build.add(op, [key_node(key)], dtype, shape)
+    build, first = o.build(), current_trace().node_count
+    values = build.add(op, [key], dtype, shape)
     if bounds:
         ends = (build.constant(each, dtype) if o.is_number(each) else o.node(each, dtype, xp) for each in bounds)
         values = _between(build.pointwise, values, build.constant(1, dtype), *ends)
+    current_trace().recording.note_operation(op, first)
     return o.new(values, xp)
 
 

@@ -1,232 +1,236 @@
-"""Write out, as flat Python, the checks that a later call reaches the same things as this one.
+"""Read from outside a region, and write down, as flat Python, how a later run makes sure of the same.
 
-`Reach` finds that out by walking from the function and its arguments, and building a key. The guards make
-the same walk with every decision already taken. For `lambda x: x * GAIN`, they read much like:
+Each read follows an access path from the region's scope. For `x * GAIN`, the lines are much like:
 
-    if type(function) is not FunctionType or function.__code__ is not code: return MISS
-    gain = function.__globals__['GAIN']
-    if gain is not two and (type(gain) is not float or gain != two): return MISS
-    (x,) = args
-    if type(x) is not ndarray or x.shape != (1024,) or x.strides != (4,) or ...: return MISS
+    x = scope[0]
+    if type(x) is not ndarray: return [0, type(x)]
+    if x.shape != (1024,): return [1, x.shape]
+    gain = namespace['GAIN']
+    if type(gain) is not float: return [4, type(gain)]
+    if gain != 2.0: return [5, gain]
 
-They may refuse a call that `Reach` would accept, which only costs time. They must never accept one that it
-would refuse, so whatever they do not know how to check raises `Unguardable`.
+A guard that fails returns its number and what it saw. Arithmetic on plain numbers, such as `0.9**t`, goes into the
+same lines, so it is done on every run and needs no guard.
 """
 
 import functools
-import itertools
-from collections import defaultdict
-from collections.abc import Sequence
-from types import FunctionType, MethodType, ModuleType
+import random
+import re
+import reprlib
+from dataclasses import dataclass
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from workbench.frontend.keys import Key, bits_of
-from workbench.frontend.numbers import INT_BOUNDS, Changing
-from workbench.frontend.proxies import unwrapped
-from workbench.frontend.reach import DICTS, Reach, Transparent, facts_of, is_tuple, key_by_value
-from workbench.ir.basics import Array
-from workbench.ir.layout import VECTOR_BYTES
-from workbench.runtime.arrays import host_address, is_array, layout_of, signature_of
-from workbench.runtime.script import Script, tuple_of
+from workbench.frontend.key import Key
+from workbench.frontend.lazy import LazyArray
+from workbench.frontend.values import ABSENT, Bound, GraphBreak, Host, Outside, Variable, is_immutable
+from workbench.runtime.arrays import kernels_can_take
+from workbench.runtime.script import Script
 
-MISS = object()  # what the guards return if something has changed
-MAX_LINES = 4000  # Python would take longer to compile more than they could save
-_MAX_PAIRED = 6  # more things than this are sorted or hashed, and not compared in pairs
-
-# For each kind of holder, the attributes that have its parts, in the order in which Reach gives them.
-_FIELDS: dict[type, tuple[str, ...]] = {
-    MethodType: ("__func__", "__self__"),
-    functools.partial: ("func", "args", "keywords"),
-    property: ("fget",),
-    **dict.fromkeys([staticmethod, classmethod, Transparent], ("__wrapped__",)),
-}
+GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+# Their methods that only draw. Others, such as `shuffle` and `seed`, are left to Python.
+DRAWS = frozenset(
+    """random standard_normal normal uniform integers randint rand randn random_sample choice permutation exponential
+    standard_exponential poisson binomial beta gamma standard_gamma lognormal laplace logistic geometric chisquare
+    standard_t standard_cauchy rayleigh weibull pareto gumbel triangular vonmises multinomial dirichlet
+    multivariate_normal gauss randrange normalvariate expovariate""".split()
+)
+_HEAP_TYPE = 1 << 9  # the flag of a class that a `class` statement could have made
 
 
-class Unguardable(Exception):
-    pass
+@dataclass(frozen=True)
+class Guard:
+    subject: str
+    expected: str = ""
+    is_on_value: bool = False
+
+    def describe(self, seen: Any) -> str:
+        change = f" from {self.expected} to {_shown(seen)}" if self.expected else ""
+        return f"{self.subject} changed{change}"
+
+
+def _shown(value: Any) -> str:
+    return (
+        value.__name__
+        if isinstance(value, type)
+        else str(value)
+        if isinstance(value, np.dtype)
+        else reprlib.repr(value)
+    )
+
+
+class History:
+    """What the traces of one place in the code have read, by path. A value that has once changed is not trusted."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, str | bytes] = {}
+        self.changing: set[str] = set()
+
+    def has_changed(self, path: str, value: str | bytes) -> bool:
+        if self._last.setdefault(path, value) != value:
+            self.changing.add(path)
+        return path in self.changing
 
 
 class Guards:
-    """Adds to a script whose variables `roots` hold the values that `reach` started from."""
+    def __init__(self, history: History | None = None) -> None:
+        """With no `history`, nothing counts as changing."""
+        self.script, self.history = Script("region", ["scope"]), history
+        self.table: list[Guard] = []
+        self.early: list[str] = []
+        self.late: list[str] = []  # the draws and what depends on them, so that a failed guard seldom wastes one
+        self.generators: list[Outside] = []  # those that are drawn from
+        self.objects: dict[int, Any] = {}  # what has been read, by the id of the real thing
+        self.class_attributes: dict[tuple[int, str], Any] = {}
+        self.arrays: list[LazyArray] = []
+        self.numbers: dict[int, tuple[Any, Host]] = {}  # the kernels' scalar arguments, each under its own id
+        self.is_wary = False  # whether to break rather than guard a changing value
+        self.overwrites_a_constant = False
+        self._cheap: int | None = None
+        self._seen: dict[str, Any] = {}  # by path, since two variables of one name would seem to change
 
-    def __init__(self, script: Script, reach: Reach, roots: dict[str, Any]) -> None:
-        self._script, self._reach = script, reach
-        self._variables: dict[int, str] = {}  # by the id of the object that each holds now
-        self._reached = set(map(id, reach.arrays))
-        self._alive: list[Any] = []  # an id means nothing once its object is gone
-        self._by_kind: dict[type, list[str]] = defaultdict(list)
-        with script.block("try:"):
-            for variable, value in roots.items():
-                self._visit(variable, value)
-            if not self._reached <= self._variables.keys():
-                raise Unguardable
-            self.arrays = [self._variables[id(array)] for array in reach.arrays]  # their variables
-            self._keep_distinct()
-            self._check_addresses(reach.arrays)
-        with script.block("except (KeyError, ValueError, AttributeError):"):  # something is gone, or has another length
-            script.add(f"return {script.constant(MISS, 'MISS')}")
+    @property
+    def cheap(self) -> list[str]:
+        """The first lines, which are enough to decide that a region stays in Python."""
+        return self.early[: self._cheap]
 
-    def miss_if(self, *conditions: str) -> None:
-        if conditions:
-            self._script.add(f"if {' or '.join(conditions)}: return {self._script.constant(MISS, 'MISS')}")
+    def literal(self, value: Any) -> str:
+        if value is None or value is ... or type(value) is bool or (type(value) is int and 0 <= value < 256):
+            return "..." if value is ... else repr(value)
+        return self.script.constant(value, value.__name__ if isinstance(value, type) else "constant")
 
-    def _is_not(self, expression: str, value: Any) -> str:
-        return f"{expression} is not {self._script.constant(value, str(getattr(value, '__name__', 'constant')))}"
+    def let(self, expression: str, path: str = "", is_random: bool = False, is_costly: bool = False) -> str:
+        if is_costly and self._cheap is None:
+            self._cheap = len(self.early)
+        variable = self.script.fresh(name_in(path).replace("result", "value"))
+        (self.late if is_random else self.early).append(f"{variable} = {expression}")
+        return variable
 
-    def _differs(self, variable: str, value: Any) -> str:
-        """For what counts by value. Equality serves where it cannot confuse 0.0 with -0.0."""
-        known, kind = self._script.constant(value), type(value)
-        if value is None or kind is bool:
-            return f"{variable} is not {value}"
-        key = key_by_value(value)
-        if key is None or key[1] is value or (kind is float and abs(value) > 0):
-            is_other = f"{self._is_not(f'type({variable})', kind)} or {variable} != {known}"
+    def miss_if(self, condition: str, guard: Guard, seen: str = "None", is_random: bool = False) -> None:
+        (self.late if is_random else self.early).append(f"if {condition}: return [{len(self.table)}, {seen}]")
+        self.table.append(guard)
+
+    def read(
+        self,
+        expression: str,
+        example: Any,
+        path: str,
+        like: Variable | None = None,
+        *,
+        is_computed: bool = False,
+        is_costly: bool = False,
+    ) -> Any:
+        """The evaluator's value for a real object. It is changing or random if what it came from, `like`, is."""
+        is_changing, is_random = (like.is_changing, like.is_random) if like is not None else (False, False)
+        variable, kind = self.let(expression, path, is_random, is_costly), type(example)
+        if id(example) in self.objects and not is_random:
+            known = self.objects[id(example)]
+            same = known._variable if type(known) is LazyArray else known.variable
+            self.miss_if(f"{variable} is not {same}", Guard(f"which object {path} is"))
+            return known
+        if _counts_by_identity(example):
+            self.miss_if(f"{variable} is not {self.literal(example)}", Guard(path), is_random=is_random)
+            return example
+        guard = Guard(f"the type of {path}", kind.__name__)
+        self.miss_if(f"type({variable}) is not {self.literal(kind)}", guard, f"type({variable})", is_random)
+        if is_immutable(example):
+            is_changing |= not is_computed and self._has_changed(path, example)
+            return Host(variable, example, path, is_changing or kind is Key, is_random)
+        if kind in (MethodType, BuiltinFunctionType):
+            return self._method(Variable(variable, example, path, False, is_random))
+        found = Outside(variable, example, path, is_changing, is_random)
+        value = self.objects[id(example)] = self._array(found) if kernels_can_take(example) else found
+        return value
+
+    def constant_object(self, example: Any, path: str) -> Outside:
+        """For an object that is known to stay the same one, such as the dict of a module."""
+        variable = self.literal(example)
+        known: Outside = self.objects.setdefault(id(example), Outside(variable, example, path))
+        if known.variable != variable and not known.is_fixed:
+            self.pin(known)
+        return known
+
+    def pin(self, value: Outside) -> Any:
+        """The real object, which must from now on be the same one."""
+        if not value.is_fixed:
+            value.is_fixed = True
+            condition = f"{value.variable} is not {self.literal(value.example)}"
+            self.miss_if(condition, Guard(value.path), is_random=value.is_random)
+        return value.example
+
+    def fix(self, value: Host) -> Any:
+        """The real value, which must from now on be equal."""
+        example, variable = value.example, value.variable
+        if value.is_fixed:
+            return example
+        is_truth = type(example) in (bool, np.bool_)
+        if value.is_random:
+            raise GraphBreak("Python needs the value of a random draw")
+        if self.is_wary and value.is_changing and not is_truth:
+            raise GraphBreak(f"it needs the value of {value.path}, which keeps changing")
+        # Equality would confuse 0.0 with -0.0, and never find a NaN.
+        is_inexact = isinstance(example, float | complex | np.inexact | slice | range)
+        if is_inexact and not (isinstance(example, float | np.floating) and abs(example) > 0):
+            condition = f"repr({variable}) != {self.literal(repr(example))}"
         else:
-            is_other = f"{self._script.constant(key_by_value, 'key')}({variable}) != {self._script.constant(key)}"
-        return is_other if kind is slice else f"{variable} is not {known} and ({is_other})"
+            condition = f"{variable} != {self.literal(example)}"
+        self.miss_if(condition, Guard(value.path, _shown(example), is_on_value=not is_truth), variable)
+        value.is_fixed = True
+        return example
 
-    def _visit(self, expression: str, value: Any) -> None:
-        script, kind = self._script, type(value)
-        if len(script.lines) > MAX_LINES or unwrapped(value) is not value:
-            raise Unguardable
-        if id(value) in self._variables:
-            return self.miss_if(f"{expression} is not {self._variables[id(value)]}")
-        if value is None:
-            return self.miss_if(f"{expression} is not None")
-        variable = expression if expression.isidentifier() else script.let("part", expression)
-        if key_by_value(value):
-            return self.miss_if(self._differs(variable, value))
-        if kind is Changing:
-            return self._changing(variable, value)
-        self._variables[id(value)] = variable
-        self._alive.append(value)
-        is_other_kind = self._is_not(f"type({variable})", kind)
-        if kind is Key or id(value) in self._reached:
-            self._by_kind[kind].append(variable)
-            self.miss_if(is_other_kind)
-            return self._key(variable, value) if kind is Key else self._array(variable, value)
-        parts = self._reach.parts(value)
-        if parts is None or isinstance(value, type | ModuleType):
-            self.miss_if(self._is_not(variable, value))
-        else:
-            self._by_kind[kind].append(variable)
-            self.miss_if(is_other_kind)
-        return None if parts is None else self._holder(variable, value, list(parts))
+    def _has_changed(self, path: str, example: Any) -> bool:
+        if self.history is None:
+            return False
+        if self._seen.setdefault(path, example) is not example:
+            path = f"{path} ({len(self.objects)})"
+        return self.history.has_changed(path, example.tobytes() if isinstance(example, np.generic) else _text(example))
 
-    def _holder(self, variable: str, value: Any, parts: list[tuple[Any, Any]]) -> None:
-        kind, names = type(value), [name for name, _ in parts]
-        fields = next((fields for holder, fields in _FIELDS.items() if issubclass(kind, holder)), None)
-        if kind in DICTS or kind is list or is_tuple(value):
-            fetches = self._items(variable, names, is_mapping=kind in DICTS)
-        elif kind is FunctionType:
-            fetches = self._function(variable, value, names)
-        elif kind in _FIELDS or issubclass(kind, Transparent):
-            fetches = [f"{variable}.{field}" for field in fields or ()]
-        else:
-            fetches = self._attributes(variable, value, names)
-        if len(fetches) != len(parts):
-            raise Unguardable
-        for fetch, (_, part) in zip(fetches, parts, strict=True):
-            self._visit(fetch, part)
+    def _method(self, method: Variable) -> Bound:
+        variable, example, path = method.variable, method.example, method.path
+        owner = self.read(f"{variable}.__self__", example.__self__, path.rpartition(".")[0] or path, method)
+        if type(example) is MethodType and not _is_generators_own(example):
+            return Bound(owner, self.read(f"{variable}.__func__", example.__func__, path, method), variable)
+        self.miss_if(f"{variable}.__name__ != {example.__name__!r}", Guard(path), is_random=method.is_random)
+        return Bound(owner, example.__name__, variable)
 
-    def _items(self, variable: str, keys: list[Any], is_mapping: bool) -> list[str]:
-        if not keys:
-            self.miss_if(f"len({variable})")
-            return []
-        if is_mapping:
-            self.miss_if(*map(self._differs, self._script.unpack(["key"] * len(keys), variable), keys))
-        return self._script.unpack(["item"] * len(keys), f"{variable}.values()" if is_mapping else variable)
-
-    def _function(self, variable: str, function: FunctionType, names: list[Any]) -> list[str]:
-        code = function.__code__
-        self.miss_if(self._is_not(f"{variable}.__code__", code))
-        variables = facts_of(code).variables
-        namespace = self._script.let("namespace", f"{variable}.__globals__") if variables else ""
-        self.miss_if(*(f"{name!r} in {namespace}" for name in variables if name not in function.__globals__))
-        fetches: dict[Any, str] = {name: f"{namespace}[{name!r}]" for name in variables if name in function.__globals__}
-        fetches |= {name: f"{variable}.__closure__[{i}].cell_contents" for i, name in enumerate(code.co_freevars)}
-        self.miss_if(*(f"type({fetch}) is not list" for name, fetch in fetches.items() if name not in names))  # logs
-        fetches |= {0: f"{variable}.__defaults__", 1: f"{variable}.__kwdefaults__", 2: f"({variable}.__dict__ or None)"}
-        return [fetches[name] for name in names]
-
-    def _attributes(self, variable: str, holder: Any, names: list[Any]) -> list[str]:
-        """Those of an object, a module or a class. One that the code names must not appear either."""
-        state, now = self._script.let("state", f"vars({variable})"), vars(holder)
-        if type(holder) is ModuleType:  # it has too many to compare
-            absent = self._script.constant(frozenset(self._reach.names - now.keys()))
-            self.miss_if(f"not {state}.keys().isdisjoint({absent})")
-        else:
-            self.miss_if(f"tuple({state}) != {self._script.constant(tuple(now))}")
-        if not isinstance(holder, type):
-            return [f"type({variable})", *(f"{state}[{name!r}]" for name in names[1:])]
-        others = [name for name in now if name.startswith("__") and name not in names]  # they could become methods
-        self.miss_if(*(self._is_not(f"{state}[{name!r}]", now[name]) for name in others))
-        bases = iter(self._script.unpack(["base"] * len(holder.__bases__), f"{variable}.__bases__"))
-        return [next(bases) if type(name) is int else f"{state}[{name!r}]" for name in names]
-
-    def _key(self, variable: str, key: Key) -> None:
-        bits = self._variables[id(bits_of(key))] = self._script.let("bits", f"{variable}._bits")
-        self.miss_if(self._is_not(f"type({bits})", np.uint64))
-
-    def _changing(self, variable: str, number: Changing) -> None:
-        self.miss_if(self._is_not(f"type({variable})", number.kind))
-        if number.kind is int:
-            self.miss_if(f"not {INT_BOUNDS[0]} <= {variable} <= {INT_BOUNDS[1]}")
-        convert = self._script.constant(type(number.scalar), "scalar_type")
-        self._variables[id(number.scalar)] = self._script.let("scalar", f"{convert}({variable})")
-
-    def _array(self, variable: str, array: Array) -> None:
-        dtype = self._script.constant(array.dtype, "dtype")
-        self.miss_if(
-            f"{variable}.dtype is not {dtype} and {variable}.dtype != {dtype}",
-            f"{variable}.shape != {array.shape}",
-            f"{variable}.strides != {array.strides}",
-        )
-        if type(array) is np.ndarray:
-            self.miss_if(f"{variable}.flags.writeable is not {array.flags.writeable}")
-
-    def _keep_distinct(self) -> None:
-        """Two things that were different objects must not have become one."""
-        for variables in self._by_kind.values():
-            if len(variables) <= _MAX_PAIRED:
-                self.miss_if(*(f"{a} is {b}" for a, b in itertools.combinations(variables, 2)))
-            else:
-                self.miss_if(f"len(set(map(id, {tuple_of(variables)}))) != {len(variables)}")
-
-    def _check_addresses(self, arrays: Sequence[Array]) -> None:
-        """Alignment and overlap, as `signature_of` finds them."""
-        script = self._script
-        blocks: dict[int, tuple[str, int, int]] = {}  # for each block of memory: an address, and its span from there
-        offsets: dict[int, int] = {}  # of that address in its block
-        for variable, array, fact in zip(self.arrays, arrays, signature_of(arrays), strict=True):
-            if not is_array(array):
-                continue
-            on_host = type(array) is np.ndarray
-            start = f"{script.constant(host_address, 'address')}({variable})" if on_host else f"{variable}.data.ptr"
-            start = script.let("start", start)
-            if not array.size:
-                self.miss_if(f"{start} % {array.itemsize}")
-                continue
-            shift = fact.layout.offset - offsets.setdefault(fact.memory, fact.layout.offset)
-            low, high = layout_of(array, shift).span
-            first, lowest, highest = blocks.get(fact.memory, (start, low, high))
-            blocks[fact.memory] = first, min(low, lowest), max(high, highest)
-            self.miss_if(
-                f"{start} % {VECTOR_BYTES} != {fact.misalignment}"
-                if first == start
-                else f"{start} - {first} != {shift}"
-            )
-        for on_host in (True, False):
-            side = [block for memory, block in blocks.items() if (type(arrays[memory]) is np.ndarray) is on_host]
-            if len(side) <= _MAX_PAIRED:
-                pairs = itertools.combinations(side, 2)
-                self.miss_if(*(f"{b[1] - a[2]} < {a[0]} - {b[0]} < {b[2] - a[1]}" for a, b in pairs))
-            else:
-                spans = ", ".join(f"({start} + {low}, {start} + {high})" for start, low, high in side)
-                self.miss_if(f"{script.constant(_any_meet, 'any_meet')}([{spans}])")
+    def _array(self, found: Outside) -> LazyArray:
+        variable, array, path = found.variable, found.example, found.path
+        dtype = self.literal(array.dtype)
+        conditions = {
+            "shape": f"{variable}.shape != {array.shape}",
+            "dtype": f"{variable}.dtype is not {dtype} and {variable}.dtype != {dtype}",
+            "strides": f"{variable}.strides != {array.strides}",
+        }
+        for fact, condition in conditions.items():
+            guard = Guard(f"the {fact} of {path}", _shown(getattr(array, fact)))
+            self.miss_if(condition, guard, f"{variable}.{fact}", found.is_random)
+        self.arrays.append(LazyArray._of(array, name_in(path), found))
+        return self.arrays[-1]
 
 
-def _any_meet(spans: list[tuple[int, int]]) -> bool:
-    return any(after[0] < before[1] for before, after in itertools.pairwise(sorted(spans)))
+def _text(example: Any) -> str:
+    return hex(example) if type(example) is int else repr(example)  # Python refuses to print a very long integer
+
+
+def _is_generators_own(method: MethodType) -> bool:
+    kind = type(method.__self__)
+    return kind in GENERATORS and getattr(kind, method.__name__, ABSENT) is method.__func__
+
+
+def _counts_by_identity(example: Any) -> bool:
+    """None, classes, modules, and functions that are not written in Python."""
+    kind = type(example)
+    if kind is BuiltinFunctionType:
+        return example.__self__ is None or type(example.__self__) is ModuleType or example.__name__ == "__new__"
+    if kind in (FunctionType, MethodType, functools.partial, staticmethod):
+        return False
+    is_built_in = callable(example) and not kind.__flags__ & _HEAP_TYPE and not hasattr(kind, "__self__")
+    return example is None or kind is ModuleType or issubclass(kind, type) or is_built_in
+
+
+def name_in(path: str) -> str:
+    """What an input is called: `w` for `model.w` and `params['w']`, and `layers_0` for `layers[0]`."""
+    found = re.search(r"([^\W\d]\w*)(?:'\]|\(\))?((?:\[-?\d+\])*)$", path)
+    return "_".join([found[1], *re.findall(r"\d+", found[2])]) if found else "value"

@@ -14,11 +14,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from workbench.frontend.block import Block, left_to_python, require_traceable
-from workbench.frontend.function import parameter_names
+from workbench.frontend.block import Block
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.spellings import operands as o
 from workbench.frontend.state import (
+    NotABlock,
     frozen,
     is_label,
     is_same_constant,
@@ -28,7 +28,7 @@ from workbench.frontend.state import (
     with_leaves,
     with_new_arrays,
 )
-from workbench.frontend.trace import NotABlock, Trace
+from workbench.frontend.trace import current_trace
 from workbench.ir.basics import Shape
 from workbench.ir.graph import Node, base_of
 
@@ -58,35 +58,31 @@ class _Slot:
 
 
 class Loop:
-    def __init__(self, trace: Trace, body: Callable[[Any, Any], Any]) -> None:
-        self._trace, self._body = trace, body
-        self._entry = trace.recording, len(trace.recording.build.nodes)
+    def __init__(self, body: Callable[[Any, Any], Any], index_name: str, state_name: str) -> None:
+        self._body, self._names = body, (index_name, state_name)
+        self._entry = current_trace().node_count
         self._step = 1
         self._changing: set[int] = set()  # the numbers that are carried; the others stay known
 
     def run(self, trips: range, state: Any) -> Any:
+        """Raises NotABlock if Python has to run the loop."""
         last_to_peel = trips.start + MAX_PEELED
         while trips:
             try:
                 if len(trips) % self._step:
                     raise _Differs("the body does not divide the trips")
-                require_traceable(self._body, state)
-                with Block(self._trace, "fori_loop") as block:
+                with Block("fori_loop") as block:
                     state, parts = self._record(block, trips, state)
                 return with_new_arrays(state, parts)
             except _TraceAgain:
                 continue
-            except NotABlock as refusal:
-                reason, can_peel = str(refusal), False
-            except Exception as error:  # if the plain iteration raises it too, the user gets it from there
-                reason = str(error) if type(error) is _Differs else f"its body raises {type(error).__name__}: {error}"
-                can_peel = trips.start < last_to_peel
-            if not can_peel:
-                self._trace.report(left_to_python("fori_loop", reason))
-                break
+            except NotABlock:
+                raise
+            except Exception as error:  # if the peeled iteration raises it too, Python gets to raise it
+                if trips.start >= last_to_peel:
+                    is_ours = type(error) is _Differs
+                    raise NotABlock(str(error) if is_ours else f"its body raises {type(error).__name__}") from None
             state, trips = self._body(trips[0], state), trips[1:]
-        for index in trips:
-            state = self._body(index, state)
         return with_new_arrays(state)
 
     def _record(self, block: Block, trips: range, state: Any) -> tuple[Any, list[LazyArray]]:
@@ -111,8 +107,7 @@ class Loop:
         shown, leaves = outline(state), leaves_of(state)
         initial = {k: frozen(leaf) for k, leaf in enumerate(leaves) if not is_label(leaf)}
         known = {k for k in initial if o.is_number(leaves[k])} - self._changing
-        first, names = frozen(trips.start), parameter_names(self._body)
-        index_name, state_name = next(names), next(names)
+        first, (index_name, state_name) = frozen(trips.start), self._names
 
         def run() -> dict[int, _Slot]:
             index: Any = block.parameter(first, index_name)
@@ -135,7 +130,12 @@ class Loop:
                 raise _TraceAgain
             return {k: _Slot(initial[k], each._as_node(), frozen(results[k])) for k, each in given.items()}
 
-        slots: dict[int, _Slot] = block.body(run)
+        recording = current_trace().recording
+        repeats, recording.repeats = recording.repeats, recording.repeats * (len(trips) // self._step)
+        try:
+            slots: dict[int, _Slot] = block.body(run)
+        finally:
+            recording.repeats = repeats
         return slots
 
     def _lengthen_for_swaps(self, block: Block, carried: dict[int, _Slot]) -> None:
@@ -172,8 +172,7 @@ class Loop:
             if any(block.may_share(each, target) for each in outer for target in written - inside):
                 raise _Differs("its state shares memory with an array that it writes to")
 
-        recording, entered = self._entry
-        peeled = set(self._trace.recording.build.nodes[entered * (recording is self._trace.recording) :])
+        peeled = set(o.build().nodes[self._entry :])
         at_start = Counter(base_of(each._as_node()) for each in state)
         at_end = Counter(base_of(slot.result._as_node()) for slot in carried)
         holders = [slot for slot in carried if slot.parameter in written]

@@ -1,7 +1,7 @@
 """What a trace hands to the compiler: a graph, and how its outputs become the user's arrays."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -34,7 +34,7 @@ class Check:
 
 @dataclass(frozen=True)
 class Split:
-    """A place where Python needed a real value."""
+    """A graph break: a line that Python runs, and why."""
 
     origin: Origin
     reason: str
@@ -56,6 +56,7 @@ class Program:
     results: tuple[Result, ...]
     checks: tuple[Check, ...] = ()
     present: Callable[[list[Array]], Any] = lambda results: results[0] if len(results) == 1 else tuple(results)
+    tables: Mapping[int, bytes] = field(default_factory=dict)  # the inputs whose values the trace relied on
 
     @cached_property
     def written(self) -> frozenset[int]:

@@ -1,20 +1,45 @@
 """What a block takes and gives: arrays, numbers and random keys, in nested tuples, lists and dicts."""
 
-from collections.abc import Collection, Iterable
+import copy
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
 
-from workbench.frontend.function import map_leaves
-from workbench.frontend.keys import Key, bits_of, key_node
+from workbench.frontend.evaluator.arrays import as_operand
+from workbench.frontend.evaluator.containers import opened
+from workbench.frontend.key import Key, with_bits
+from workbench.frontend.keys import key_node
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.spellings import operands as o
 from workbench.frontend.spellings.python_numbers import number_of, scalar_of
-from workbench.frontend.trace import NotABlock
+from workbench.frontend.trees import is_tuple, like, map_leaves
+from workbench.frontend.values import Host, Outside
 from workbench.ir.basics import type_text
 from workbench.ir.graph import Node
 from workbench.ir.layout import Layout
 from workbench.runtime.arrays import is_array
+
+
+class NotABlock(Exception):
+    """A loop or a branch has to be left to Python."""
+
+    def __init__(self, reason: str, is_about_effects: bool = False) -> None:
+        super().__init__(reason)
+        self.is_about_effects = is_about_effects
+
+
+def as_state(value: Any) -> Any:
+    """One of the evaluator's values, with real containers, and with no host value."""
+
+    def convert(leaf: Any) -> Any:
+        if type(leaf) is Host and type(leaf.example) is Key:
+            return with_bits(scalar_of(key_node(leaf)))
+        if type(leaf) is Outside and isinstance(leaf.example, np.ndarray):
+            raise NotABlock(f"a block cannot carry this {type(leaf.example).__name__}")
+        return as_operand(leaf)
+
+    return map_leaves(opened(value), convert)
 
 
 def leaves_of(tree: Any) -> list[Any]:
@@ -29,14 +54,16 @@ def with_leaves(tree: Any, leaves: Iterable[Any]) -> Any:
 
     def replacement(old: Any) -> Any:
         new = next(remaining)
-        return Key(new) if type(old) is Key and o.is_lazy(new) else new
+        return with_bits(new) if type(old) is Key and o.is_lazy(new) else new
 
     return map_leaves(tree, replacement)
 
 
-def repacked(tree: Any) -> Any:
+def repacked(tree: Any, note: Callable[[Any], Any] = lambda container: container) -> Any:
     """The same leaves in new containers, which a body is free to change."""
-    return map_leaves(tree, lambda leaf: leaf)
+    if type(tree) is dict:
+        return note({key: repacked(each, note) for key, each in tree.items()})
+    return note(like(tree, [repacked(each, note) for each in tree])) if type(tree) is list or is_tuple(tree) else tree
 
 
 def with_new_arrays(tree: Any, already_new: Collection[LazyArray] = ()) -> Any:
@@ -61,7 +88,8 @@ def outline(tree: Any) -> str:
         if o.is_lazy(leaf) or o.is_number(leaf) or is_array(leaf):
             return ...
         if not is_label(leaf) and type(leaf) is not Key:
-            raise NotABlock(f"a block cannot carry a {type(leaf).__name__}")
+            kind = type(leaf.example if type(leaf) is Outside else leaf)
+            raise NotABlock(f"a block cannot carry a {kind.__name__}")
         return leaf if is_label(leaf) else Key
 
     return repr(map_leaves(tree, shown))
@@ -72,21 +100,21 @@ def is_same_constant(a: Any, b: Any) -> bool:
 
 
 def frozen(leaf: Any) -> LazyArray:
-    """A leaf as a lazy array that the trace does not know of, and that keeps its node whatever happens."""
+    """A leaf as a lazy array of its own, whose node may be replaced."""
     if type(leaf) is Key:
-        lazy = scalar_of(key_node(bits_of(leaf)))
+        lazy = scalar_of(key_node(leaf))
     elif type(leaf) in o.PYTHON_NUMBERS:
         lazy = number_of(o.node(leaf, np.dtype(type(leaf))))
     else:
         lazy = scalar_of(o.node(leaf)) if o.is_number(leaf) else o.array(leaf)
-    twin = lazy._twin()
-    twin._known, twin._node, twin._writeable, twin._value = lazy._layout, lazy._as_node(), lazy._can_be_written, None
+    twin = copy.copy(lazy)
+    twin._node, twin._writeable, twin._value, twin._source = lazy._as_node(), lazy._can_be_written, None, None
     return twin
 
 
 def standing_for(node: Node, like: LazyArray, layout: Layout, writeable: bool = True) -> LazyArray:
     """A lazy array of the same type as `like`."""
-    lazy = LazyArray(o.trace(), node, layout, like._xp)
+    lazy = LazyArray(node, layout, like._xp)
     lazy._is_scalar, lazy._is_number, lazy._is_python_complex = (
         like._is_scalar,
         like._is_number,

@@ -1,19 +1,19 @@
 """Trace a function at given types, with no arrays, into a graph of one result."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from workbench.errors import FuseError
-from workbench.frontend.dispatch import detail_of
-from workbench.frontend.function import swapped_call
+from workbench.frontend.evaluator.host import fixed, is_plain
+from workbench.frontend.following import new_trace, package_of, read_scope
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.nesting import nested
 from workbench.frontend.spellings import operands as o
-from workbench.frontend.trace import Trace
+from workbench.frontend.trace import Trace, tracing
+from workbench.frontend.values import GraphBreak
 from workbench.ir.basics import DType, Shape
 from workbench.ir.graph import Graph, Node, Output
 from workbench.ir.layout import Input, Layout
@@ -39,26 +39,9 @@ class Untraceable(FuseError):
         self.only_at_these_types = only_at_these_types
 
 
-class _WithoutValues(Trace):
-    def __init__(self) -> None:
-        super().__init__(lambda program, inputs: self.flush())
-
-    def flush(self, *_: Any, **__: Any) -> NoReturn:
-        raise Untraceable("needs the value of an array, and so would split the graph")
-
-    @contextmanager
-    def one_operation(self) -> Iterator[None]:
-        try:
-            with super().one_operation():
-                yield
-        except Exception as refusal:
-            problem = f"makes a call that is not compiled, and so would split the graph{detail_of(refusal)}"
-            raise Untraceable(problem, isinstance(refusal, _ABOUT_TYPES)) from None
-
-
 def template(function: Callable[..., Any], types: Sequence[Type], dialect: Dialect, like: Type | None = None) -> Graph:
     """If the function returns a number, that fills an array of the type `like`."""
-    trace = _WithoutValues()
+    trace = new_trace(package_of(function))
     layouts = [Layout.dense(*each) for each in types]
     variables = [
         Node("input", (), each.dtype, each.shape, {"input": Input(each, i)}, f"variable_{i}")
@@ -68,14 +51,10 @@ def template(function: Callable[..., Any], types: Sequence[Type], dialect: Diale
         result = _traced(trace, function, variables, dialect)
         if like and o.is_number(result):
             result = _filled(trace, result, *like)
-    except Untraceable:
-        raise
+    except GraphBreak as stop:
+        raise Untraceable(f"has a graph break, since {stop.reason}") from None
     except Exception as error:
         raise Untraceable(f"raises {type(error).__name__}: {error}", isinstance(error, _ABOUT_TYPES)) from error
-    finally:
-        trace.is_open = False
-    if type(result) is LazyArray:
-        result = result._as_node()
     if not isinstance(result, Node):
         raise Untraceable(f"returns a {type(result).__name__}, and should return one array made from its parameters")
     if trace.recording.arrays:
@@ -84,11 +63,12 @@ def template(function: Callable[..., Any], types: Sequence[Type], dialect: Diale
 
 
 def _traced(trace: Trace, function: Callable[..., Any], variables: list[Node], dialect: Dialect) -> Any:
-    lazies = [LazyArray(trace, node, node["input"].layout, dialect.xp) for node in variables]
+    lazies = [LazyArray(node, node["input"].layout, dialect.xp) for node in variables]
     for lazy in lazies:
         lazy._writeable, lazy._is_scalar = False, dialect.scalars and not lazy.shape
-    with swapped_call(trace, function, lazies, {}, keep_changes=False) as (call, _):
-        return call()
+    with tracing(trace):
+        result = trace.call(*read_scope(trace, [function], ["the function"]), lazies, {})
+        return result._as_node() if type(result) is LazyArray else fixed(result) if is_plain(result) else result
 
 
 def _filled(trace: Trace, number: Any, dtype: DType, shape: Shape) -> Node:

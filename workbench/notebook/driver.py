@@ -1,15 +1,13 @@
 """What the stepper's controls do to a compilation. Each action returns the number of the place to show next."""
 
 import weakref
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from workbench.api.compilation import Compilation
 from workbench.errors import FuseError
 from workbench.frontend.program import Split
 from workbench.measure import progress
 from workbench.notebook.history import History, without_arrays
-from workbench.runtime.arrays import is_array
 
 
 class Driver:
@@ -19,7 +17,9 @@ class Driver:
         self.splits = splits  # of the whole that it is a part of
         self._original = weakref.ref(compilation)
         self._copy: Compilation | None = None
-        self._arrays = [_weakly(array) for array in compilation._arrays]
+        weakly = compilation._copy()
+        weakly._let_go()
+        self._held = weakly._held
         self.history = History(compilation)
         self.pinned: History | None = None
         self.failure = failure  # of the first pass that waits
@@ -41,13 +41,8 @@ class Driver:
     def runnable(self) -> Compilation:
         """A copy with the user's arrays, to run and to measure."""
         compilation = without_arrays(self.history.compilation)
-        compilation._arrays = [held() for held in self._arrays]
-        pairs = zip(compilation._program.graph.inputs, compilation._arrays, strict=True)
-        if gone := [node.name for node, array in pairs if array is None]:
-            raise FuseError(
-                f"This needs the values of {', '.join(gone)}, which are gone. Run the cell again with a name, "
-                "as in `%%fuse c`: a compilation that a variable holds keeps its inputs."
-            )
+        compilation._held = self._held
+        compilation._arrays = compilation._arrays  # which holds them, or says that they are gone
         return compilation
 
     def run_to(self, number: int) -> int:
@@ -95,8 +90,3 @@ ACTIONS = {
     action.__name__: action
     for action in (Driver.run_to, Driver.undo, Driver.switch, Driver.decide, Driver.revoke, Driver.pin)
 }
-
-
-def _weakly(value: Any) -> Callable[[], Any]:
-    """Scalars that became arguments are nobody else's, and take no room."""
-    return weakref.ref(value) if is_array(value) and value.ndim else lambda: value

@@ -1,6 +1,5 @@
 """A compilation at one moment: a place for each pass, whether it has run, is switched off or still waits."""
 
-import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -27,8 +26,8 @@ class Place:
 
 def without_arrays(compilation: Compilation) -> Compilation:
     """A copy that can step, and cannot run. An old output must not keep the user's arrays alive."""
-    twin = copy.copy(compilation)
-    twin._records, twin._arrays = list(compilation._records), []
+    twin = compilation._copy()
+    twin._held = []
     twin._parts = twin._run_whole = twin._call_shape = None
     return twin
 

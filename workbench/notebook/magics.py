@@ -9,6 +9,7 @@ from traitlets import Bool, Float, Unicode
 
 from workbench.api.cell import fuse_cell
 from workbench.api.compilation import Compilation
+from workbench.api.session import hold_little
 from workbench.errors import FuseError
 from workbench.measure import progress
 from workbench.measure.tuner import DEFAULT_SECONDS
@@ -27,7 +28,7 @@ class FuseMagics(Magics):
 
     target = Unicode("cuda", help="Where kernels run: auto, cuda, sim or cpu.").tag(config=True)
     skip = Unicode("", help="The passes to leave out, joined with commas.").tag(config=True)
-    strict = Bool(False, help="Make a split an error.").tag(config=True)
+    strict = Bool(False, help="Refuse a graph break that needs an array's value.").tag(config=True)
     fast_math = Bool(False, help="Allow faster, less exact floating-point code.").tag(config=True)
     step = Bool(False, help="Show the stepper open.").tag(config=True)
     check = Bool(False, help="Compare each cell's result with NumPy's.").tag(config=True)
@@ -52,12 +53,12 @@ class FuseMagics(Magics):
                  [--pipeline VAR] [-O LEVEL] [-q]
 
           NAME             the variable that receives the Compilation (default: _fused)
-          -o a,b           keep these names, which would be fused away as temporaries
+          -o a,b           of the large intermediates, store only these
           --target TARGET  cuda (the default) uses the GPU, or the simulator if there is
                            none; sim always simulates; cpu runs generated C; auto is
                            cuda with a GPU, and cpu without
           --skip PASS,...  leave out these passes
-          --strict         make a split an error
+          --strict         refuse a graph break that needs an array's value
           --fast-math      allow faster, less exact floating-point code
           --step           show the stepper open
           --check          compare the result with NumPy's, and name the first wrong pass
@@ -70,15 +71,15 @@ class FuseMagics(Magics):
 
         Example::
 
-          %%fuse sm --step --time
+          %%fuse sm -o y --step --time
           e = np.exp(x - x.max(axis=1, keepdims=True))
           y = e / e.sum(axis=1, keepdims=True)
 
-        Here `y` is an ordinary array and `sm.kernels[0].source` is its CUDA. `e` is a
-        temporary: it never reaches memory, unless you keep it with `-o e`.
+        Here `y` is an ordinary array and `sm.kernels[0].source` is its CUDA. Without `-o y`,
+        `e` would be stored too: every name that a cell binds keeps its value.
 
-        When Python needs a real value (`if`, `print`, a call that the compiler lacks),
-        the graph so far runs and tracing goes on. The summary reports each such split.
+        Python runs what cannot be compiled (`if` on an array, a call that the compiler
+        lacks) between two regions. The summary reports each such graph break.
         Line 1 is the line after `%%fuse`.
 
         `%config FuseMagics` lists the defaults, and `%config FuseMagics.target = "sim"`
@@ -116,6 +117,7 @@ class FuseMagics(Magics):
             name: getattr(flags, name) for name in ("target", "skip", "strict", "fast_math", "opt_level", "check")
         }
         options |= {flag: namespace[name] for flag, name in held.items()} | {"tune": flags.tune and self.tune_seconds}
+        options["is_watched"] = flags.step or flags.time
         try:
             run = fuse_cell(python, namespace, name=flags.name, keep=flags.keep, filename=filename, **options)
         except FuseError as error:
@@ -126,6 +128,8 @@ class FuseMagics(Magics):
             raise
         namespace[flags.name] = run.compilation
         benchmark = run.compilation.benchmark() if flags.time and run.ops else None
+        if flags.name == Flags.name:
+            hold_little(run.compilation)
         if not flags.quiet:
             show.show_run(self.shell, run.compilation, summarise(run, benchmark), flags.step)
             for part in (part for part in run.compilation.parts if part._tuning.trials):
@@ -145,5 +149,5 @@ def _check_name_is_free(name: str, python: str, filename: str, namespace: dict[s
     if is_array(held) or any(isinstance(use.ctx, ast.Store) or not isinstance(held, Compilation) for use in uses):
         raise FuseError(
             f"`%%fuse {name}` would replace your variable {name} with the compilation. "
-            f"Choose another NAME, or keep a temporary with `-o {name}`."
+            f"Choose another NAME, or name an output with `-o {name}`."
         )

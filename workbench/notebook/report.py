@@ -21,7 +21,7 @@ def write_report(compilation: Compilation, path: str | os.PathLike[str], measure
     whole = without_arrays(compilation)
     whole._parts = [without_arrays(part) for part in compilation.parts]  # copies, since they are finished below
     for part, original in zip(whole._parts, compilation.parts, strict=True):
-        part._arrays = original._arrays
+        part._held = original._held
     desk, pages = Desk(whole), list[tuple[list[Any], dict[str, Any]]]()
     for number, history in enumerate(desk.histories):
         desk.answer(["run_to", number, len(history.places) - 1])
@@ -29,7 +29,7 @@ def write_report(compilation: Compilation, path: str | os.PathLike[str], measure
         for number in range(len(desk.drivers)):
             pages += task.over(_pages(desk, number, measure))
     summary = repr(whole._parts[0] if len(whole._parts) == 1 else compilation)
-    notes = [f"split at {split}" for split in compilation._splits]
+    notes = [f"graph break at {split}" for split in compilation._splits]
     html = report_html(compilation.name, summary, notes, desk.part_titles(), desk.first_place(), pages)
     try:
         Path(path).write_text(html, encoding="utf-8")

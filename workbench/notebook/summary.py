@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from workbench.api.cell import CellRun
+from workbench.frontend.program import Split
 from workbench.measure.comparison import fused_against_eager, size_text, time_text
 from workbench.measure.timings import Timing
 
@@ -24,24 +25,42 @@ class Summary:
 
 def summarise(run: CellRun, benchmark: "pd.DataFrame | None" = None) -> Summary:
     timing = run.timing
-    facts = [f"{counted(run.ops, 'op')} in {counted(timing.kernels, 'kernel')}"]
+    facts = [f"{counted(run.ops, 'op')} in {counted(timing.kernels, 'kernel')}" if run.ops else _why_no_kernel(run)]
     if timing.kernels:
         facts.append(f"{size_text(run.bytes_saved)} saved")
+    if run.spare_bytes:
+        facts.append(f"-o would save {size_text(run.spare_bytes)} more")
     if run.temporaries:
         facts.append(f"temporaries: {_listed(run.temporaries)}")
-    facts.append(_where_and_how_long(timing) if timing.kernels else "no kernel ran")
+    facts.append(f"took {time_text(run.costs.whole * 1e6)}")
     if benchmark is not None and (comparison := fused_against_eager(benchmark)):
         facts.append(comparison)
-    notes = [
-        f"split{f' {count:,} times' if count > 1 else ''} at {split}"
-        + (f" ({size_text(stored)} stored)" if (stored := run.compilation._splits[split]) else "")
-        + (f"  [{split.origin.text}]" if split.origin.text else "")
-        for split, count in run.splits.items()
-    ]
-    if run.interpreted:
-        notes.append(f"{counted(run.interpreted, 'part')} interpreted, not compiled: too many small pieces to pay off")
-    notes += _checks(run)
-    return Summary(f"{timing.label}: {' · '.join(facts)}", tuple(notes))
+    notes = [_costs(run)]
+    for split, count in run.splits.items():
+        stored = run.compilation._splits[split]
+        notes.append(_note("graph break", split, count, f" ({size_text(stored)} stored)" if stored else ""))
+    notes += [_note("left to NumPy", split, count) for split, count in run.back_offs.items()]
+    return Summary(f"{timing.label}: {' · '.join(facts)}", (*notes, *_checks(run)))
+
+
+def _why_no_kernel(run: CellRun) -> str:
+    if run.back_offs or run.splits:
+        return f"no kernel ran, for the reason{'s' if len(run.back_offs) + len(run.splits) > 1 else ''} below"
+    return "no kernel ran, since the cell computes with no array"
+
+
+def _note(what: str, split: Split, count: int, detail: str = "") -> str:
+    times, text = f" {count:,} times" if count > 1 else "", f"  [{split.origin.text}]" if split.origin.text else ""
+    return f"{what}{times} at {split}{detail}{text}"
+
+
+def _costs(run: CellRun) -> str:
+    costs = run.costs
+    parts = {"tracing": costs.tracing, "compiling": costs.compiling, "Python and NumPy": costs.python}
+    if run.findings is not None:
+        parts["checking"] = costs.checking
+    texts = [f"{name} {time_text(seconds * 1e6)}" for name, seconds in parts.items()]
+    return " · ".join([*texts, *([f"kernels {_where_and_how_long(run.timing)}"] if run.ops else [])])
 
 
 def _checks(run: CellRun) -> list[str]:

@@ -5,7 +5,7 @@ from functools import partial
 from types import TracebackType
 from typing import Any
 
-from workbench.frontend.locate import is_users_file
+from workbench.frontend.origins import is_users_file
 
 
 def shorten(error: BaseException, shell: Any) -> None:

@@ -2,7 +2,8 @@
 
 import ctypes
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -60,8 +61,11 @@ def overlap(a: Array, b: Array) -> bool:
     return module_of(a) is module_of(b) and max(a_low, b_low) < min(a_high, b_high)
 
 
-def signature_of(arrays: Sequence[Array]) -> tuple[Input, ...]:
-    """The compile-time facts of some inputs. A NumPy scalar is passed by value."""
+def signature_of(arrays: Sequence[Array], written: Collection[int] | None = None) -> tuple[Input, ...]:
+    """The compile-time facts of some inputs. A NumPy scalar is passed by value.
+
+    Given the positions of those that are `written`, arrays that overlap but are only read count as apart.
+    """
     facts: dict[int, Input] = {}
     ranges = []
     for i, array in enumerate(arrays):
@@ -79,6 +83,10 @@ def signature_of(arrays: Sequence[Array]) -> tuple[Input, ...]:
         facts[i] = Input(
             Layout(arrays[i].dtype, arrays[i].shape, strides, start - origin), memory, start % VECTOR_BYTES
         )
+    if written is not None:
+        shared = {facts[i].memory for i in written}
+        for i in (i for *_, i in ranges if facts[i].memory not in shared):
+            facts[i] = replace(signature_of([arrays[i]])[0], memory=i)
     return tuple(facts[i] for i in range(len(arrays)))
 
 

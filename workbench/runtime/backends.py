@@ -18,7 +18,7 @@ from workbench.ir.basics import Array
 from workbench.ir.loops import Launch, Source
 from workbench.runtime import nvrtc, simulator
 from workbench.runtime.cpu import loader
-from workbench.runtime.simulator.work import is_heavy
+from workbench.runtime.simulator.work import is_heavy, operations
 from workbench.schedule.device import CPU, Device, Multiprocessor
 
 TARGETS = ("auto", "cuda", "sim", "cpu")
@@ -70,7 +70,10 @@ class Cpu:
     device = CPU
 
     def load(self, source: Source, launch: Launch, fast_math: bool) -> Launcher:
-        return loader.load_kernel(source, len(launch.parameters), launch.grid[0], launch.scratch_bytes, fast_math)
+        is_long = operations(launch.body) > loader.LONG_OPERATIONS
+        return loader.load_kernel(
+            source, len(launch.parameters), launch.grid[0], launch.scratch_bytes, fast_math, is_long
+        )
 
     def current_stream(self) -> Stream:
         return operator.call

@@ -1,5 +1,6 @@
 """Write a Python function line by line. What a cached call does is decided once, and written out flat."""
 
+import copy
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -27,6 +28,16 @@ class Script:
     def add(self, line: str) -> None:
         self.lines.append("    " * self._indent + line)
 
+    def add_all(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            self.add(line)
+
+    def sibling(self) -> "Script":
+        """An empty function with the same parameters, which shares this one's constants and names."""
+        other = copy.copy(self)
+        other.lines, other._indent = self.lines[:1], 1
+        return other
+
     def let(self, hint: str, expression: str) -> str:
         self.add(f"{(name := self.fresh(hint))} = {expression}")
         return name
@@ -44,9 +55,10 @@ class Script:
         self._indent -= 1
 
     def function(self) -> Callable[..., Any]:
-        """Its file name lies in this package, so that its frames are never taken for the user's."""
-        namespace = dict(self._constants)
-        exec(compile("\n".join(self.lines), f"{__file__}:{self._name}", "exec"), namespace)
+        """It keeps only the constants that it uses. Its file name lies in this package, as tracebacks expect."""
+        text = "\n".join(self.lines)
+        namespace = {name: self._constants[name] for name in self._constants.keys() & set(re.findall(r"\w+", text))}
+        exec(compile(text, f"{__file__}:{self._name}", "exec"), namespace)
         function: Callable[..., Any] = namespace.pop(self._name)
         return function
 

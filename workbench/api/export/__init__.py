@@ -19,7 +19,7 @@ def export(compilation: "Compilation", path: Any) -> Path:
     if compilation._run_whole or compilation._splits or len(compilation.parts) > 1:
         where = f" at {next(iter(compilation._splits))}" if compilation._splits else ""
         raise FuseError(
-            f"This code split{where}. The Python between its parts cannot be exported. Remove the split "
+            f"This code has a graph break{where}. The Python around its regions cannot be exported. Remove the break "
             "(`wb.cond` and `wb.fori_loop` can replace `if` and `for`), or compile and export each piece by itself."
         )
     if compilation._settings.device.is_cpu:

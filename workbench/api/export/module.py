@@ -18,7 +18,7 @@ from workbench.passes.framework import Settings
 from workbench.runtime.nvrtc import language_options
 
 _ERRORS: dict[type, str] = {np.linalg.LinAlgError: "np.linalg.LinAlgError", FuseError: "RuntimeError"}
-Keys = tuple[Sequence[int | None], Sequence[tuple[int, np.uint64]]]  # as `CallShape.keys` gives them
+Keys = tuple[Sequence[int | None], Sequence[tuple[int, np.uint64]]]  # as `WholeCall.keys` gives them
 
 
 class Module:

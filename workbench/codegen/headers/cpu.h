@@ -32,7 +32,7 @@ static char* (*scratch_buffer)(long bytes);
 MATH1(exp2) MATH1(expm1) MATH1(log2) MATH1(log10) MATH1(log1p) MATH1(sqrt) MATH1(cbrt) MATH1(tan)
 MATH1(asin) MATH1(acos) MATH1(atan) MATH1(sinh) MATH1(cosh) MATH1(asinh) MATH1(acosh) MATH1(atanh)
 MATH1(erfc) MATH1(lgamma) MATH1(fabs) MATH1(floor) MATH1(ceil) MATH1(trunc) MATH1(rint)
-MATH2(fmod) MATH2(atan2) MATH2(hypot) MATH2(copysign) MATH2(nextafter) MATH2(fmax) MATH2(fmin)
+MATH2(fmod) MATH2(atan2) MATH2(copysign) MATH2(nextafter) MATH2(fmax) MATH2(fmin)
 MATH3(ldexp) MATH4(frexp)
 
 #define memcpy __builtin_memcpy

@@ -273,6 +273,23 @@ template <class T> [[gnu::always_inline]] inline T vector_log(T x) {
   return multiply_add(exponent, T(0.6931471805599453), multiply_add(s, multiply_add(z, log_terms(z), -f), f));
 }
 
+// The squares of floats fit in a double. An infinity wins even over a NaN, as C defines it.
+[[gnu::always_inline]] inline float vector_hypot(float x, float y) {
+  const float inf = __builtin_inff(), size = __builtin_sqrt(double(x) * x + double(y) * y);
+  return ((without_sign(x) == inf) | (without_sign(y) == inf)) ? inf : size;
+}
+
+// A power of two keeps the squares in range, and costs no bits.
+[[gnu::always_inline]] inline double vector_hypot(double x, double y) {
+  if (lacks_fma()) return __builtin_hypot(x, y);
+  const double inf = __builtin_inf(), a = without_sign(x), b = without_sign(y);
+  const double larger = a > b ? a : b, smaller = a > b ? b : a;
+  const long shift = (long(larger < 0x1p-400) - long(larger > 0x1p400)) * (600L << 52);
+  const double scale = from_raw_bits(raw_bits(1.0) + shift), u = larger * scale, v = smaller * scale;
+  const double size = __builtin_sqrt(multiply_add(u, u, v * v)) * from_raw_bits(raw_bits(1.0) - shift);
+  return ((a == inf) | (b == inf)) ? inf : size;
+}
+
 // x^y from |x|^y: its sign, and the cases that C defines apart.
 template <class T> [[gnu::always_inline]] inline T signed_power(T size, T x, T y) {
   T whole, half = y / 2, whole_half;

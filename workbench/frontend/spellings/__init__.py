@@ -2,9 +2,10 @@
 
 A spelling is called with the user's arguments. It returns lazy arrays, and may build them by calling
 NumPy on other lazy arrays. For whatever it does not handle, it raises `Unsupported`, or lets a
-TypeError, ValueError or IndexError through: NumPy then makes the call itself.
+TypeError, ValueError or IndexError through: that is a graph break, and NumPy makes the call itself.
 """
 
+from workbench.frontend.registry import SPELLINGS
 from workbench.frontend.spellings import (  # noqa: F401
     assembly,
     assignment,
@@ -25,7 +26,7 @@ from workbench.frontend.spellings import (  # noqa: F401
     statistics,
     ufuncs,
     views,
+    weak,
 )
-from workbench.frontend.spellings.registry import SPELLINGS
 
 __all__ = ["SPELLINGS"]

@@ -8,11 +8,11 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.recording import Unsupported
+from workbench.frontend.registry import spelling
 from workbench.frontend.spellings import operands as o
 from workbench.frontend.spellings.creation import eye, tri
 from workbench.frontend.spellings.joining import concatenate
 from workbench.frontend.spellings.nodes import copied, cycled, repeated, resized
-from workbench.frontend.spellings.registry import spelling
 from workbench.frontend.spellings.selection import gathered
 from workbench.frontend.spellings.views import broadcast_arrays, broadcast_to, diagonal, ravel, reshape, viewable
 

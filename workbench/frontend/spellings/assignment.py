@@ -8,10 +8,10 @@ import numpy as np
 
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.recording import Unsupported
+from workbench.frontend.registry import spelling
 from workbench.frontend.spellings import operands as o
 from workbench.frontend.spellings.creation import eye
 from workbench.frontend.spellings.indexing import along_axis
-from workbench.frontend.spellings.registry import spelling
 from workbench.frontend.spellings.selection import Selection, basic_view, is_basic, select
 from workbench.ir.basics import BOOL, Shape
 from workbench.ir.graph import Node, base_of, views_to
@@ -73,13 +73,13 @@ def fill_with(target: LazyArray, value: Any) -> None:
         and target.dtype.kind == "i"
         and not np.can_cast(value.dtype, target.dtype)
     ):
-        node = _if_it_fits(value, target)
+        _check_that_it_fits(value, target)
     if node.op == "constant" and not any(node["value"].tobytes()):
         return o.write("zero_", target)
     return o.write("copy_" if node.shape else "fill_", target, node)
 
 
-def _if_it_fits(scalar: Any, target: LazyArray) -> Node:
+def _check_that_it_fits(scalar: Any, target: LazyArray) -> None:
     """NumPy casts an array whatever it holds, but refuses a scalar that a signed integer cannot hold."""
     limits, fits = np.iinfo(target.dtype), None
     if scalar.dtype.kind == "f":
@@ -89,7 +89,6 @@ def _if_it_fits(scalar: Any, target: LazyArray) -> Node:
     else:
         fits = scalar <= limits.max if scalar.dtype.kind == "u" else (scalar >= limits.min) & (scalar <= limits.max)
     o.check(~fits, OverflowError, f"a value is out of bounds for {target.dtype}")
-    return o.build().pointwise("where", o.node(fits), o.node(scalar, target.dtype), target._as_node())
 
 
 def _put_masked(selection: Selection, mask: LazyArray, value: Any) -> None:
@@ -105,14 +104,11 @@ def _put_masked(selection: Selection, mask: LazyArray, value: Any) -> None:
 
 
 def _put(selection: Selection, value: Any) -> None:
-    target, build = selection.target, o.build()
-    failed = selection.check_bounds()
+    target = selection.target
+    selection.check_bounds()
     if target._xp is np and not selection.index_shape:
         return fill_with(selection.row_view(), value)
     node, indices = _for_each_index(selection, _assigned(value, target, selection.shape)), selection.index_nodes()
-    if failed:  # the assignment that raises must leave the array as it was
-        old = build.add("gather", [target._as_node(), *indices], node.dtype, node.shape)
-        node = build.pointwise("where", failed, old, node)
     return o.write("index_put_", target, node, *indices) if node.size else None
 
 
@@ -128,17 +124,14 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: int) -> None:
 
 @spelling("add.at", "cupyx.scatter_add")
 def add_at(a: Any, indices: Any, b: Any, /) -> None:
-    key, b, build = indices if type(indices) is tuple else (indices,), o.array(b, o.own(a)._xp), o.build()
+    key, b = indices if type(indices) is tuple else (indices,), o.array(b, o.own(a)._xp)
     if all(map(is_basic, key)) or (selection := select(a, key)).mask is not None:
         raise Unsupported("its index has no array of integers")
     kinds = {a.dtype.kind, np.result_type(a.dtype, b.dtype).kind}
     if (len(kinds) > 1 and kinds != {"i", "u"}) or not a._can_be_written:
         raise Unsupported(f"each sum is converted back to {a.dtype}")
-    failed = selection.check_bounds()
+    selection.check_bounds()
     node = _for_each_index(selection, o.fitted(o.node(b, None, a._xp), selection.shape))
-    if failed:
-        nothing = build.constant(complex(-0.0, -0.0) if a.dtype.kind == "c" else -0.0, a.dtype)
-        node = build.pointwise("where", failed, nothing, node)
     if math.prod(selection.shape):
         o.write("index_add_", selection.target, node, *selection.index_nodes())
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.recording import Unsupported
+from workbench.frontend.registry import spelling
 from workbench.frontend.spellings import operands as o
 from workbench.frontend.spellings.nodes import copied, joined
-from workbench.frontend.spellings.registry import spelling
 from workbench.frontend.spellings.views import reshape
 from workbench.ir.basics import DType
 from workbench.ir.graph import Node

@@ -9,11 +9,11 @@ import numpy as np
 
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.recording import Unsupported
+from workbench.frontend.registry import spelling
 from workbench.frontend.spellings import operands as o
 from workbench.frontend.spellings.nodes import copied, counting
 from workbench.frontend.spellings.pointwise import pointwise_order
 from workbench.frontend.spellings.probes import miniature, shape_only
-from workbench.frontend.spellings.registry import spelling
 from workbench.frontend.spellings.views import moveaxis
 from workbench.ir.basics import BOOL, FLOAT16, FLOAT32, INT64, Shape
 from workbench.ir.graph import Node

@@ -9,6 +9,7 @@ import numpy as np
 
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.recording import Unsupported
+from workbench.frontend.registry import spelling
 from workbench.frontend.spellings import operands as o
 from workbench.frontend.spellings.pointwise import (
     as_operand,
@@ -21,7 +22,6 @@ from workbench.frontend.spellings.pointwise import (
     parts,
     pointwise_order,
 )
-from workbench.frontend.spellings.registry import spelling
 from workbench.ir.basics import FLOAT16
 
 _ABSENT: Any = object()

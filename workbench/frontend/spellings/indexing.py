@@ -7,10 +7,10 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.recording import Unsupported
+from workbench.frontend.registry import spelling
 from workbench.frontend.spellings import operands as o
 from workbench.frontend.spellings.nodes import copied, counting
 from workbench.frontend.spellings.probes import miniature, order_of
-from workbench.frontend.spellings.registry import spelling
 from workbench.frontend.spellings.selection import (
     Selection,
     basic_view,

@@ -9,11 +9,12 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.recording import Unsupported
+from workbench.frontend.registry import spelling
 from workbench.frontend.spellings import operands as o
 from workbench.frontend.spellings.nodes import copied, cycled, joined, resized, sliced
 from workbench.frontend.spellings.probes import miniature, order_of
-from workbench.frontend.spellings.registry import spelling
 from workbench.frontend.spellings.views import expand_dims, ravel
+from workbench.frontend.trace import current_trace
 from workbench.ir.graph import Node, base_of
 from workbench.runtime.arrays import overlap
 
@@ -54,7 +55,7 @@ def concatenate(
 
 
 def _may_overlap(a: Node, b: Node) -> bool:
-    arrays = o.trace().recording.arrays
+    arrays = current_trace().recording.arrays
     return a is b or (a in arrays and b in arrays and overlap(arrays[a], arrays[b]))
 
 

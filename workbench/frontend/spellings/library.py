@@ -17,11 +17,11 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.recording import Unsupported
+from workbench.frontend.registry import spelling
 from workbench.frontend.spellings import operands as o
 from workbench.frontend.spellings.nodes import resized
 from workbench.frontend.spellings.pointwise import deliver
 from workbench.frontend.spellings.probes import miniature, order_of
-from workbench.frontend.spellings.registry import spelling
 from workbench.frontend.spellings.views import ravel
 from workbench.ir.basics import Shape
 from workbench.ir.graph import reduced_shape

@@ -7,11 +7,11 @@ import numpy as np
 
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.recording import Unsupported
+from workbench.frontend.registry import spelling
 from workbench.frontend.spellings import operands as o
 from workbench.frontend.spellings import statistics
 from workbench.frontend.spellings.pointwise import as_mask
 from workbench.frontend.spellings.reductions import ABSENT, Rows, extreme, lenient, position, total
-from workbench.frontend.spellings.registry import spelling
 
 
 def _can_hold_nan(a: Any) -> bool:

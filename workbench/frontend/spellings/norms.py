@@ -9,9 +9,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.recording import Unsupported
+from workbench.frontend.registry import spelling
 from workbench.frontend.spellings import operands as o
 from workbench.frontend.spellings.pointwise import deliver, in_order
-from workbench.frontend.spellings.registry import spelling
 from workbench.frontend.spellings.statistics import squared_size
 from workbench.ir.basics import FLOAT16, FLOAT32, Shape
 

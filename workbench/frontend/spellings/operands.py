@@ -8,28 +8,23 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from workbench.frontend.guards import Guard
 from workbench.frontend.lazy import LazyArray
-from workbench.frontend.locate import would_be_caught
 from workbench.frontend.recording import Unsupported
-from workbench.frontend.spellings.registry import SPELLINGS
-from workbench.frontend.trace import Trace, current_trace
+from workbench.frontend.registry import SPELLINGS
+from workbench.frontend.trace import current_trace
+from workbench.frontend.values import Host
 from workbench.ir.basics import BOOL, DTYPES, DType, Shape
 from workbench.ir.graph import Builder, Node
 from workbench.ir.layout import Layout
-from workbench.runtime.arrays import is_array, kernels_can_take
+from workbench.runtime.arrays import kernels_can_take
 
 PYTHON_NUMBERS = (bool, int, float, complex)
 MAX_RANK = 16
 
 
-def trace() -> Trace:
-    active = current_trace()
-    assert active is not None
-    return active
-
-
 def build() -> Builder:
-    return trace().recording.build
+    return current_trace().recording.build
 
 
 def is_lazy(value: Any) -> bool:
@@ -41,7 +36,12 @@ def is_number(value: Any) -> bool:
 
 
 def lies_within(integer: LazyArray, least: int, most: int) -> bool:
-    """Whether that is known before anything runs, as it is of a loop's index."""
+    """Whether that is known before any kernel runs: from a loop's bounds, or by a guard."""
+    source = integer._source
+    if type(source) is Host and not source.is_random and least <= source.example <= most:
+        guard = Guard(f"whether {source.path} is in range")
+        current_trace().guards.miss_if(f"not {least} <= {source.variable} <= {most}", guard)
+        return True
     return integer._bounds is not None and least <= integer._bounds[0] and integer._bounds[1] <= most
 
 
@@ -53,14 +53,10 @@ def checked_dtype(dtype: Any) -> DType:
 
 
 def own(value: Any) -> LazyArray:
-    """An operand that the result shares memory with, or that is written to. It must be lazy already."""
-    if not is_lazy(value) or value._trace is not trace():
-        raise Unsupported("its array comes from outside the traced code, which could change it unseen")
+    """An operand that the result shares memory with, or that is written to. It must be an array already."""
+    if not is_lazy(value):
+        raise Unsupported(f"an operand is a {type(value).__name__}")
     checked_dtype(value.dtype)
-    if value._value is not None and not value._is_scalar and not kernels_can_take(value._value):
-        raise Unsupported("its elements are not aligned")  # as after `view(dtype)` at an odd offset
-    if value._value is not None and not value._is_scalar and value._trace.is_lent(value._value):
-        raise Unsupported("its array shares memory with an object that cannot be traced")
     array: LazyArray = value
     return array
 
@@ -77,29 +73,21 @@ def as_array(xp: Any, value: Any, dtype: DType | None = None) -> LazyArray:
 
 
 def array(value: Any, xp: Any = np) -> LazyArray:
-    """An operand that is only read: a lazy array, a real one, a number or a nested list of numbers."""
-    if is_lazy(value) and (value._trace is trace() or value._value is None):
-        return own(value)
-    value = value._value if is_lazy(value) else value
+    """An operand that is only read: an array, a number or a nested list of those."""
     if is_number(value):
         return new(build().constant(value, checked_dtype(np.asarray(value).dtype)), xp)
     if holds_lazies(value):
         return as_array(xp, value)
     if type(value) in (list, tuple, range) and xp is np:
         return held(np.array(value))
-    if not is_array(value):
-        raise Unsupported(f"an operand is a {type(value).__name__}")
-    # Nothing tells the trace when such an array is written to, so it reads a snapshot.
-    trace().is_repeatable = False
-    return held(value if trace().recording.has_written(value) else value.copy("K"))
+    return own(value)
 
 
 def held(value: Any) -> LazyArray:
-    """A real array that nothing else can reach. It must only be read, since a second run may use it again."""
+    """A real array that a spelling made from constants. Every run of the region uses this one."""
     if not kernels_can_take(value):
         raise Unsupported(f"kernels cannot take this array of {value.dtype}")
-    trace().made_bytes += value.nbytes
-    return LazyArray._of(trace(), value, None)
+    return LazyArray._of(value, None)
 
 
 def module(*operands: Any) -> Any:
@@ -126,7 +114,7 @@ def new(made: Node, xp: Any, scalar: bool = False) -> LazyArray:
         raise Unsupported(f"it has more than {MAX_RANK} axes")
     if made.kind == "view" or made.op in ("input", "constant"):  # a new array has memory of its own
         made = build().add("copy", [made], made.dtype, made.shape)
-    lazy = LazyArray(trace(), made, Layout.dense(made.dtype, made.shape, made.order), xp)
+    lazy = LazyArray(made, Layout.dense(made.dtype, made.shape, made.order), xp)
     lazy._is_scalar = scalar and xp is np and not made.shape
     return lazy
 
@@ -138,7 +126,7 @@ def view(of: LazyArray, op: str, layout: Layout, writeable: bool = True, *operan
     if of._is_scalar:
         parent = build().add("copy", [parent], parent.dtype, ())
     made = build().add(op, [parent, *operands], checked_dtype(layout.dtype), layout.shape, **attrs)
-    lazy = LazyArray(trace(), made, replace(layout, offset=0), of._xp)
+    lazy = LazyArray(made, replace(layout, offset=0), of._xp)
     lazy._writeable = writeable and (of._can_be_written or of._is_scalar)
     return lazy
 
@@ -148,7 +136,7 @@ def write(op: str, target: Any, *operands: Node, **attrs: Any) -> None:
     if not own(target)._can_be_written:
         raise Unsupported("the array is read-only")
     destination = target._as_node()
-    trace().recording.note_write(destination)
+    current_trace().recording.note_write(destination)
     build().add(op, [destination, *operands], destination.dtype, destination.shape, **attrs)
 
 
@@ -160,11 +148,9 @@ def fitted(value: Node, shape: Shape) -> Node:
 
 
 def check(failed: LazyArray, error: type[Exception], message: str) -> None:
-    """Raise `error` when the graph has run, if any element of `failed` is true."""
-    if would_be_caught(error):
-        raise Unsupported(f"`except` waits for its {error.__name__}, which a graph would raise too late")
+    """NumPy would raise `error` if any element of `failed` is true. Python then runs the region instead."""
     flag = build().reduce("any", node(failed, BOOL, failed._xp), tuple(range(failed.ndim)), keepdims=False)
-    trace().recording.checks.append((flag, error, f"{message} ({build().origin})"))
+    current_trace().recording.checks.append((flag, error, f"{message} ({build().origin})"))
 
 
 def normal_order(order: Shape, shape: Shape) -> Shape | None:

@@ -6,8 +6,8 @@ import numpy as np
 
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.recording import Unsupported
+from workbench.frontend.registry import spelling
 from workbench.frontend.spellings import operands as o
-from workbench.frontend.spellings.registry import spelling
 from workbench.ir.basics import BOOL, DType, Shape
 from workbench.ir.graph import Node
 

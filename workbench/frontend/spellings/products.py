@@ -10,11 +10,11 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.recording import Unsupported
+from workbench.frontend.registry import spelling
 from workbench.frontend.spellings import operands as o
 from workbench.frontend.spellings.contraction import Factor, Labels, contract
 from workbench.frontend.spellings.nodes import copied
 from workbench.frontend.spellings.probes import miniature, order_of
-from workbench.frontend.spellings.registry import spelling
 from workbench.frontend.spellings.views import diagonal, diagonal_of, moveaxis, ravel, transpose
 from workbench.ir.basics import BOOL
 

@@ -15,9 +15,10 @@ import numpy as np
 from workbench.errors import FuseError
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.recording import Unsupported
+from workbench.frontend.registry import spelling
 from workbench.frontend.spellings import operands as o
-from workbench.frontend.spellings.registry import spelling
 from workbench.frontend.spellings.ufuncs import COMPARISONS
+from workbench.frontend.trace import current_trace
 from workbench.ir.graph import Node
 from workbench.ir.layout import Layout
 
@@ -28,25 +29,27 @@ _OPERATORS |= {"remainder": "mod", "power": "pow", "left_shift": "lshift", "righ
 _OPERATORS |= {"bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor", "negative": "neg", "positive": "pos"}
 _OPERATORS |= {"absolute": "abs", **dict(zip(COMPARISONS, ["lt", "le", "gt", "ge", "eq", "ne"], strict=True))}
 _CAN_OVERFLOW = ("add", "subtract", "multiply", "floor_divide", "negative", "absolute")
-_TOO_LARGE = "A Python integer outgrew 64 bits in a block. Use a float or a NumPy integer, or write a Python loop"
+_TOO_LARGE = "A Python integer outgrew the 64 bits that a kernel gives it"
 
 
 def scalar_of(node: Node, bounds: Bounds = None) -> LazyArray:
     """A NumPy scalar. It needs no memory of its own, since nothing can write to it."""
-    lazy = LazyArray(o.trace(), node, Layout.dense(node.dtype, ()), np)
+    lazy = LazyArray(node, Layout.dense(node.dtype, ()), np)
     lazy._is_scalar, lazy._bounds = True, bounds
     return lazy
 
 
 def number_of(node: Node, bounds: Bounds = None) -> LazyArray:
     lazy = scalar_of(node, bounds)
-    lazy._is_number = o.trace().has_numbers = True
+    lazy._is_number = current_trace().has_numbers = True
     return lazy
 
 
 def as_scalar(number: Any, dtype: Any) -> LazyArray:
     """A Python number, lazy or not, as a NumPy scalar."""
-    return scalar_of(o.node(number, np.dtype(dtype)), _bounds_of(number))
+    scalar = scalar_of(o.node(number, np.dtype(dtype)), _bounds_of(number))
+    scalar._source = number._source if o.is_lazy(number) and scalar.dtype == number.dtype else None
+    return scalar
 
 
 def _type_of(number: Any) -> Any:

@@ -9,9 +9,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.recording import Unsupported
+from workbench.frontend.registry import spelling
 from workbench.frontend.spellings import operands as o
 from workbench.frontend.spellings.pointwise import as_mask, deliver, in_order, typed
-from workbench.frontend.spellings.registry import spelling
 from workbench.ir.basics import BOOL, FLOAT16, FLOAT32, INT64, DType, Shape
 from workbench.ir.graph import Node, reduced_shape
 

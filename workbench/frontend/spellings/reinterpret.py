@@ -10,8 +10,8 @@ import numpy as np
 
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.recording import Unsupported
+from workbench.frontend.registry import spelling
 from workbench.frontend.spellings import operands as o
-from workbench.frontend.spellings.registry import spelling
 from workbench.frontend.spellings.views import broadcast_to, reshape, viewable
 from workbench.ir.basics import BOOL, DType
 from workbench.ir.layout import Layout

@@ -85,17 +85,13 @@ class Selection:
         moved = range(self.at, self.at + len(self.index_shape))
         return permuted(x, [*moved, *range(self.at), *range(moved.stop, len(x.shape))])
 
-    def check_bounds(self) -> Node | None:
-        """NumPy's IndexError is raised once the graph has run. Returns whether it will be, if it can be."""
+    def check_bounds(self) -> None:
         if 0 in self.index_shape:
-            return None
+            return
         if 0 in self.target.shape[: len(self.indices)]:
             raise IndexError("an empty axis has no valid index")
-        failed = None
         for axis in self.unchecked if self.target._xp is np else ():
-            outside = check_bounds(self.indices[axis], self.target.shape[axis])
-            failed = outside if failed is None else o.build().pointwise("logical_or", failed, outside)
-        return failed
+            check_bounds(self.indices[axis], self.target.shape[axis])
 
     def row_view(self) -> LazyArray:
         """The selection as a view, if each index is one integer."""
@@ -106,12 +102,11 @@ class Selection:
         return row
 
 
-def check_bounds(index: LazyArray, n: int) -> Node:
-    """Has an IndexError raised if any index is outside an axis of length `n`, and returns whether one is."""
+def check_bounds(index: LazyArray, n: int) -> None:
+    """NumPy raises an IndexError if any index is outside an axis of length `n`."""
     wide: Any = index if index.dtype == INT64 else index.astype(INT64)
     outside = (wide < -n) | (wide >= n)
     o.check(outside, IndexError, f"an index is out of bounds for an axis with size {n}")
-    return o.trace().recording.checks[-1][0]
 
 
 def index_array(item: Any, xp: Any) -> Any:

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from workbench.frontend.registry import spelling
 from workbench.frontend.spellings import operands as o
 from workbench.frontend.spellings.probes import shape_only
-from workbench.frontend.spellings.registry import spelling
 
 spelling("shape")(lambda a: o.array(a).shape)
 spelling("ndim")(lambda a: o.array(a).ndim)
@@ -25,4 +25,4 @@ def result_type(*operands: Any) -> Any:
 
 @spelling("get_array_module")
 def get_array_module(*operands: Any) -> Any:
-    return next(x for x in operands if o.is_lazy(x) and x._xp is o.module(*operands)).__array_namespace__()
+    return o.module(*operands)

@@ -8,10 +8,10 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.recording import Unsupported
+from workbench.frontend.registry import spelling
 from workbench.frontend.spellings import operands as o
 from workbench.frontend.spellings.pointwise import as_operand, common_dtype, deliver, in_order, parts
 from workbench.frontend.spellings.reductions import ABSENT, Rows
-from workbench.frontend.spellings.registry import spelling
 from workbench.ir.basics import FLOAT32, DType
 
 

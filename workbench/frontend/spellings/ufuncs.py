@@ -10,6 +10,7 @@ import numpy as np
 
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.recording import Unsupported
+from workbench.frontend.registry import spelling
 from workbench.frontend.spellings import operands as o
 from workbench.frontend.spellings.pointwise import (
     as_mask,
@@ -21,7 +22,6 @@ from workbench.frontend.spellings.pointwise import (
     pointwise_order,
     typed,
 )
-from workbench.frontend.spellings.registry import spelling
 from workbench.ir.basics import BOOL, FLOAT16, INT64, DType, Shape
 from workbench.ir.graph import Node
 from workbench.ir.ops import POINTWISE

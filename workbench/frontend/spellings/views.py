@@ -12,11 +12,11 @@ from numpy.lib.stride_tricks import as_strided
 
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.recording import Unsupported
+from workbench.frontend.registry import spelling
 from workbench.frontend.spellings import operands as o
 from workbench.frontend.spellings.nodes import copied, resized
 from workbench.frontend.spellings.pointwise import pointwise_order
 from workbench.frontend.spellings.probes import shape_only
-from workbench.frontend.spellings.registry import spelling
 from workbench.ir.basics import Shape
 from workbench.ir.layout import Layout
 

@@ -10,15 +10,32 @@ import numpy as np
 
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.recording import Unsupported
+from workbench.frontend.registry import spelling
 from workbench.frontend.spellings import operands as o
 from workbench.frontend.spellings.nodes import copied
 from workbench.frontend.spellings.pointwise import as_operand, common_dtype
 from workbench.frontend.spellings.python_numbers import as_scalar
 from workbench.frontend.spellings.ufuncs import COMPARISONS, resolve
+from workbench.frontend.trees import leaves
 from workbench.ir.basics import DType
 
 
+@spelling("Python's numbers")
 def with_typed_numbers(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], xp: Any) -> Sequence[Any]:
+    """Python's own operators aside, no spelling meets a lazy Python number: it would take it for a NumPy scalar."""
+
+    def has_number(*values: Any) -> bool:
+        return any(map(_is_lazy_number, leaves(values)))
+
+    if name.startswith("Python's ") or not has_number(args, dict(kwargs)):
+        return args
+    args = _converted(name, args, kwargs, xp)
+    if has_number(args, dict(kwargs)):
+        raise Unsupported("it needs the value of a Python number that is computed as the graph runs")
+    return args
+
+
+def _converted(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], xp: Any) -> Sequence[Any]:
     """`args`, with NumPy scalars for those of its lazy Python numbers whose dtype is known."""
     xp = xp or o.module(*(arg for arg in args if not _is_lazy_number(arg)))
     ufunc = np.power if name == "**" else vars(np).get(name)
@@ -40,8 +57,6 @@ def with_typed_numbers(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
         case "full" | "full_like", [like, value, *rest]:
             dtype = rest[0] if rest else kwargs.get("dtype")
             return like, _typed(value, like.dtype if dtype is None and name == "full_like" else dtype, xp), *rest
-        case "wb.random.key", [seed]:
-            return [_typed(seed, None, np)]
         case "scalar type", [kind, value]:
             return kind, _typed(value, kind, np)
     return args

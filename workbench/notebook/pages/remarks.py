@@ -47,7 +47,7 @@ def boundaries(driver: Driver) -> dict[str, Any]:
         {
             "line": split.line,
             "lines": sorted(history.provenance.of(split.origin)),
-            "text": f"the graph splits: {split.reason}. No schedule can fuse across that",
+            "text": f"a graph break: {split.reason}. No schedule can fuse across that",
             "cost": size_text(size) if size else "",
             "offer": None,
         }

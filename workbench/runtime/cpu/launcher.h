@@ -20,11 +20,13 @@ struct Argument {
 
 struct Job {
   void* tuple;
+  long first = 0;  // of the slice that is being run
   bool has_memory = true;
 };
 
 void task(void* job, long first, long end) {
   void* const tuple = ((Job*)job)->tuple;
+  first += ((Job*)job)->first, end += ((Job*)job)->first;
   if (SCRATCH_BYTES == 0 || scratch_buffer(SCRATCH_BYTES)) ::CALL;
   else __atomic_store_n(&((Job*)job)->has_memory, false, __ATOMIC_RELAXED);
 #ifdef __SSE2__
@@ -42,6 +44,12 @@ extern "C" [[gnu::visibility("default")]] bool cpu_launch(void* grid, void* bloc
   Job job = {tuple};
   if (TASKS > 1) parallel_for(task, &job, TASKS);
   else task(&job, 0, 1);
+  return job.has_memory;
+}
+
+extern "C" [[gnu::visibility("default")]] bool cpu_launch_slice(void* tuple, long first, long count) {
+  Job job = {tuple, first};
+  parallel_for(task, &job, count);
   return job.has_memory;
 }
 }  // namespace launcher

@@ -103,6 +103,8 @@ def _lanes(group: Group, along: list[Var], itemsize: int, cost: int) -> int:
     lanes = LANE_BYTES // widest // (2 if is_crowded else 1)
     if along[0] in group.reduced:
         lanes = min(lanes, power_of_two(size(along) + 1) // 8)
+    elif not group.reduced and any(tensor.dtype.itemsize == 1 for tensor in group.tensors):
+        lanes = max(lanes, LANE_BYTES // 2)  # GCC uses no register that the lanes of the narrowest result do not fill
     return max(lanes, MIN_LANES[False])
 
 

@@ -1,0 +1,98 @@
+"""`wb.compile`."""
+
+import copy
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from workbench.api.arguments import CallShape
+from workbench.api.chunks import has_dask_arrays
+from workbench.api.compilation import Compilation
+from workbench.api.function import fused, name_of, state_of
+from workbench.api.options import Options
+from workbench.api.session import Observation, Session, watchers
+from workbench.errors import FuseError, unknown
+from workbench.frontend.regions.report import graph_breaks
+from workbench.frontend.regions.whole import WholeCall, trace_whole_call
+from workbench.frontend.trace import ANY_LOOP
+from workbench.passes.pipeline import PIPELINE
+from workbench.runtime.arrays import copies, kernels_can_take, signature_of
+
+
+def compile(fn: Callable[..., Any], /, *args: Any, until: str | None = None, **options: Any) -> Compilation:
+    """Trace `fn(*args)` and return its Compilation, leaving `args` untouched.
+
+    `until="trace"`, or the name of a pass, stops there; go on with `step()` or `finish()`. The options
+    are those of `wb.fuse`, and default to the function's own if it is fused. A function with a graph break
+    is called once, on copies of `args`.
+    """
+    if has_dask_arrays(args):
+        raise FuseError("wb.compile takes no Dask array. To see a chunk's kernels, give it `x.blocks[0].compute()`.")
+    if not callable(fn):
+        raise FuseError(f"Expected a function of arrays, and got a {type(fn).__name__}.")
+    state = state_of(fn)
+    checked = Options.of(**(vars(state.session.options) if state else {}) | options)
+    if until not in (None, *(names := ["trace", *(each.name for each in checked.pipeline or PIPELINE)])):
+        raise unknown("pass", until, names)
+    if until in checked.left_out:
+        raise FuseError(f"Cannot stop at {until}, since it is skipped.")
+
+    call = trace_whole_call(fn, args, {})
+    compilation = _of_one_region(call, fn, args, checked) if call.region.plan else _of_a_run(fn, args, checked)
+    for watch in watchers:
+        watch(compilation)
+    if until is None:
+        return compilation.finish()
+    del compilation._records[1:]
+    while compilation._records[-1].name != until:
+        compilation.step()
+    return compilation
+
+
+def _of_one_region(call: WholeCall, fn: Any, args: tuple[Any, ...], options: Options) -> Compilation:
+    compilation = Compilation(call.region.program, call.region.inputs, options, name_of(fn))
+    compilation._call_shape = CallShape(call, fn, args)
+    if not call.is_closed:
+        compilation._run_whole = _runner(fused(fn, Session(options, name_of(fn), always=True), ANY_LOOP), args)
+    if options.tune and call.region.computes:
+        compilation._tune()
+    return compilation
+
+
+def _of_a_run(fn: Any, args: tuple[Any, ...], options: Options) -> Compilation:
+    session = Session(options, name_of(fn), always=True)
+    session.observation = observation = Observation()
+    function = fused(fn, session, ANY_LOOP)
+    mine, given = _copied((function, args))
+    mine(*given)
+    session.observation, state = None, state_of(function)
+    assert state is not None
+    last = observation.compilation(options, session.name)
+    whole = last._standing_for(last.parts)
+    breaks = graph_breaks(state.code.account).items()
+    whole._splits = {split: count.stored for split, count in breaks if count.matters or not observation.parts}
+    whole._run_whole = _runner(function, args)
+    return whole
+
+
+def _runner(function: Callable[..., Any], args: tuple[Any, ...]) -> Callable[..., Any]:
+    """The Python around the regions has to run too, so `run` calls the function again."""
+    return lambda *given: function(*given, *_copied(args[len(given) :]))
+
+
+def _copied(value: Any) -> Any:
+    """A deep copy whose arrays have the same layouts, and overlap in the same way."""
+    try:
+        memo: dict[int, Any] = {}
+        copy.deepcopy(value, memo)  # which lists the originals under its own id
+        arrays = [each for each in memo.get(id(memo), ()) if kernels_can_take(each)]
+        new = copies(arrays, signature_of(arrays))
+        for array, twin in zip(arrays, new, strict=True):
+            with suppress(AttributeError):  # CuPy has no such flag
+                twin.flags.writeable = array.flags.writeable
+        return copy.deepcopy(value, dict(zip(map(id, arrays), new, strict=True)))
+    except TypeError as error:
+        raise FuseError(
+            f"This function has a graph break, so it must run on copies of its arguments, and one has none: {error}. "
+            "Call it under `wb.fuse`, and take its compilations from `wb.explain`."
+        ) from None

@@ -1,0 +1,353 @@
+"""Follow statements and expressions in the syntax tree."""
+
+import ast
+import enum
+import inspect
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from workbench.frontend.evaluator import contexts
+from workbench.frontend.evaluator import operations as ops
+from workbench.frontend.evaluator.attributes import get_attribute, set_attribute
+from workbench.frontend.evaluator.containers import get_item, is_dict, items_of
+from workbench.frontend.evaluator.frames import Frame, imported, imported_from, new_cell
+from workbench.frontend.evaluator.host import example_of
+from workbench.frontend.source import nested_code
+from workbench.frontend.trace import current_trace
+from workbench.frontend.values import ABSENT, Closure, GraphBreak
+
+_SYMBOLS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**"}
+_SYMBOLS |= {ast.MatMult: "@", ast.LShift: "<<", ast.RShift: ">>", ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^"}
+_SYMBOLS |= {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}  # type: ignore[dict-item]
+_SYMBOLS |= {ast.USub: "-", ast.UAdd: "+", ast.Invert: "~"}  # type: ignore[dict-item]
+_CONVERSIONS = {-1: None, ord("s"): str, ord("r"): repr, ord("a"): ascii}
+PLAIN_TRIPS = 256  # of a loop with no array work, which adds nothing to the kernels
+
+
+class Exit(enum.IntEnum):
+    """The ways to leave a block early."""
+
+    RETURN = -1
+    BREAK = -2
+    CONTINUE = -3
+
+
+class Walker:
+    """Follows the statements of one frame."""
+
+    def __init__(self, frame: Frame) -> None:
+        self._frame, self._trace = frame, current_trace()
+        self.result: Any = None  # of a `return`
+
+    def run(self, statements: Sequence[ast.stmt]) -> Exit | None:
+        for statement in statements:
+            self._trace.step()
+            self._frame.at(statement.lineno)
+            if (exit := self._statement(statement)) is not None:
+                return exit
+        return None
+
+    def _statement(self, node: ast.stmt) -> Exit | None:
+        frame = self._frame
+        match node:
+            case ast.Assign():
+                value = self.value(node.value)
+                for target in node.targets:
+                    self._assign(target, value)
+            case ast.AugAssign():
+                self._update(node)
+            case ast.AnnAssign() if frame.hidden is None:  # a cell would record the annotation
+                if node.value:
+                    self._assign(node.target, self.value(node.value))
+            case ast.Expr():
+                self.value(node.value)
+            case ast.Delete():
+                for target in node.targets:
+                    self._assign(target, ABSENT)
+            case ast.Return():
+                self.result = self.value(node.value) if node.value else None
+                return Exit.RETURN
+            case ast.Break():
+                return Exit.BREAK
+            case ast.Continue():
+                return Exit.CONTINUE
+            case ast.If():
+                return self.run(node.body if self._test(node.test) else node.orelse)
+            case ast.For() | ast.While():
+                return self._loop(node)
+            case ast.Try():
+                return self._try(node)
+            case ast.With():
+                return self._with(node.items, node.body)
+            case ast.Assert():
+                if __debug__ and not self._test(node.test):
+                    raise AssertionError
+            case ast.FunctionDef():
+                decorators, function = [self.value(each) for each in node.decorator_list], self._closure(node)
+                for decorator in reversed(decorators):
+                    function = self._trace.call(decorator, [function], {})
+                frame.store(node.name, function)
+            case ast.Import():
+                for alias in node.names:
+                    frame.store(alias.asname or alias.name.partition(".")[0], imported(alias.name, bool(alias.asname)))
+            case ast.ImportFrom(level=0, module=str(module)) if module != "__future__":
+                for alias in node.names:
+                    frame.store(alias.asname or alias.name, imported_from(imported(module, True), alias.name))
+            case ast.Pass() | ast.Global() | ast.Nonlocal():
+                pass
+            case ast.Raise():
+                raise GraphBreak("it raises an exception")
+            case _:
+                raise GraphBreak(f"a `{type(node).__name__}` statement is not followed")
+        return None
+
+    def _assign(self, target: ast.expr, value: Any) -> None:
+        """With ABSENT, it deletes."""
+        match target:
+            case ast.Name():
+                self._frame.delete(target.id) if value is ABSENT else self._frame.store(target.id, value)
+            case ast.Attribute():
+                set_attribute(self.value(target.value), target.attr, value)
+            case ast.Subscript():
+                ops.set_item(self.value(target.value), self.value(target.slice), value)
+            case ast.Tuple(elts=targets) | ast.List(elts=targets):
+                star = next((i for i, each in enumerate(targets) if isinstance(each, ast.Starred)), None)
+                counts = (len(targets),) if star is None else (star, len(targets) - star - 1)
+                values = [ABSENT] * len(targets) if value is ABSENT else ops.unpacked(value, *counts)
+                for each, item in zip(targets, values, strict=True):
+                    self._assign(each.value if isinstance(each, ast.Starred) else each, item)
+
+    def _update(self, node: ast.AugAssign) -> None:
+        def updated(old: Any) -> Any:
+            operand = self.value(node.value)
+            self._frame.at(node.lineno)
+            return ops.binary(_SYMBOLS[type(node.op)], old, operand, in_place=True)
+
+        match node.target:
+            case ast.Name(id=name):
+                self._frame.store(name, updated(self._frame.load(name)))
+            case ast.Attribute(attr=name):
+                owner = self.value(node.target.value)
+                set_attribute(owner, name, updated(get_attribute(owner, name)))
+            case ast.Subscript():
+                container, key = self.value(node.target.value), self.value(node.target.slice)
+                ops.set_item(container, key, updated(ops.get_item(container, key, for_update=True)))
+
+    def _loop(self, node: ast.For | ast.While) -> Exit | None:
+        def trips_of_while(test: ast.expr) -> Iterator[None]:
+            while self._test(test):
+                yield None
+
+        if isinstance(node, ast.For):
+            source = self.value(node.iter)
+            trips = self._unrolled(ops.iterate(source), node, source, self._trace.limits.trips)
+        else:
+            trips = self._unrolled(trips_of_while(node.test), node, None, self._trace.limits.trips)
+        for item in trips:
+            if isinstance(node, ast.For):
+                self._assign(node.target, item)
+            exit = self.run(node.body)
+            if exit in (Exit.BREAK, Exit.RETURN):
+                return None if exit is Exit.BREAK else exit
+        return self.run(node.orelse)
+
+    def _unrolled(self, items: Iterator[Any], node: Any, source: Any, most: int) -> Iterator[Any]:
+        """A short loop is unrolled. A long one stays in Python, where its body is a region of its own."""
+        first, example = self._trace.node_count, example_of(source) if type(source) is not list else source
+        planned = len(example) if type(example) in (range, list, tuple) else 0
+        for trips, item in enumerate(items, 1):
+            nodes = self._trace.node_count - first
+            if max(trips, planned) > (most if nodes else max(most, PLAIN_TRIPS)) or nodes > self._trace.limits.nodes:
+                self._frame.at(node.lineno)
+                raise GraphBreak("the loop is long, so it stays in Python")
+            yield item
+
+    def _try(self, node: ast.Try) -> Exit | None:
+        """If the body would raise, Python runs the statement. So no handler is ever needed."""
+        self._trace.has_handlers = True
+        exit = self.run(node.body)
+        exit = self.run(node.orelse) if exit is None else exit
+        result = self.result
+        if (last := self.run(node.finalbody)) is None:
+            self.result = result
+        return exit if last is None else last
+
+    def _with(self, items: Sequence[ast.withitem], body: Sequence[ast.stmt]) -> Exit | None:
+        if not items:
+            return self.run(body)
+        entered = contexts.enter(manager := self.value(items[0].context_expr))
+        if items[0].optional_vars:
+            self._assign(items[0].optional_vars, entered)
+        exit = self._with(items[1:], body)
+        contexts.leave(manager)
+        return exit
+
+    def _closure(self, node: ast.FunctionDef | ast.Lambda) -> Closure:
+        frame, parameters = self._frame, node.args
+        code = nested_code(frame.code, node)
+        annotations = [each.annotation for each in ast.walk(parameters) if isinstance(each, ast.arg)]
+        annotations = [each for each in (*annotations, getattr(node, "returns", None)) if each]
+        has_calls = any(isinstance(part, ast.Call) for each in annotations for part in ast.walk(each))
+        if code is None or has_calls or getattr(node, "type_params", None) or code.co_flags & inspect.CO_COROUTINE:
+            raise GraphBreak("this definition is not followed")
+        defaults = tuple(map(self.value, parameters.defaults))
+        pairs = zip(parameters.kwonlyargs, parameters.kw_defaults, strict=True)
+        keywords = {parameter.arg: self.value(default) for parameter, default in pairs if default}
+        cells = tuple(frame.cells[name] for name in code.co_freevars)
+        return Closure(code, node, frame.namespace, cells, defaults, keywords, bool(annotations))
+
+    def _test(self, node: ast.expr) -> bool:
+        """As in Python, each operand of a condition is tested only once."""
+        match node:
+            case ast.BoolOp():
+                return (all if isinstance(node.op, ast.And) else any)(map(self._test, node.values))
+            case ast.UnaryOp(op=ast.Not()):
+                return not self._test(node.operand)
+        value = self.value(node)
+        self._frame.at(node.lineno)
+        return ops.truth(value)
+
+    def value(self, node: ast.expr) -> Any:
+        frame, made = self._frame, self._trace.made
+        match node:
+            case ast.Constant():
+                return node.value
+            case ast.Name():
+                return __debug__ if node.id == "__debug__" else frame.load(node.id)
+            case ast.Attribute():
+                return get_attribute(self.value(node.value), node.attr)
+            case ast.Subscript():
+                return ops.get_item(self.value(node.value), self.value(node.slice))
+            case ast.Slice():
+                return slice(*(each and self.value(each) for each in (node.lower, node.upper, node.step)))
+            case ast.BinOp():
+                return self._arithmetic(node)
+            case ast.UnaryOp(op=ast.Not()):
+                return self._test(node)
+            case ast.UnaryOp():
+                return ops.unary(_SYMBOLS[type(node.op)], self.value(node.operand))
+            case ast.BoolOp():
+                for operand in node.values[:-1]:
+                    if ops.truth(value := self.value(operand)) == isinstance(node.op, ast.Or):
+                        return value
+                return self.value(node.values[-1])
+            case ast.Compare():
+                return self._comparison(node)
+            case ast.IfExp():
+                return self.value(node.body if self._test(node.test) else node.orelse)
+            case ast.Call():
+                return self._call(node)
+            case ast.Tuple():
+                return tuple(self._items(node.elts))
+            case ast.List():
+                return made(self._items(node.elts))
+            case ast.Dict():
+                return made(dict(self._pairs(node.keys, node.values)))
+            case ast.NamedExpr():
+                frame.store(node.target.id, value := self.value(node.value))
+                return value
+            case ast.Lambda():
+                return self._closure(node)
+            case ast.JoinedStr():
+                return ops.joined([self.value(each) for each in node.values])
+            case ast.FormattedValue():
+                value = self.value(node.value)
+                return ops.formatted(
+                    value, _CONVERSIONS[node.conversion], self.value(node.format_spec or ast.Constant(""))
+                )
+            case ast.ListComp():
+                return made([inner.value(node.elt) for inner in self._comprehension(node)])
+            case ast.DictComp() if node.value is not None:
+                return made(
+                    {ops.known(each.value(node.key)): each.value(node.value) for each in self._comprehension(node)}
+                )
+            case ast.GeneratorExp():
+                return ops.as_iterator(inner.value(node.elt) for inner in self._comprehension(node))
+        raise GraphBreak(f"a `{type(node).__name__}` expression is not followed")
+
+    def _arithmetic(self, node: ast.BinOp) -> Any:
+        chain = [node]  # a long sum is a deep tree, so this does not recurse to the left
+        while isinstance(chain[-1].left, ast.BinOp):
+            chain.append(chain[-1].left)
+        value = self.value(chain[-1].left)
+        for each in reversed(chain):
+            operand = self.value(each.right)
+            self._frame.at(each.lineno)
+            value = ops.binary(_SYMBOLS[type(each.op)], value, operand)
+        return value
+
+    def _comparison(self, node: ast.Compare) -> Any:
+        left, result = self.value(node.left), None
+        for position, (op, operand) in enumerate(zip(node.ops, node.comparators, strict=True)):
+            if position and not ops.truth(result):
+                break
+            is_search = isinstance(op, ast.In | ast.NotIn)
+            is_set = is_search and isinstance(operand, ast.Set)
+            right = frozenset(ops.known(self._items(operand.elts))) if is_set else self.value(operand)  # type: ignore[attr-defined]
+            if is_search:
+                result = ops.contains(right, left) == isinstance(op, ast.In)
+            elif isinstance(op, ast.Is | ast.IsNot):
+                result = ops.is_identical(left, right) == isinstance(op, ast.Is)
+            else:
+                result = ops.binary(_SYMBOLS[type(op)], left, right)
+            left = right
+        return result
+
+    def _call(self, node: ast.Call) -> Any:
+        function, args = self.value(node.func), self._items(node.args)
+        keys = [ast.Constant(each.arg) if each.arg else None for each in node.keywords]
+        pairs = list(self._pairs(keys, [each.value for each in node.keywords]))
+        if len(dict(pairs)) < len(pairs) or any(type(key) is not str for key, _ in pairs):
+            raise TypeError("a keyword is given twice, or is not a string")
+        if function is super and not args:
+            return self._frame.implicit_super()
+        line = node.func.end_lineno if isinstance(node.func, ast.Attribute) else node.lineno
+        self._frame.at(line)
+        result = self._trace.call(function, args, dict(pairs))
+        self._frame.at(line)
+        return result
+
+    def _items(self, nodes: Sequence[ast.expr]) -> list[Any]:
+        items: list[Any] = []
+        for node in nodes:
+            items += ops.iterate(self.value(node.value)) if isinstance(node, ast.Starred) else [self.value(node)]
+        return items
+
+    def _pairs(self, keys: Sequence[ast.expr | None], values: Sequence[ast.expr]) -> Iterator[tuple[Any, Any]]:
+        for key, value in zip(keys, values, strict=True):
+            if key is not None:
+                yield ops.known(self.value(key)), self.value(value)
+            else:
+                yield from pairs_of(self.value(value))
+
+    def _comprehension(self, node: ast.ListComp | ast.DictComp | ast.GeneratorExp) -> Iterator["Walker"]:
+        """Yields a walker of its scope, for each element. The first iterable is evaluated at once, and outside it."""
+        names = (name.id for each in node.generators for name in ast.walk(each.target) if _is_stored(name))  # type: ignore[attr-defined]
+        inner = Walker(replace(self._frame, cells=self._frame.cells | {name: new_cell() for name in names}))
+        if any(each.is_async for each in node.generators):
+            raise GraphBreak("an asynchronous comprehension is not followed")
+
+        def items(walker: Walker, clause: ast.comprehension) -> Iterator[Any]:
+            source = walker.value(clause.iter)
+            # Its body cannot be a region of its own, so more of it is unrolled.
+            return self._unrolled(ops.iterate(source), node, source, 4 * self._trace.limits.trips)
+
+        def trips(first: Iterator[Any], clause: ast.comprehension, *rest: ast.comprehension) -> Iterator[Walker]:
+            for item in first:
+                inner._assign(clause.target, item)
+                if all(map(inner._test, clause.ifs)):
+                    yield from trips(items(inner, rest[0]), *rest) if rest else [inner]
+
+        return trips(items(self, node.generators[0]), *node.generators)
+
+
+def _is_stored(node: ast.AST) -> bool:
+    return isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+
+
+def pairs_of(mapping: Any) -> list[tuple[Any, Any]]:
+    """What `**mapping` gives."""
+    if not is_dict(mapping):
+        raise GraphBreak("`**` is followed only for a dict")
+    return [(ops.known(key), get_item(mapping, key)) for key in items_of(mapping)]

@@ -1,0 +1,60 @@
+"""Which of a cell's names are intermediates: those that `-o` gives up, and that `Compilation.run` does not return."""
+
+import ast
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from workbench.frontend.lazy import LazyArray
+from workbench.frontend.regions.hoisting import SCOPES
+from workbench.frontend.regions.liveness import captured
+from workbench.frontend.trace import Trace
+from workbench.ir.graph import base_of, views_to
+
+SMALL_BYTES = 2**16  # so small an array is kept under `-o` too
+_REPEATS = (ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp)
+
+
+def bound_names(statements: Sequence[ast.stmt]) -> tuple[tuple[str, ...], frozenset[str]]:
+    """The names that a cell binds, in order; and those that it binds once, before any read and outside any loop."""
+    bindings: Counter[str] = Counter()
+    pinned, loops = set(captured(statements)), 0
+    pending: list[ast.AST | int] = list(reversed(statements))  # in the order of evaluation
+    while pending:
+        match item := pending.pop():
+            case int():
+                loops += item
+            case ast.Name(ctx=ast.Load()):
+                pinned |= {item.id} - bindings.keys()
+            case ast.Name():
+                bindings[item.id] += 2 if loops else 1
+            case ast.AugAssign():
+                pinned |= {item.target.id} if isinstance(item.target, ast.Name) else set()
+                pending += [item.target, item.value]
+            case ast.Assign():
+                pending += [*reversed(item.targets), item.value]
+            case ast.AnnAssign() | ast.NamedExpr():
+                pending += [item.target, item.value] if item.value else []
+            case _ if not isinstance(item, (*SCOPES, ast.GeneratorExp)):
+                children = list(ast.iter_child_nodes(item))[::-1]
+                pending += [-1, *children, 1] if isinstance(item, _REPEATS) else children
+    names = tuple(name for name in bindings if not name.startswith("."))
+    return names, frozenset(name for name in names if bindings[name] == 1) - pinned
+
+
+def consumed(trace: Trace, arrays: dict[str, LazyArray]) -> dict[str, LazyArray]:
+    """Those of a region's new arrays that it computes with, and does not write to."""
+    nodes = trace.recording.build.nodes
+    operands = {arg for node in nodes if node.kind != "view" for arg in node.args}
+    used = {each for arg in operands for each in (base_of(arg), *views_to(arg))}
+    needed = {base_of(node.args[0]) for node in nodes if node.kind == "inplace"} | set(trace.recording.arrays)
+    return {
+        name: x
+        for name, x in arrays.items()
+        if x._node is not None and x._node in used and base_of(x._node) not in needed
+    }
+
+
+def apart_from(arrays: dict[str, LazyArray], held: Collection[LazyArray]) -> dict[str, LazyArray]:
+    """Those that share no memory with an array that is kept anyway."""
+    bases = {base_of(each._as_node()) for each in held}
+    return {name: lazy for name, lazy in arrays.items() if base_of(lazy._as_node()) not in bases}

@@ -1,0 +1,219 @@
+"""The sites of one fused function or cell, and of the helpers that it calls."""
+
+import ast
+import functools
+from collections.abc import Callable
+from types import CellType, CodeType, FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from workbench.frontend import control, source
+from workbench.frontend.evaluator import calls
+from workbench.frontend.evaluator.frames import CONTENTS, Frame, parameter_names
+from workbench.frontend.evaluator.storage import slot_or_absent
+from workbench.frontend.following import new_trace, read_scope
+from workbench.frontend.guards import History
+from workbench.frontend.regions import liveness, resumable
+from workbench.frontend.regions.effects import Effects
+from workbench.frontend.regions.region import (
+    PLAIN,
+    Body,
+    Region,
+    outside_effects,
+    private_effects,
+    trace_call,
+    trace_steps,
+)
+from workbench.frontend.regions.site import Account, Compiler, Site
+from workbench.frontend.regions.steps import Block, Step, numbered
+from workbench.frontend.trace import ANY_LOOP, SHORT_LOOPS, Limits, Trace
+from workbench.frontend.values import Outside
+
+IDLE_RUNS = 8  # after so many trips or calls with no kernel, the code goes on as the user wrote it
+REST = 64  # calls, before a function is tried again
+SECONDS_FOR_A_TRIP = 2e-5  # a loop earns one more idle trip for each such gain
+_SEE_ALL_VARIABLES = frozenset(["locals", "vars", "dir", "eval", "exec"])
+_LOOPS_OF_ITS_OWN = {control.cond, control.fori_loop}
+
+
+class FusedCode:
+    def __init__(self, compiler: Compiler, package: str, limits: Limits = SHORT_LOOPS) -> None:
+        self.account, self.package, self.limits = Account(compiler), package, limits
+        self._helpers: dict[tuple[CodeType, int], _Function | None] = {}
+
+    def entry(self, function: FunctionType, is_ours: Callable[[Any], bool]) -> Site:
+        """The site of a whole call. Its scope is the function and its parameters, unless `is_ours` says no."""
+
+        def begin(history: History) -> Trace:
+            has_source = source.definition_of(function.__code__, function.__globals__) is not None
+            return new_trace(self.package, self.limits if has_source else ANY_LOOP, history)
+
+        def trace(begin: Callable[[], Trace], scope: Any) -> Region | None:
+            if not is_ours(scope[1:]):
+                return None
+            trace, names = begin(), parameter_names(scope[0].__code__)
+            expect_floats_to_change(site.history, dict(zip(names, scope[1:], strict=False)))
+
+            def follow() -> Any:
+                called, *parameters = read_scope(trace, scope, [scope[0].__name__, *names])
+                return calls.call_with_parameters(called, parameters)
+
+            return trace_call(trace, follow)
+
+        site = Site(self.account, begin, trace, PLAIN)
+        return site
+
+    def sites_of(self, body: Body, block: Block, is_cell: bool) -> dict[int, Site]:
+        def begin(history: History) -> Trace:
+            return new_trace(self.package, self.limits, history)
+
+        def site(step: Step) -> Site:
+            after, is_in_loop = step.after.number if step.after else step.block.end, step.block.is_in_loop
+
+            def trace(begin: Callable[[], Trace], scope: Any) -> Region:
+                return trace_steps(begin, body, step, scope)
+
+            return Site(self.account, begin, trace, (step.number, after), is_in_loop, is_cell and not is_in_loop)
+
+        return {step.number: site(step) for step in block.every_step() if step.may_start_region}
+
+    def resumable(self, function: FunctionType) -> FunctionType:
+        """The function with regions in it, or as it is if it has no source."""
+        helper = self._helper(function)
+        return helper.like(function) if helper else function
+
+    def _helper(self, function: FunctionType) -> "_Function | None":
+        code, namespace = function.__code__, function.__globals__
+        key = code, id(namespace)
+        if key not in self._helpers:
+            is_resumable = not code.co_flags & calls.SUSPENDS and not calls.is_library(namespace, self.package)
+            definition = source.definition_of(code, namespace) if is_resumable else None
+            is_resumable = definition is not None and not _sees_all_variables(definition)
+            self._helpers[key] = _Function(self, code, namespace, definition) if definition and is_resumable else None
+        return self._helpers[key]
+
+    def enter(self, function: Any) -> Any:
+        """What Python calls at a graph break: for a helper, the same with regions in it."""
+        kind = type(function)
+        if kind is FunctionType:
+            if function in _LOOPS_OF_ITS_OWN:
+                return lambda *args, **kwargs: function(*map(self._entering, args), **kwargs)
+            helper = self._helper(function)
+            return helper.like(function) if helper and helper.is_worth_entering() else function
+        if kind is MethodType and (entered := self.enter(function.__func__)) is not function.__func__:
+            return MethodType(entered, function.__self__)
+        if type(method := vars(kind).get("__call__")) is FunctionType and (entered := self.enter(method)) is not method:
+            return MethodType(entered, function)
+        return function
+
+    def _entering(self, value: Any) -> Any:
+        return (lambda *args: self.enter(value)(*args)) if type(value) is FunctionType else value
+
+    def patience(self) -> Callable[[], bool]:
+        """For one run of a loop. It is called on each trip, and says when to stop asking the sites."""
+        account, gain, trips = self.account, self.account.gain, float(IDLE_RUNS)
+
+        def is_over() -> bool:
+            nonlocal gain, trips
+            if account.gain != gain:
+                trips, gain = max(trips, IDLE_RUNS + (account.gain - gain) / SECONDS_FOR_A_TRIP), account.gain
+            trips -= 1
+            return trips < 0
+
+        return is_over
+
+
+def _sees_all_variables(definition: source.Definition) -> bool:
+    calls = (node for node in ast.walk(definition) if isinstance(node, ast.Call) and isinstance(node.func, ast.Name))
+    return any(
+        node.func.id in _SEE_ALL_VARIABLES and not (node.args and node.func.id in ("vars", "dir")) for node in calls
+    )  # type: ignore[attr-defined]
+
+
+def expect_floats_to_change(history: History, values: dict[str, Any]) -> None:
+    """A float that is an argument, or that the code computed, is data. To know that now saves a compilation."""
+    history.changing |= {name for name, value in values.items() if issubclass(type(value), float | complex | np.number)}
+
+
+def expect_changes(trace: Trace, start: Step, values: dict[str, Any], in_loops: frozenset[str]) -> None:
+    """`values` are the variables that the code computes, and `in_loops` those that a loop sets."""
+    if (history := trace.guards.history) is not None:
+        expect_floats_to_change(history, {start.labels.get(name, name): value for name, value in values.items()})
+        if start.block.is_in_loop:
+            history.changing |= in_loops | set(start.labels.values())
+
+
+def set_in_loops(statements: list[ast.stmt]) -> frozenset[str]:
+    loops = (node for each in statements for node in ast.walk(each) if isinstance(node, ast.For | ast.While))
+    return liveness.stored(loops)
+
+
+class Hooks:
+    """What resumable code calls."""
+
+    def __init__(self, code: FusedCode, sites: dict[int, Site]) -> None:
+        self.sites: dict[int, Any] = {number: site.__call__ for number, site in sites.items()}
+        self.enter, self.patience = code.enter, code.patience
+        if code.account.compiler.is_strict:
+            self.sites = {number: functools.partial(_strictly, code.account, site) for number, site in sites.items()}
+
+
+def _strictly(account: Account, site: Site, scope: Any) -> Any:
+    account.refuse_if_due()
+    return site(scope)
+
+
+class _Function:
+    """A function that Python runs, with regions in it. Its closures share this."""
+
+    def __init__(
+        self, owner: FusedCode, code: CodeType, namespace: dict[str, Any], definition: source.Definition
+    ) -> None:
+        statements, declarations = resumable.without_declarations(source.statements_of(definition))
+        block = numbered(statements)
+        self._shared = liveness.captured(statements) | set(code.co_freevars)
+        liveness.analyse(block, self._shared | liveness.quoted(statements))
+        self._account, self._code, self._namespace, self._in_loops = (
+            owner.account,
+            code,
+            namespace,
+            set_in_loops(statements),
+        )
+        self._resumable, self._names = resumable.resumable_function(code, definition, block, declarations)
+        self._hooks = CellType(Hooks(owner, owner.sites_of(self, block, is_cell=False)))
+        free = self._resumable.co_freevars
+        self._cells = [None if name == resumable.HOOKS else code.co_freevars.index(name) for name in free]
+        self._gain, self._idle, self._rest = 0.0, 0, 0
+
+    def like(self, function: FunctionType) -> FunctionType:
+        closure: Any = function.__closure__
+        cells = tuple([self._hooks if place is None else closure[place] for place in self._cells])
+        twin = FunctionType(self._resumable, self._namespace, function.__name__, function.__defaults__, cells)
+        twin.__kwdefaults__, twin.__qualname__ = function.__kwdefaults__, function.__qualname__
+        return twin
+
+    def is_worth_entering(self) -> bool:
+        if self._rest:
+            self._rest -= 1
+            return False
+        self._idle = self._idle + 1 if self._gain == self._account.gain else 0
+        self._gain, self._rest = self._account.gain, REST if self._idle >= IDLE_RUNS else 0
+        return True
+
+    def frame(self, trace: Trace, scope: Any, start: Step) -> Frame:
+        cells, values = {}, {}
+        for position, (name, cell) in enumerate(zip(self._names, scope, strict=True)):
+            if name in self._shared:
+                cells[name] = trace.guards.read(f"scope[{position}]", cell, f"the variable {name}")
+            else:
+                cells[name] = Outside(f"scope[{position}]", cell, name, is_private=True)
+            if name not in self._code.co_freevars:
+                values[name] = slot_or_absent(cell, CONTENTS)
+        expect_changes(trace, start, values, self._in_loops)
+        return Frame(self._code, trace.guards.constant_object(self._namespace, "globals()"), cells, labels=start.labels)
+
+    def finish(self, region: Region, frame: Frame, live: frozenset[str], plan: str) -> Region:
+        effects = Effects(region.trace)
+        private_effects(effects, [(cell, name) for name, cell in frame.cells.items() if cell.is_private], live)
+        return region.finish(outside_effects(effects, region.trace), plan)

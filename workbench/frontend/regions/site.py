@@ -1,0 +1,355 @@
+"""The regions that start at one place in the code, and the choice between compiling another and backing off.
+
+Every choice is made by counting, and never by the clock, so a program's results repeat.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from workbench.errors import FuseError
+from workbench.frontend.guards import Guard, History
+from workbench.frontend.program import Program, Split
+from workbench.frontend.recording import Operation
+from workbench.frontend.regions import replay
+from workbench.frontend.regions.region import Region
+from workbench.frontend.regions.replay import FAILED_CHECK, Replay
+from workbench.frontend.trace import Trace
+from workbench.frontend.values import GraphBreak
+from workbench.ir.basics import NOWHERE, Array, Origin
+from workbench.runtime.arrays import overlap
+
+FIRST_CREDIT = 2.0  # counted seconds of compiling that a function or a cell may take before it has gained any
+MAX_WASTE = 8  # of traces that were never used again; a compilation counts as COMPILED of them
+COMPILED = 4
+MAX_VARIANTS = 64
+RECENT_MISSES = 8
+MAX_FAILURES = 4
+_RIPE = [-3, None]
+
+
+@dataclass(frozen=True)
+class Kernels:
+    run: Callable[..., list[Array]]
+    compilation: Any
+    count: int
+    alignment: int  # how many bytes of an input's address they rely on
+    is_current: Callable[[], bool] | None  # with several GPUs, whether theirs still is
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What compiling a program would cost and gain, in counted seconds."""
+
+    numpy_seconds: float
+    fused_seconds: float
+    compile_seconds: float  # which is 0 if it was refused before any pass ran
+    accept: Callable[[], Kernels]
+    loss: str = ""  # why NumPy is better at it, if it is
+
+
+class Compiler(Protocol):
+    @property
+    def is_strict(self) -> bool: ...
+
+    @property
+    def is_forced(self) -> bool:
+        """Whether to compile whatever can be, at a loss too."""
+
+    def offer(
+        self, program: Program, inputs: list[Array], operations: Sequence[Operation], runs_once: bool
+    ) -> Offer: ...
+
+    def stored_names(self, program: Program) -> set[str]:
+        """Those of the tensors that its kernels keep in memory."""
+
+
+@dataclass(eq=False)
+class Account:
+    """What the sites of one function or cell share."""
+
+    compiler: Compiler
+    sites: list["Site"] = field(default_factory=list)
+    gain: float = 0.0  # counted seconds that the kernels have saved so far
+    credit: float = FIRST_CREDIT  # with `gain`, what compiling may still take
+    has_compiled: bool = False
+    deciding_seconds: float = 0.0  # by the clock, and only to report
+    refusal: FuseError | None = None  # of `strict`, which waits to see whether NumPy raises first
+
+    def refuse_if_due(self) -> None:
+        refusal, self.refusal = self.refusal, None
+        if refusal:
+            raise refusal
+
+
+@dataclass(eq=False)
+class Variant:
+    """One decision, which holds while its guards do."""
+
+    run: Replay
+    guards: list[Guard]
+    fallback: tuple[Any, ...]
+    origin: Origin
+    kind: Literal["compiled", "left to NumPy", "Python"]
+    reason: str  # why it was compiled, or why not
+    cut: Split | None
+    is_notable: bool  # whether its cut is about an array or a block
+    runs: int = 0
+    failures: int = 0
+    saving: float = 0.0  # counted seconds, on each run
+    stored_bytes: int = 0
+    kernels: Kernels | None = None
+    given_up: tuple[str, ...] = ()
+    spare_bytes: int = 0
+    was_lowered: bool = False
+    misses_before: int = 0  # of its site
+
+
+class Site:
+    def __init__(
+        self,
+        account: Account,
+        new_trace: Callable[[History], Trace],
+        trace: Callable[[Callable[[], Trace], Any], Region | None],
+        plain: tuple[Any, ...],
+        is_in_loop: bool = False,
+        runs_once: bool = False,
+    ) -> None:
+        """`plain` is the plan by which Python runs just this step."""
+        self._account, self._new_trace, self._trace, self._plain = account, new_trace, trace, plain
+        self._is_in_loop, self._runs_once = is_in_loop, runs_once
+        self.history = History()
+        self.variants: tuple[Variant, ...] = ()  # the newest first
+        self.log: list[Variant] = []
+        self.back_offs: dict[tuple[Origin, str], int] = {}  # the runs that found no variant and made none
+        self._lately: list[Variant] = []  # those that count as waste if they are not used again
+        self._misses: dict[Any, int] = {}
+        self._missed_runs = 0
+        self._is_wary, self._views_on_host = False, not runs_once
+        self._lock = threading.Lock()
+        account.sites.append(self)
+
+    def __call__(self, scope: Any) -> Any:
+        first_miss = None
+        for variant in self.variants:
+            plan = variant.run(scope)
+            if type(plan) is tuple:
+                variant.runs += 1
+                self._account.gain += variant.saving
+                return plan
+            if plan is FAILED_CHECK:
+                return self._failed(variant)
+            if first_miss is None or plan is _RIPE:
+                first_miss = variant, plan
+        return self._missed(scope, first_miss)
+
+    def restart(self) -> None:
+        """For a new run of a cell, which may differ from the last in any way."""
+        self._lately, self.back_offs, self._is_wary = [], {}, False
+        self.variants = tuple(each for each in self.variants if each.kind == "compiled" or each.guards)
+        self.log = list(reversed(self.variants))
+        for variant in self.variants:
+            variant.runs = variant.failures = 0
+
+    def _failed(self, variant: Variant) -> tuple[Any, ...]:
+        """Nothing has changed, and Python now meets the error itself."""
+        variant.failures += 1
+        if variant.failures > max(MAX_FAILURES, variant.runs):
+            plan, variant.saving = variant.fallback, 0.0
+            variant.run, variant.kind, variant.reason = lambda scope: plan, "left to NumPy", "it keeps raising errors"
+        return variant.fallback
+
+    def _missed(self, scope: Any, miss: tuple[Variant, list[Any]] | None) -> Any:
+        self._account.refuse_if_due()
+        self._missed_runs += 1
+        if replay.numpy_must_run():
+            return self._back_off("np.errstate says to raise or to call", self._plain)
+        # While another thread traces, this one does not wait.
+        if not self._lock.acquire(blocking=False):
+            return self._plain
+        try:
+            is_due = miss is not None and miss[1] is _RIPE
+            if miss and not is_due and self._is_tired(_guard_of(*miss)):
+                if not (is_due := self._recurs(miss)):
+                    return self._back_off(f"{_guard_of(*miss).subject} keeps changing", miss[0].fallback)
+            start = time.perf_counter()
+            try:
+                variant = self._decide(scope, _cause(miss), is_due)
+            finally:
+                self._account.deciding_seconds += time.perf_counter() - start
+        finally:
+            self._lock.release()
+        if not isinstance(variant, Variant):
+            return variant
+        plan = variant.run(scope)
+        if type(plan) is not tuple:
+            return self._failed(variant) if plan is FAILED_CHECK else variant.fallback
+        variant.runs += 1
+        self._account.gain += variant.saving
+        return plan
+
+    def _back_off(self, reason: str, plan: tuple[Any, ...]) -> tuple[Any, ...]:
+        if not self.variants or self.variants[0].kind != "Python":
+            key = self.variants[0].origin if self.variants else NOWHERE, reason
+            self.back_offs[key] = self.back_offs.get(key, 0) + 1
+        return plan
+
+    def _waste(self) -> int:
+        """Among sizes that keep changing, one comes again now and then. That does not repay its trace."""
+        self._lately = [each for each in self._lately if each.runs < max(2, (self._missed_runs - each.misses_before) / 4)]
+        return sum(COMPILED if each.was_lowered else 1 for each in self._lately)
+
+    def _is_tired(self, guard: Guard) -> bool:
+        """Whether the guards keep failing. Where they are on a value, one more trace goes without it."""
+        is_forced = self._account.compiler.is_forced
+        if self._waste() < MAX_WASTE * (2 if is_forced else 1):
+            return False
+        if guard.is_on_value and not self._is_wary:
+            self._is_wary, self._lately = True, self._lately[1:]
+            return False
+        return self._is_in_loop or not is_forced
+
+    def _recurs(self, miss: tuple[Variant, list[Any]]) -> bool:
+        """Whether the same miss has come often enough, of late. Each trace that this wastes doubles the number."""
+        key = miss[0], *miss[1]
+        self._misses[key] = count = self._misses.pop(key, 0) + 1
+        if len(self._misses) > RECENT_MISSES:
+            del self._misses[next(iter(self._misses))]
+        limit = MAX_WASTE * (2 if self._account.compiler.is_forced else 1)
+        return count >= 2 << max(self._waste() - limit, 0) // COMPILED
+
+    def _decide(self, scope: Any, cause: str, is_due: bool) -> Variant | tuple[Any, ...]:
+        """A new variant, or else a plan for this run alone."""
+        region = self._region(scope)
+        if region is None:
+            return self._plain
+        if region.cut and region.cut.needs_values and self._account.compiler.is_strict:
+            return self._refused(region, region.cut)
+        variant = self._offered(region, cause, is_due) if region.computes else self._left(region, "Python", "")
+        if region.cut and not region.computes and not region.cut.error:
+            twins = [
+                each
+                for each in self.variants
+                if (each.kind, each.cut, each.fallback) == ("Python", variant.cut, variant.fallback)
+            ]
+            if twins:  # it breaks here whatever the guards say, so this is the last of them
+                variant.run, variant.guards = lambda scope: variant.fallback, []
+                self.variants = (*(each for each in self.variants if each not in twins), variant)
+        if variant not in self.variants:
+            self.variants = (variant, *self.variants[: MAX_VARIANTS - 1])
+        variant.misses_before = self._missed_runs
+        self._lately.append(variant)
+        self.log = [*self.log[-MAX_VARIANTS:], variant]
+        return variant
+
+    def _region(self, scope: Any) -> Region | None:
+        def new_trace() -> Trace:
+            trace = self._new_trace(self.history)
+            trace.guards.is_wary, trace.views_on_host = self._is_wary, self._views_on_host
+            return trace
+
+        region = self._trace(new_trace, scope)
+        if region and region.computes and region.trace.guards.overwrites_a_constant:
+            region = self._trace(new_trace, scope)
+        if region and region.computes and self._views_on_host and _moves_within_an_input(region):
+            self._views_on_host = False
+            region = self._trace(new_trace, scope)
+        return region
+
+    def _refused(self, region: Region, cut: GraphBreak) -> tuple[Any, ...]:
+        refusal = FuseError(
+            f"The graph breaks at {cut.origin if cut.origin.line else 'its start'}\nThe reason: {cut.reason}.\n"
+            "Move that step out of the fused code, or drop `strict` to let Python run it between two regions."
+        )
+        if not cut.may_be_error:
+            raise refusal
+        self._account.refusal = refusal
+        return region.through_the_cut
+
+    def _offered(self, region: Region, cause: str, is_due: bool) -> Variant:
+        compiler = self._account.compiler
+        if (
+            self._is_in_loop
+            and not compiler.is_strict
+            and all(node.size <= 1 for node in region.program.graph.nodes if node.kind != "view")
+        ):
+            return self._left(region, "left to NumPy", "it works on single elements")
+        offer = compiler.offer(region.program, region.inputs, region.trace.recording.operations, self._runs_once)
+        if offer.loss:
+            variant = self._left(region, "left to NumPy", offer.loss)
+        else:
+            variant = self._compiled_if_paid_for(region, offer, cause, is_due)
+        variant.was_lowered = offer.compile_seconds > 0
+        return variant
+
+    def _compiled_if_paid_for(self, region: Region, offer: Offer, cause: str, is_due: bool) -> Variant:
+        account, compiler = self._account, self._account.compiler
+        is_paid_for = offer.compile_seconds <= account.credit + account.gain + offer.numpy_seconds
+        if not (compiler.is_forced or is_due or is_paid_for or not account.has_compiled):
+            return self._waiting(region, offer)
+        kernels = offer.accept()
+        account.credit, account.has_compiled = max(account.credit - offer.compile_seconds, -account.gain), True
+        variant = self._variant(
+            region, "compiled", cause, replay.replay(region, kernels.run, kernels.alignment, kernels.is_current)
+        )
+        variant.kernels, variant.saving = (
+            kernels,
+            1.0 if compiler.is_forced else max(offer.numpy_seconds - offer.fused_seconds, 1e-6),
+        )
+        variant.stored_bytes = sum(output.value.nbytes for output in region.program.graph.outputs)
+        variant.given_up, variant.spare_bytes = region.given_up, region.spare_bytes
+        return variant
+
+    def _waiting(self, region: Region, offer: Offer) -> Variant:
+        """NumPy runs it until that has lost as much as compiling will take, or until it has clearly replaced the others."""
+        variant = self._left(region, "left to NumPy", "it has not yet run often enough to repay compiling it")
+        guards, cost, account = variant.run, offer.compile_seconds, self._account
+        compiled = sum(each.kind == "compiled" for each in self.variants)
+        others, streak = -1, 0
+
+        def run(scope: Any) -> Any:
+            nonlocal others, streak
+            if type(plan := guards(scope)) is not tuple:
+                return plan
+            before, others = others, sum(each.runs for each in self.variants if each is not variant)
+            streak = streak + 1 if others == before else 1
+            account.credit += offer.numpy_seconds - offer.fused_seconds
+            if cost <= account.credit + account.gain or (compiled and streak > compiled + 1):
+                self.variants = tuple(each for each in self.variants if each is not variant)
+                return _RIPE
+            return plan
+
+        variant.run = run
+        return variant
+
+    def _left(self, region: Region, kind: Any, reason: str) -> Variant:
+        return self._variant(region, kind, reason, replay.decision(region.trace.guards, region.fallback))
+
+    @staticmethod
+    def _variant(region: Region, kind: Any, reason: str, run: Replay) -> Variant:
+        cut, lines = region.cut, [node.origin for node in region.trace.recording.build.nodes if node.origin.line]
+        origin = lines[0] if lines else cut.origin if cut else NOWHERE
+        split = Split(cut.origin, cut.reason) if cut else None
+        is_notable = bool(cut and (cut.needs_values or cut.is_about_effects))
+        return Variant(
+            run, region.trace.guards.table, region.fallback, origin, kind, reason, split, is_notable
+        )
+
+
+def _guard_of(variant: Variant, miss: list[Any]) -> Guard:
+    return variant.guards[miss[0]] if miss[0] >= 0 else Guard("something that it reads")
+
+
+def _cause(miss: tuple[Variant, list[Any]] | None) -> str:
+    if miss is None:
+        return "its first run"
+    return "it has run often enough" if miss[1] is _RIPE else _guard_of(*miss).describe(miss[1][1])
+
+
+def _moves_within_an_input(region: Region) -> bool:
+    """Whether a view that Python takes overlaps another input, at a distance that would differ on every run."""
+    views = [id(each._value) for each in region.trace.derived.values() if hasattr(each, "_value")]
+    moving, others = ([each for each in region.inputs if (id(each) in views) == which] for which in (True, False))
+    return bool(region.program.written) and any(overlap(view, other) for view in moving for other in others)

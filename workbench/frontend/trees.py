@@ -1,0 +1,45 @@
+"""Values in nested tuples, lists and dicts."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+
+def is_tuple(value: Any) -> bool:
+    return type(value) is tuple or (issubclass(type(value), tuple) and hasattr(type(value), "_make"))
+
+
+def like(sequence: Any, items: list[Any]) -> Any:
+    """A list, a tuple or a named tuple like `sequence`."""
+    return items if type(sequence) is list else tuple.__new__(type(sequence), items)
+
+
+def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+    """The same containers anew, with `change(leaf)` for all else. A slice counts as a container."""
+    if type(value) is list or is_tuple(value):
+        return like(value, [map_leaves(each, change) for each in value])
+    if type(value) is slice:
+        return slice(*map_leaves((value.start, value.stop, value.step), change))
+    return {key: map_leaves(each, change) for key, each in value.items()} if type(value) is dict else change(value)
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    found: list[Any] = []
+    map_leaves(value, found.append)
+    return iter(found)
+
+
+@dataclass(frozen=True)
+class _Slot:
+    position: int
+
+
+class Structure:
+    """The containers around some results, without the results."""
+
+    def __init__(self, value: Any, position_of: Callable[[Any], int | None]) -> None:
+        """`position_of` gives None for a leaf that is no result, and stays as it is."""
+        self._template = map_leaves(value, lambda leaf: leaf if (at := position_of(leaf)) is None else _Slot(at))
+
+    def __call__(self, results: Sequence[Any]) -> Any:
+        return map_leaves(self._template, lambda leaf: results[leaf.position] if type(leaf) is _Slot else leaf)
