@@ -1,7 +1,6 @@
-"""A cached call takes a shortcut, which must notice every change. The plain function is the judge."""
+"""A cached call checks its guards, which must notice every change. The plain function is the judge."""
 
 import collections
-import functools
 import gc
 import sys
 import tracemalloc
@@ -13,8 +12,7 @@ import pytest
 from support import assert_same, random
 
 import workbench as wb
-from workbench.api import function as api
-from workbench.frontend import reach
+from workbench.frontend.regions.site import Site
 
 WORLD = """
 import collections, dataclasses, functools, types
@@ -74,20 +72,15 @@ partial.keywords["b"] = 2.0; partial = functools.partial(helper, 2.0, b=1.0); ab
 
 @pytest.fixture
 def slow_calls(monkeypatch):
-    """Counts the calls that walk, and those that trace."""
-    counts = collections.Counter()
-
-    def counting(real):
-        return lambda *args: counts.update([real.__name__]) or real(*args)
-
-    for method in (api.FusedFunction._walk, api.FusedFunction._trace):
-        monkeypatch.setattr(api.FusedFunction, method.__name__, counting(method))
+    """Counts the calls that trace."""
+    counts, real = collections.Counter(), Site._decide
+    monkeypatch.setattr(Site, "_decide", lambda *args: counts.update(["traces"]) or real(*args))
     return counts
 
 
 @pytest.fixture
 def warm(slow_calls):
-    def fused_with_a_shortcut(function, *args, **kwargs):
+    def warmed(function, *args, **kwargs):
         fused = wb.fuse(function, target="cuda", strict=True)
         fused(*args, **kwargs), fused(*args, **kwargs)
         slow_calls.clear()
@@ -95,7 +88,7 @@ def warm(slow_calls):
         assert not slow_calls
         return fused
 
-    return fused_with_a_shortcut
+    return warmed
 
 
 @pytest.mark.parametrize("change", CHANGES.strip().replace("; ", "\n").splitlines())
@@ -127,7 +120,7 @@ def test_a_change_to_an_array_is_noticed(xp, warm, slow_calls):
     for other in others:
         fused = warm(f, a, b)
         assert_same(fused(other, b), f(*(each if xp is np else each.get() for each in (other, b))), xp=xp)
-        assert slow_calls["_trace"] == 1
+        assert slow_calls["traces"] <= 1
 
 
 @pytest.mark.parametrize("count", [2, 9])
@@ -157,7 +150,7 @@ def test_an_array_that_has_become_read_only_is_not_written(warm):
     assert not x.any()
 
 
-def test_a_shortcut_takes_new_arrays_keys_and_closures(xp, warm, slow_calls):
+def test_a_cached_call_takes_new_arrays_keys_and_closures(xp, warm, slow_calls):
     def f(x, key, change, *, params):
         noise = wb.random.uniform(wb.random.split(key)[1], x.shape, np.float32, like=x)
         y = change(x) + params["w"] + noise
@@ -177,25 +170,12 @@ def test_a_shortcut_takes_new_arrays_keys_and_closures(xp, warm, slow_calls):
     assert not slow_calls
 
 
-def test_a_shortcut_keeps_no_argument_alive(warm):
+def test_a_cached_call_keeps_no_argument_alive(warm):
     holder = types.SimpleNamespace(w=random(8))
     fused, reference = warm(lambda holder: holder.w * 2, holder), weakref.ref(holder.w)
     del holder
     gc.collect()
     assert reference() is None and fused
-
-
-def test_a_part_that_the_guards_do_not_know_leaves_the_call_to_the_walk(monkeypatch, slow_calls):
-    real, extra = reach.Reach.parts, [1]
-
-    def parts(self, value):
-        return [*real(self, value), (3, extra)] if type(value) is functools.partial else real(self, value)
-
-    monkeypatch.setattr(reach.Reach, "parts", parts)
-    fused, x = wb.fuse(functools.partial(lambda k, x: x * k, 2)), random(8)
-    for _ in range(4):
-        assert_same(fused(x), x * 2)
-    assert slow_calls == {"_walk": 4, "_trace": 1}
 
 
 @pytest.mark.parametrize("kind", [float, np.float32, np.float64, int])

@@ -1,24 +1,27 @@
 """Deleting the `%%fuse` line changes nothing but speed."""
 
+import copy
+import csv
 import gc
+import io
+import pickle
 import weakref
 
 import numpy as np
 import pytest
 from support import assert_same, check_cell, run_both
-from workbench.frontend.proxies import Proxy
 
 import workbench as wb
 from workbench.api.cell import fuse_cell
-from workbench.frontend import trace
 from workbench.frontend.lazy import LazyArray
 
 X = "x = rng.standard_normal((6, 8)).astype(np.float32)\n"
+LARGE = "x = rng.standard_normal((160, 128)).astype(np.float32)\n"
 
 
 def assert_clean(namespace):
-    assert not [name for name, value in namespace.items() if issubclass(type(value), LazyArray | Proxy)]
-    assert not [name for name in namespace if name.startswith("__fuse")]
+    assert not [name for name, value in namespace.items() if type(value) is LazyArray]
+    assert not [name for name in namespace if name.startswith(("__fuse", "."))]
 
 
 @pytest.mark.parametrize(
@@ -35,22 +38,36 @@ def assert_clean(namespace):
         ("t = x * 2; v = t.T; y = t + 1", ()),
         ("t = x * 2; held = [t]; y = t + 1", ()),
         ("t = x * 2; y = t + 1\ndef later(): return t", ()),
-        ("t = x * 2; y = t + 1; n = float(y.sum())", ()),
+        ("t = x * 2; y = t + 1; print(y[0, 0]); z = t + 2", ()),
         ("t = x * 2; y = t + 1; t", ()),
         ("for i in range(3):\n    t = x * i\n    y = t + 1", ()),
+        ("small = x.mean(0); y = x - small", ()),
+        ("stored = x.T @ x @ x.T; y = stored + 1", ()),
     ],
 )
-def test_which_names_are_temporaries(cell, temporaries):
-    assert check_cell(X, cell).temporaries == temporaries
+def test_which_names_are_given_up_under_o(cell, temporaries):
+    assert check_cell(LARGE, cell, keep=["y"]).temporaries == temporaries
 
 
-def test_a_temporary_says_how_to_keep_it_and_is_never_stale():
-    _, fused, _ = run_both(X + "t = x.copy()", "t = x * 2; y = t + 1")
+def test_without_o_every_name_keeps_its_value():
+    run = check_cell(LARGE, "mu = x.mean(); t = x * 2; x -= mu; y = t + x")
+    assert run.temporaries == () and run.spare_bytes == 160 * 128 * 4
+
+
+def test_a_name_that_the_cell_deletes_is_not_stored():
+    kept, deleted = (check_cell(LARGE, "t = x * 2; y = t + 1" + end) for end in ("", "; del t"))
+    assert (kept.timing.bytes, deleted.timing.bytes) == (3 * 160 * 128 * 4, 2 * 160 * 128 * 4)
+
+
+def test_a_name_that_was_given_up_refuses_every_use_but_repr():
+    _, fused, _ = run_both(LARGE + "t = x.copy()", "t = x * 2; y = t + 1", keep=["y"])
     assert "-o t" in repr(fused["t"])
-    for use in (lambda t: t + 1, lambda t: fused["x"] * t, np.sum, np.asarray, len, lambda t: t.shape, lambda t: t[0]):
+    uses = [lambda t: t + 1, lambda t: fused["x"] * t, np.sum, np.asarray, len, lambda t: t.shape, lambda t: t[0]]
+    uses += [str, "{}".format, pickle.dumps, copy.copy, lambda t: csv.writer(io.StringIO()).writerow([t])]
+    for use in uses:
         with pytest.raises(wb.FuseError, match="-o t"):
             use(fused["t"])
-    assert check_cell(X, "t = x * 2; y = t + 1", keep=["t"]).temporaries == ()
+    assert check_cell(LARGE, "t = x * 2; y = t + 1", keep=["t", "y"]).temporaries == ()
     with pytest.raises(wb.FuseError, match="Did you mean 'total'"):
         check_cell(X, "total = x * 2", keep=["totl"])
 
@@ -79,6 +96,11 @@ WHOLE = {
         "get = [x].__getitem__; z = x + 1; peek = [z].__getitem__",
         "y = x + peek(0); peek(0)[:] = 0",
     ),
+    "out reached another way": ("z = x + 1; peek = [z].__getitem__", "np.add(x, 5, out=peek(0)); y = peek(0) * 2"),
+    "a second path to a written array": (
+        "z = x[:]; peek = lambda: globals()['z']",
+        "x += 1; y = np.sum(peek(), axis=0)",
+    ),
     "keywords and Greek": ("int = x; λ = x + 1; expf = x + 2", "float = np.exp(int) * λ + expf; NAN = float.max(1)"),
     "a comment that ends in a backslash": ("", "t = x.sum(1)  # C:\\\ny = t + \\\n  1"),
     "CRLF and tabs": ("", "if True:\r\n\ty = x + 1\r\n"),
@@ -99,7 +121,7 @@ def test_ordinary_python_compiles_whole(setup, cell):
     assert check_cell(X + setup, cell, strict=True).timing.kernels >= 1
 
 
-SPLITTING = {
+BREAKING = {
     "if": ("", "t = x * 2\nif t.sum() > -1e9: y = t + 1"),
     "while": ("", "y = abs(x) + 1\nwhile y.max() < 50: y = y * 2"),
     "print": ("", "y = x + 1; print(y, f'{y.sum():.1f}'); z = y * 2"),
@@ -149,11 +171,6 @@ SPLITTING = {
     "base": ("", "y = np.array(x[1:].base is x)"),
     "flags": ("", "y = x * 2; y.flags.writeable = False; z = y[0]"),
     "elements": ("", "y = np.array([v + 1 for v in (x * 2).ravel()]); n = np.array(range(int((x > 0).sum())))"),
-    "out is not followed": ("z = x + 1; peek = [z].__getitem__", "np.add(x, 5, out=peek(0)); y = peek(0) * 2"),
-    "a second path to a written array": (
-        "z = x[:]; peek = lambda: globals()['z']",
-        "x += 1; y = np.sum(peek(), axis=0)",
-    ),
     "threads": (
         "from concurrent.futures import ThreadPoolExecutor as Pool",
         "t = x * 2\nwith Pool(1) as p: y = p.submit(lambda: t + 1).result()",
@@ -162,12 +179,16 @@ SPLITTING = {
 }
 
 
-@pytest.mark.parametrize(("setup", "cell"), SPLITTING.values(), ids=SPLITTING)
-@pytest.mark.sampled(2)
-def test_the_rest_splits_and_says_so(setup, cell):
+@pytest.mark.parametrize(("setup", "cell"), BREAKING.values(), ids=BREAKING)
+def test_the_rest_is_a_graph_break_and_says_so(setup, cell):
     run = check_cell(X + setup, cell)
     assert run.splits and all(split.line >= 1 and split.reason for split in run.splits)
-    with pytest.raises(wb.FuseError, match=r"splits at line \d"):
+
+
+@pytest.mark.parametrize("name", ["if", "while", "print", "selection", "a call that the compiler lacks", "flags"])
+def test_strict_refuses_a_break_that_needs_an_array(name):
+    setup, cell = BREAKING[name]
+    with pytest.raises(wb.FuseError, match=r"breaks at line \d"):
         check_cell(X + setup, cell, strict=True)
 
 
@@ -183,9 +204,8 @@ def test_the_rest_splits_and_says_so(setup, cell):
         ("import pandas as pd; d = pd.DataFrame(x, copy=False)", "d.to_numpy().base"),
     ],
 )
-def test_an_array_that_something_untraceable_shares_stays_real(setup, other):
-    run = check_cell(X + setup, f"x += 1; y = {other} * 2; z = x * 1; {other}[0] = 7; w = x + z")
-    assert "x shares memory" in next(iter(run.splits)).reason
+def test_a_write_is_seen_through_every_other_path(setup, other):
+    assert check_cell(X + setup, f"x += 1; y = {other} * 2; z = x * 1; {other}[0] = 7; w = x + z").timing.kernels
 
 
 @pytest.mark.parametrize(
@@ -212,8 +232,8 @@ def test_keys_members_slots_and_subclasses_get_real_values():
     assert_same(*found)
 
 
-def test_a_split_names_its_line_and_fuses_on_both_sides():
-    run = check_cell(X, "t = np.exp(x) + 1\nn = float(t.sum())\ny = np.sqrt(t) * n")
+def test_a_graph_break_names_its_line_and_fuses_on_both_sides():
+    run = check_cell(X, "t = np.exp(x) + 1\nn = len(str(t.sum()))\ny = np.sqrt(t) * n")
     assert [split.line for split in run.splits] == [2]
     assert [len(part.kernels) for part in run.compilation.parts] == [1, 1]
 
@@ -226,7 +246,7 @@ def test_aliasing_between_names_survives():
     assert_clean(fused)
 
 
-def test_arrays_that_escape_are_replaced_or_forward():
+def test_arrays_that_escape_are_real():
     setup = X + "import collections, types\nlog = []; d = {}; o = types.SimpleNamespace(); q = collections.deque()"
     setup += "\nhidden = [[]].copy"
     cell = "log.append(x + 1); d['k'] = (x + 2, [x + 3]); o.a = x + 4\n"
@@ -270,7 +290,7 @@ def test_what_numpy_refuses_is_refused_and_earlier_lines_have_happened(line, err
     assert_same([x, namespace["y"]], [np.full_like(x, 3), np.full_like(x, 2)])
 
 
-def test_an_interrupt_leaves_the_old_values():
+def test_an_interrupt_leaves_what_the_lines_before_it_did():
     def interrupt():
         raise KeyboardInterrupt
 
@@ -279,9 +299,8 @@ def test_an_interrupt_leaves_the_old_values():
     with pytest.raises(KeyboardInterrupt):
         fuse_cell("y = x + 1; new = x * 2; log.append(new); x += 1; interrupt()", namespace)
     assert_clean(namespace)
-    assert namespace["y"] is y and "new" not in namespace and x.tolist() == [1] * 4
-    with pytest.raises(wb.FuseError, match="interrupted"):
-        log[0] + 1
+    assert_same([namespace["y"], x, *log], [np.full(4, 2.0)] * 3)
+    assert log[0] is namespace["new"]
 
 
 def test_a_scalar_that_changes_costs_one_more_compilation():
@@ -290,20 +309,18 @@ def test_a_scalar_that_changes_costs_one_more_compilation():
         namespace["gain"] = gain
         sources.append(fuse_cell("y = x * gain + 7", namespace).compilation.kernels[0].source)
         assert namespace["y"].tolist() == (namespace["x"] * gain + 7).tolist()
-    assert "2.5f" in sources[0] and "const float scalar" in sources[2] and "7.0f" in sources[2]
+    assert "2.5f" in sources[0] and "3.5" not in sources[2] and "7.0f" in sources[2]
     assert len(set(sources)) == 2
 
 
-def test_a_long_loop_is_cut_into_parts_that_repeat(monkeypatch):
-    monkeypatch.setattr(trace, "LONG_TRACE_NODES", 400)
+def test_the_body_of_a_long_loop_is_compiled_once():
     run = check_cell("u = rng.random(40)", "for t in range(300):\n    u[1:-1] = 0.5 * (u[2:] + u[:-2]) + t * 1e-3")
-    assert sum(run.splits.values()) > 15 and len(run.compilation.parts) <= 5 and not run.interpreted
-    assert len({source.shape for part in run.compilation.parts for source in part._emitted.sources.values()}) < 10
+    assert len(run.compilation.parts) == 1 and run.ops >= 300 and not run.back_offs
 
 
-def test_ever_new_graphs_stop_being_compiled():
-    run = check_cell("x = rng.random(64)", "s = np.array([float((x[:i] * 2).sum()) for i in range(2, 30)])")
-    assert len(run.compilation.parts) == 16 and run.interpreted == 12
+def test_ever_new_shapes_stop_being_compiled():
+    run = check_cell("x = rng.random(64); s = []", "for i in range(2, 40):\n    s.append((x[:i] * 2).sum())")
+    assert len(run.compilation.parts) <= 4 and "keeps changing" in next(iter(run.back_offs)).reason
 
 
 @pytest.mark.parametrize(
@@ -315,8 +332,8 @@ def test_ever_new_graphs_stop_being_compiled():
     ],
 )
 def test_a_loop_over_small_pieces_is_left_to_numpy(cell):
-    run = check_cell("x = rng.random((300, 200))", cell)
-    assert run.interpreted == 1 and run.timing.kernels == 0
+    run = check_cell("x = rng.random((300, 200))", cell, target="cpu")
+    assert (run.back_offs or run.splits) and run.timing.kernels <= 1  # the line before the loop may have one
 
 
 def test_nothing_but_the_compilation_keeps_an_array_alive():

@@ -139,7 +139,7 @@ def test_fast_math_is_opt_in():
 
 
 def test_benchmark_and_timings(xp):
-    x = xp.asarray(random((64, 256)))
+    x = xp.asarray(random((128, 256)))
     source = "e = np.exp(x - x.max(axis=1, keepdims=True))\ny = e / e.sum(axis=1, keepdims=True)"
     c = fuse_cell(source, {"np": np, "x": x}, name="sm", keep=["y"]).compilation
     frame = c.benchmark()
@@ -149,4 +149,4 @@ def test_benchmark_and_timings(xp):
     assert (frame.median_us > 0).all() and (frame.runs >= 3).all() and frame.compile_ms[0] > 0
     assert (frame.transfer_us[0] > 0) == (xp is np and not frame.simulated[0] and not ON_CPU)
     history = wb.timings().tail(4)
-    assert list(history.label) == ["sm"] * 4 and history.runs.iloc[0] == 1 and set(history.shapes) == {"f32[64, 256]"}
+    assert list(history.label) == ["sm"] * 4 and history.runs.iloc[0] == 1 and set(history.shapes) == {"f32[128, 256]"}

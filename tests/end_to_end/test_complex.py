@@ -5,6 +5,8 @@ import pytest
 from special_values import COMPLEX, check_each, complex_grid, pairs, special
 from support import check, random
 
+import workbench as wb
+
 UNARY = """negative positive conjugate absolute sign reciprocal rint isnan isinf isfinite logical_not sqrt exp exp2
     expm1 log log2 log10 log1p sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arccosh arctanh""".split()
 BINARY = """add subtract multiply divide power maximum minimum fmax fmin less less_equal greater greater_equal
@@ -41,3 +43,13 @@ def test_complex_numbers_cross_threads_in_reductions(dtype, xp):
         return z.sum(), z.mean(1), z.var(1), z.max(1), z.argmin(1), z[:, :9].prod(1), z.min(0)
 
     check(reductions, random((3, 700), dtype), xp=xp)
+
+
+def test_pythons_complex_stays_pythons():
+    def function(x):
+        return 1j * x.sum(), x.sum() * 1j, 1j * x.sum() / 2
+
+    x = np.arange(3.0)
+    assert repr(wb.fuse(function, strict=True)(x)) == repr(function(x))
+    with pytest.raises(ZeroDivisionError):
+        wb.fuse(lambda x: 1j / x.min(), target="sim")(x)

@@ -43,7 +43,7 @@ def test_it_is_compiled_once_for_each_signature():
     x = random((4, 4))
     for each in (x, x + 1, x.T, x.T + 1, x[:2], x.astype(float), x):
         assert_same(f(each), np.floor(each) + np.float64(1))
-    assert len(wb.explain(f).compilations) == 4
+    assert wb.explain(f).attrs["compilations"] == 4
 
 
 def test_writes_reach_the_caller_and_overlap_is_part_of_the_signature(xp):

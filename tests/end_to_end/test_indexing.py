@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from support import users_line, check_cell, random
+from support import check_cell, random, users_line
 from sweeps import in_kernels, layouts, sweep
 
 import workbench as wb

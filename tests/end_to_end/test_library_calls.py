@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import users_line, check, random, run_both
+from support import check, random, run_both, users_line
 from sweeps import in_kernels, layouts, sweep
 
 import workbench as wb

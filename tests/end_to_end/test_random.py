@@ -154,7 +154,7 @@ def test_a_new_key_is_not_traced_again():
     fused, x = wb.fuse(two_draws, strict=True), random(100)
     for key in wb.random.split(8, 4):
         assert_bits([fused(key, x)], [two_draws(key, x)])
-    assert len(wb.explain(fused).compilations) == 1
+    assert wb.explain(fused).attrs["compilations"] == 1
     for seed in (1, 2):
         assert_bits([fused(seed, x)], [two_draws(seed, x)])
 
@@ -179,12 +179,11 @@ def test_what_a_function_does_with_its_key_is_repeated():
             assert repr(fused(mine)) == repr(function(plain)) and mine.key == plain.key
 
 
-def test_a_compilation_that_compared_its_key_takes_no_other():
+def test_a_compilation_that_compares_its_key_does_so_on_every_run():
     zero = wb.random.key(0)
     compilation = wb.compile(lambda key: wb.random.bits(key, 4) + (key == zero), wb.random.key(0))
     assert_bits([compilation.run(wb.random.key(0))], [wb.random.bits(0, 4) + 1])
-    with pytest.raises(wb.FuseError, match="compile again"):
-        compilation.run(wb.random.key(1))
+    assert_bits([compilation.run(wb.random.key(1))], [wb.random.bits(1, 4)])
 
 
 def test_other_generators_are_still_drawn_from_on_every_call():

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from special_values import DTYPES, calls, check_traced
-from support import users_line, check, random
+from support import check, random, users_line
 
 import workbench as wb
 

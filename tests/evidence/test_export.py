@@ -124,7 +124,7 @@ def test_a_scalar_that_has_changed_is_a_keyword(load):
         run = fuse_cell("y = x * exported_scale", {"x": X, "exported_scale": scale}, name="scaled", target="cuda")
     exported, place = load(run.compilation)
     assert_values([exported(*place([X])), exported(*place([X]), scalar=5)], [X * 3, X * 5])
-    with pytest.raises(TypeError, match="float32 can hold"):
+    with pytest.raises(TypeError, match="float64 can hold"):
         exported(*place([X]), scalar=1j)
 
 
@@ -172,8 +172,8 @@ def test_a_compilation_for_the_cpu_exports_cuda(load):
     assert "__global__" not in c.kernels[0].source
 
 
-def test_code_that_split_and_bad_paths_are_refused(tmp_path):
-    with pytest.raises(wb.FuseError, match=r"split at line \d+.*wb.cond"):
+def test_graph_breaks_and_bad_paths_are_refused(tmp_path):
+    with pytest.raises(wb.FuseError, match=r"graph break at line \d+.*wb.cond"):
         wb.compile(lambda x: x + 1 if x.sum() > 0 else x - 1, X, target="sim").export(tmp_path / "split.py")
     assert not list(tmp_path.iterdir())
     with pytest.raises(wb.FuseError, match="no such file"):

@@ -71,11 +71,17 @@ def test_the_error_of_doubles_is_against_a_longer_float():
     assert reference.error(reference.expected) == 1
 
 
-def test_other_arrays_must_overlap_as_the_traced_ones_did():
+def test_inputs_that_are_written_must_overlap_as_the_traced_ones_did():
     x = np.arange(9.0)
-    view = wb.compile(np.subtract, x[1:], x[:-1], until="trace")["trace"].after
+    view = wb.compile(lambda a, b: np.subtract(a, b, out=a), x[1:], x[:-1], until="trace")["trace"].after
     with pytest.raises(wb.FuseError, match="overlaps other inputs"):
         view.run(np.ones(8), np.zeros(8))
+
+
+def test_inputs_that_are_only_read_may_overlap_in_any_way():
+    x = np.arange(9.0)
+    view = wb.compile(np.subtract, x[1:], x[:-1], until="trace")["trace"].after
+    np.testing.assert_array_equal(view.run(np.ones(8), np.zeros(8)), np.ones(8))
     y = x * x
     np.testing.assert_array_equal(view.run(y[1:], y[:-1]), np.diff(y))
 

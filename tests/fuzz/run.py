@@ -1,4 +1,4 @@
-"""The long fuzz run: `python tests/fuzz/run.py [PROGRAMS [WITH_KERNELS [FIRST_SEED [SCHEDULES [LARGE]]]]]`."""
+"""The long fuzz run: `python tests/fuzz/run.py [PROGRAMS [WITH_KERNELS [FIRST_SEED [SCHEDULES [LARGE [PYTHON]]]]]]`."""
 
 import os
 import random
@@ -12,6 +12,13 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 from fuzz.judge import judge, refusals
 from fuzz.large import judge_large
 from fuzz.schedules import judge_schedule
+from python.judge import judge as compare_with_python
+
+
+def judge_python(source, kernels):
+    """No such program may be refused."""
+    compare_with_python(source, kernels)
+    return True
 
 
 def attempt(trial, seed, kernels):
@@ -22,17 +29,18 @@ def attempt(trial, seed, kernels):
         return f"{trial.__name__}, seed {seed}\n{traceback.format_exc(limit=-3)}"
 
 
-def main(programs=20_000, with_kernels=2_000, first_seed=0, schedules=500, large=300):
+def main(programs=20_000, with_kernels=2_000, first_seed=0, schedules=500, large=300, python=10_000):
     seeds = range(first_seed, first_seed + programs)
     families = {
         "programs through the interpreters": [(judge, seed, False) for seed in seeds[with_kernels:]],
         "programs through the kernels too": [(judge, seed, True) for seed in seeds[:with_kernels]],
         "schedules": [(judge_schedule, first_seed + i, True) for i in range(schedules)],
         "large programs": [(judge_large, first_seed + i, True) for i in range(large)],
+        "programs of Python around arrays": [(judge_python, first_seed + i, i % 100 == 99) for i in range(python)],
     }
     faults, too_many_refused = 0, False
     with ProcessPoolExecutor(os.cpu_count()) as pool:
-        for what, jobs in families.items():
+        for what, jobs in ((what, jobs) for what, jobs in families.items() if jobs):
             outcomes = []
             for outcome in pool.map(attempt, *zip(*jobs, strict=True), chunksize=20):
                 outcomes.append(outcome)

@@ -29,7 +29,8 @@ def test_check_leaves_an_index_error_to_the_run(run):
 def test_the_summary_admits_a_slow_down_unless_it_is_simulated(run, monkeypatch, target, words):
     seconds = iter([[3.0], [2.0], [1.0]])
     monkeypatch.setattr(benchmark, "sample", lambda *_: next(seconds))
-    summary = run(f"%%fuse --time --target {target}\ny = x + 1").text.splitlines()[0]
+    summary = run(f"%%fuse --time --target {target}\ny = x + 1").text.splitlines()[:2]
+    summary = " ".join(summary)
     assert words in summary and ("eager" in summary) == (target == "cpu")
 
 

@@ -261,13 +261,13 @@ def check_forcing_a_fusion(notebook):
 
 
 def check_a_large_graph_is_folded_and_searched(notebook):
-    stepper = shown(notebook, "long", "--step", "v = x[0]\nfor _ in range(100):\n    v = v + 1.5\nw = np.tanh(v)")
+    stepper = shown(notebook, "long", "--step", "v = x[0]" + " + 1.5" * 100 + "\nw = np.tanh(v)\ndel v")
     expect(stepper.locator(".fuse-pager")).to_contain_text("Boxes 1 to 60 of 10")
     stepper.locator(".fuse-body").focus()
     type_keys(stepper, "/", *"tanh")
     expect(stepper.locator(".fuse-hit")).to_contain_text("w = tanh(")
     press(stepper, "All")
-    expect(stepper.locator("svg .node")).to_have_count(106)
+    expect(stepper.locator("svg .node")).to_have_count(105)
 
 
 def check_a_slow_pass_is_stopped_and_a_broken_one_shown(notebook):

@@ -1,8 +1,12 @@
 """`%%fuse` in a terminal IPython: flags, cell syntax and the summary."""
 
+import gc
 import linecache
+import re
 import subprocess
 import sys
+import time
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -20,12 +24,51 @@ def softmax(x):
     return np.exp(x) / np.exp(x).sum(axis=1, keepdims=True)
 
 
-def test_a_cell_gives_numpys_answer_and_one_line(shell, run):
-    (line,) = run("%%fuse sm --target sim\n" + SOFTMAX).text.splitlines()
+def test_a_cell_gives_numpys_answer_and_says_what_it_cost(shell, run):
+    line, costs = run("%%fuse sm --target sim\n" + SOFTMAX).text.splitlines()
     np.testing.assert_allclose(shell.user_ns["y"], softmax(shell.user_ns["x"]), rtol=1e-5)
     assert isinstance(shell.user_ns["sm"], wb.Compilation)
     assert line.startswith("sm: 5 ops in 1 kernel · ")
-    assert "bytes saved · temporaries: e · simulated in " in line and line.endswith("--target cpu)")
+    assert "bytes saved · took " in line and costs.endswith("--target cpu)")
+    assert re.fullmatch(r"  tracing .+ · compiling .+ · Python and NumPy .+ · kernels simulated in .+", costs)
+
+
+def test_the_parts_of_a_cells_time_add_up_to_the_whole():
+    costs = fuse_cell("y = x + 1\ntime.sleep(0.05)", {"x": np.ones(8), "time": time}).costs
+    assert costs.python >= 0.05 and min(costs.tracing, costs.compiling, costs.kernels) > 0
+    assert costs.tracing + costs.compiling + costs.kernels + costs.python == pytest.approx(costs.whole)
+
+
+def test_the_summary_says_what_o_would_save_and_what_it_gave_up(shell, run):
+    shell.user_ns["x"] = np.ones((250, 100), np.float32)
+    assert "-o would save 100 kB more" in run("%%fuse\n" + SOFTMAX).text
+    assert " · temporaries: e · " in run("%%fuse -o y\n" + SOFTMAX).text
+
+
+@pytest.mark.parametrize(
+    ("cell", "why"),
+    [
+        ("n = 1 + 1", "since the cell computes with no array"),
+        ("for i in range(len(x)):\n    for j in range(99): x[i, 0] += j", "it works on single elements"),
+        ("y = np.unique(x)", "graph break at line 1: unique needs the value of an array"),
+    ],
+)
+def test_the_summary_says_why_nothing_was_compiled(run, cell, why):
+    text = run(f"%%fuse --target cpu\n{cell}").text
+    assert "no kernel ran" in text and why in text
+
+
+@pytest.mark.parametrize(("name", "size", "is_held"), [("", 2**10, True), ("", 2**21, False), ("c", 2**21, True)])
+def test_an_unnamed_compilation_holds_little_of_the_users_memory(shell, run, name, size, is_held):
+    shell.user_ns["x"] = np.ones(size)
+    run(f"%%fuse {name} --target cpu\ny = np.sqrt(x) + 1").raise_error()
+    assert shell.user_ns[name or "_fused"].run().shape == (size,)
+    reference = weakref.ref(shell.user_ns.pop("x"))
+    gc.collect()
+    assert (reference() is not None) == is_held
+    if not is_held:
+        with pytest.raises(wb.FuseError, match="values of x, which are gone"):
+            shell.user_ns["_fused"].run()
 
 
 def test_the_defaults_are_cuda_and_the_name_fused(shell, run):
@@ -37,10 +80,11 @@ def test_the_defaults_are_cuda_and_the_name_fused(shell, run):
 def test_the_summary_of_a_gpu_run_names_the_device_and_the_copying():
     result = fuse_cell("y = x + 1", {"x": np.ones(8)})
     on_gpu = replace(result.timing, device="NVIDIA H100", simulated=False, median_us=45.21, transfer_us=12_300)
-    assert summarise(replace(result, timing=on_gpu)).line.endswith(
-        "ran on NVIDIA H100 in 45.2 µs, plus 12.3 ms of copying"
+    assert (
+        summarise(replace(result, timing=on_gpu))
+        .notes[0]
+        .endswith("ran on NVIDIA H100 in 45.2 µs, plus 12.3 ms of copying")
     )
-    assert summarise(replace(result, interpreted=3)).notes[0].startswith("3 parts interpreted")
 
 
 def test_sizes_and_times_have_three_digits():
@@ -84,18 +128,18 @@ def test_step_prints_the_passes_and_the_cuda(run):
 
 
 def test_time_shows_three_variants_and_marks_the_simulated(run):
-    _, heading, *rows, note = run("%%fuse --time --target sim\n" + SOFTMAX).text.splitlines()
+    _, _, heading, *rows, note = run("%%fuse --time --target sim\n" + SOFTMAX).text.splitlines()
     assert [(row.split()[0], "True" in row) for row in rows] == [("fused", True), ("unfused", True), ("eager", False)]
     assert "median_us" in heading and len(heading) <= 110
     assert "not a GPU" in note and "--target cpu" in note
 
 
-def test_every_split_is_reported_with_its_line(run):
-    _, first, second = run(
+def test_every_graph_break_is_reported_with_its_line(run):
+    _, _, first, second = run(
         "%%fuse\na = x + 1\nrepr(a)\nfor _ in range(3):\n    a = a * 2\n    bool(a[0, 0])"
     ).text.splitlines()
-    assert first.startswith("  split at line 2: ") and first.endswith("[repr(a)]")
-    assert second.startswith("  split 3 times at line 5: ")
+    assert first.startswith("  graph break at line 2: ") and first.endswith("[repr(a)]")
+    assert second.startswith("  graph break 3 times at line 5: ")
 
 
 def test_the_last_expression_is_the_cells_result(shell, run):
@@ -117,7 +161,7 @@ def test_a_semicolon_hides_the_result_but_not_the_summary(run, ending):
         "if True:\n\ta = x + 1\n\ty = a * 2",
         "    a = x + 1\n\n    y = a * 2",
         ">>> a = x + 1\n>>> y = a * 2",
-        "a = x + 1\nwhere = %pwd\ny = a * 2",
+        "where = %pwd\na = x + 1\ny = a * 2",
         "μ = x + 1\ny = μ * 2",
     ],
     ids=["CRLF", "tabs", "indented", "prompts", "line magic", "Greek"],
@@ -146,7 +190,7 @@ def test_a_cell_without_arrays_runs(run, body):
 def test_lines_count_from_the_top_of_the_body(shell, run):
     text = run("%%fuse c\n\n\n# blank lines count\ny = np.exp(x * 3)\nrepr(y);").text
     compilation = shell.user_ns["c"].parts[0]
-    assert "split at line 5" in text
+    assert "graph break at line 5" in text
     assert "// line 4: y = np.exp(x * 3)" in compilation.kernels[0].source
     assert compilation["inline"].remarks[0].startswith("line 4: ")
 

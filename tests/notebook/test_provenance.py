@@ -30,7 +30,8 @@ def where(pairs, piece):
 
 @pytest.mark.parametrize("name", ["trace", "to_stages", "fuse", "schedule", "to_loops", "unroll", "emit"])
 def test_each_op_keeps_its_own_line_though_phases_mix_them(name):
-    pairs, (_, second, third, fourth) = lines_by_text(compiled(SOFTMAX), name), SOFTMAX.split("\n")
+    pairs = lines_by_text(compiled(SOFTMAX + "\ndel m, e, s"), name)
+    _, second, third, fourth = SOFTMAX.split("\n")
     assert where(pairs, "= exp") == {second}
     assert where(pairs, "= divide(") | where(pairs, " / s") == {fourth}
     assert where(pairs, "= sum(") | where(pairs, "s = s + e") | where(pairs, "s += e") == {third}
@@ -47,7 +48,7 @@ def gelu(v):
 
 @pytest.mark.parametrize("name", ["inline", "emit"])
 def test_a_helpers_unnamed_values_are_found_where_they_were_inlined(name):
-    pairs = lines_by_text(compiled("a = x + 1\ny = gelu(a) * 3", gelu=gelu), name)
+    pairs = lines_by_text(compiled("a = x + 1\ny = gelu(a) * 3\ndel a", gelu=gelu), name)
     assert where(pairs, "tanh") == {"return 0.5 * v * (1 + np.tanh(v))", "y = gelu(a) * 3"}
     assert where(pairs, "a = x") == {"a = x + 1"}
 

@@ -41,7 +41,7 @@ def test_a_report_has_each_part_and_the_folded_boxes(tmp_path, monkeypatch):
     pages = pages_in(wb.compile(long, X, target="sim").to_html(tmp_path / "report.html"))
     (side,) = pages["graphs", 0, 0, False]["sides"]
     assert "svg" in pages["window", 0, 0, False, -1, side["starts"][-1]]
-    assert "the graph splits" in pages["boundaries", 1]["remarks"][0]["text"]
+    assert "a graph break" in pages["boundaries", 1]["remarks"][0]["text"]
 
 
 def test_a_path_that_cannot_be_written_is_named(tmp_path):

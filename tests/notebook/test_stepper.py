@@ -18,7 +18,7 @@ from workbench_widgets import assets
 import workbench as wb
 from workbench.notebook import show
 
-CELL = "e = np.exp(x)\ny = e / e.sum(axis=1, keepdims=True)"
+CELL = "e = np.exp(x)\ny = e / e.sum(axis=1, keepdims=True)\ndel e"
 
 
 @pytest.fixture
@@ -55,7 +55,7 @@ def test_a_collapsed_summary_lays_out_no_graph(run, outputs, monkeypatch):
     monkeypatch.setattr("workbench.render.svg._worker", None)
     run("%%fuse\n" + CELL).raise_error()
     (bundle,) = outputs
-    assert bundle["text/plain"] == stepper_in(bundle).summary and "<img" not in bundle["text/html"]
+    assert bundle["text/plain"].startswith(stepper_in(bundle).summary) and "<img" not in bundle["text/html"]
     assert stepper_in(bundle).first_pages == []
 
 
@@ -158,7 +158,7 @@ def test_a_pass_that_crashes_leaves_the_steps_before_it(shell, run, outputs):
 
 def test_a_boundary_that_a_tile_removed_is_not_listed(shell, run, outputs):
     shell.user_ns["x"] = np.ones((512, 512), np.float32)
-    run("%%fuse c\na = np.exp(np.sin(x) + np.cos(x))\ny = a[:-2, :-2] + a[1:-1, 1:-1] + a[2:, 2:] + a[:-2, 2:]")
+    run("%%fuse c -o y\na = np.exp(np.sin(x) + np.cos(x))\ny = a[:-2, :-2] + a[1:-1, 1:-1] + a[2:, 2:] + a[:-2, 2:]")
     c = shell.user_ns["c"]
     assert len(c.kernels) == 1 and any(remark.carries for remark in c["fuse"].remarks)
     assert ask(outputs[0], "boundaries")["remarks"] == []

@@ -111,10 +111,10 @@ def test_explain_runs_a_script_and_prints_each_function_once(cli, heading, encod
     assert "== cse\n  * line 8:" in out and "__global__" in out and "# größer\n" in out
 
 
-def test_explain_shows_splits_stopped_compilations_the_ir_and_c(cli):
+def test_explain_shows_graph_breaks_stopped_compilations_the_ir_and_c(cli):
     code, out, _ = cli("explain", write(SCRIPT + SPLITTING), "--ir", "--target", "cpu")
     assert code == 0 and out.count("####") == 3 and out.count("== emit") == 4
-    assert "split at line 16: Python branches" in out and "part 2 of 2" in out
+    assert "graph break at line 16: Python branches" in out and "part 2 of 2" in out
     assert "multiply(x, 3.0)" in out and "__global__" not in out
 
 

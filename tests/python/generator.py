@@ -6,7 +6,6 @@ from dataclasses import replace
 from random import Random
 
 import numpy as np
-
 from python.grammar import Grammar
 from python.program import FUNCTION_NAME, Call, Program
 from python.world import World, add_model, declare_globals, indent

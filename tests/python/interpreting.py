@@ -4,7 +4,7 @@ import contextlib
 from unittest import mock
 
 from workbench.api.session import Session
-from workbench.frontend.regions.site import Kernels, Offer
+from workbench.frontend.regions.account import Kernels, Offer
 from workbench.ir.interpret_graph import run_graph
 from workbench.ir.layout import VECTOR_BYTES
 from workbench.passes.framework import Settings, run_pass
@@ -24,3 +24,8 @@ def _offer(session, program, inputs, operations, runs_once):
 def interpreted():
     with mock.patch.object(Session, "offer", _offer):
         yield
+
+
+def interpret(program, inputs, *_):
+    """In place of `run_program`."""
+    return run_graph(program.graph, inputs)

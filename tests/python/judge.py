@@ -5,12 +5,12 @@ import sys
 import traceback
 from random import Random
 
-import workbench as wb
-from workbench.api.cell import fuse_cell
-
 from python.generator import generate
 from python.interpreting import interpreted
 from python.snapshot import Snapshot
+
+import workbench as wb
+from workbench.api.cell import fuse_cell
 
 TARGET = "sim"
 MOST_DIFFERENCES_SHOWN = 8

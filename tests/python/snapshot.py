@@ -7,7 +7,6 @@ import random
 from types import FunctionType, MethodType, ModuleType
 
 import numpy as np
-
 from python.program import FUNCTION_NAME
 
 NUMBERS = (int, float, complex, np.number, np.bool_)

@@ -9,7 +9,6 @@ from types import FunctionType
 
 import numpy as np
 import pytest
-
 from python.generator import generate
 from python.judge import judge
 

@@ -38,7 +38,7 @@ def test_a_strided_read_wastes_its_sectors_and_inputs_are_left_alone():
 
 def test_by_line_and_by_instruction():
     names = {"np": np, "x": random((32, 2048)), "w": random(2048)}
-    run = fuse_cell("m = x.max(1, keepdims=True)\ne = np.exp(x - m)\ny = e * w", names, target="sim")
+    run = fuse_cell("m = x.max(1, keepdims=True)\ne = np.exp(x - m)\ny = e * w\ndel m, e", names, target="sim")
     c, size = run.compilation, names["x"].size
     lines, instructions = c.profile(by="line"), c.profile(by="instruction")
     assert lines[["line", "bytes_read", "bytes_written", "flops"]].values.tolist() == [

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from python.interpreting import interpret
 from support import assert_computes, assert_same, precisely, random
 
 import workbench as wb
@@ -28,7 +29,7 @@ def _one_thread():
 @pytest.fixture
 def interpreted(monkeypatch):
     """NumPy runs each chunk's graph, which tests the proof and the resizing without the time to compile."""
-    monkeypatch.setattr("workbench.api.session.MAX_PARTS", 0)
+    monkeypatch.setattr("workbench.api.chunks.run_program", interpret)
 
 
 def lazily(function, *args, **kwargs):
@@ -225,11 +226,11 @@ def test_an_index_out_of_range_is_found_in_its_chunk(interpreted):
 def test_a_cell_leaves_dask_arrays_to_dask_and_says_so(interpreted):
     names = {"np": np, "d": da.from_array(X, ROWS), "w": W, "fused": wb.fuse(normalise)}
     run = lazily(fuse_cell, "v = w * 2\ny = np.exp(d - d.mean(0)) * v + v * d\nz = fused(d, v + 1)", names)
-    assert any("d is a Dask array" in split.reason for split in run.splits)
+    assert any("d is a dask Array" in split.reason for split in run.splits)
     assert_same(names["y"].compute(), np.exp(X - X.mean(0)) * W * 2 + W * 2 * X)
     assert_same(names["z"].compute(), normalise(X, W * 2 + 1))
     assert names["z"].name.startswith("normalise")
-    with pytest.raises(wb.FuseError, match="d is a Dask array"):
+    with pytest.raises(wb.FuseError, match="d is a dask Array"):
         fuse_cell("y = d + 1", names, strict=True)
 
 

@@ -10,6 +10,7 @@ import pytest
 from support import assert_computes, assert_same, random
 
 import workbench as wb
+from workbench.api.function import state_of
 
 cloudpickle = pytest.importorskip("cloudpickle")
 
@@ -63,7 +64,7 @@ def test_options_go_with_it(dumps):
     schedule = wb.compile(plain, X, target="sim").schedule
     options = {"target": "sim", "skip": "cse", "strict": True, "fast_math": True, "schedule": schedule, "opt_level": 2}
     fused = wb.fuse(plain, pipeline=wb.pipeline().without("unroll"), **options)
-    assert pickle.loads(dumps(fused))._options == fused._options
+    assert state_of(pickle.loads(dumps(fused))).session.options == state_of(fused).session.options
 
 
 def test_a_rule_in_the_pipeline_goes_with_it():
@@ -79,7 +80,7 @@ assert pickle.loads(pickle.dumps(shifted)).__wrapped__.__code__ is shifted.__wra
 sys.stdout.buffer.write(cloudpickle.dumps(shifted))
 """
     shifted = pickle.loads(run_python(NOTEBOOK + sending))
-    assert shifted.__name__ == "shifted" and shifted._options.strict
+    assert shifted.__name__ == "shifted" and state_of(shifted).session.is_strict
     assert_computes(pickle.loads(cloudpickle.dumps(shifted))(X), lambda x: x * 9 + np.arange(8, dtype=np.float32), X)
 
 

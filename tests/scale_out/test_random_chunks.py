@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from fuzz.judge import assert_rounding
 from fuzz.programs import Writer
+from python.interpreting import interpret
 from support import plainly
 
 import workbench as wb
@@ -44,5 +45,5 @@ def runs_right(seed):
 
 
 def test_random_programs(monkeypatch):
-    monkeypatch.setattr("workbench.api.session.MAX_PARTS", 0)  # NumPy runs each chunk's graph
+    monkeypatch.setattr("workbench.api.chunks.run_program", interpret)  # NumPy runs each chunk's graph
     assert sum(map(runs_right, range(100))) >= 5

@@ -73,8 +73,8 @@ def bind(program: Program, held: Sequence[Array], args: Sequence[Any], shape: Ca
 def require_alive(program: Program, held: Sequence[Array]) -> None:
     if gone := [node.name for node, array in zip(program.graph.inputs, held, strict=True) if array is None]:
         raise FuseError(
-            f"This needs the values of {', '.join(gone)}, which are gone. Pass the arrays, or run the cell again with a "
-            "name, as in `%%fuse c`: a compilation that has a name of yours keeps its inputs."
+            f"This needs the values of {', '.join(gone)}, which are gone. Pass the arrays, or run the cell again with "
+            "a name, as in `%%fuse c`: a compilation that has a name of yours keeps its inputs."
         )
 
 

@@ -105,7 +105,7 @@ class Compilation:
 
     @property
     def parts(self) -> list["Compilation"]:
-        """The distinct compilations of code with graph breaks, in the order in which they ran. Otherwise, just this one."""
+        """The compilations of code with graph breaks, in the order in which they ran. Otherwise, just this one."""
         return list(self._parts or [self])
 
     def _standing_for(self, parts: list["Compilation"]) -> "Compilation":

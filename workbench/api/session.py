@@ -10,7 +10,7 @@ from workbench.api.compilation import Compilation
 from workbench.api.options import Options
 from workbench.frontend.program import Program
 from workbench.frontend.recording import Operation
-from workbench.frontend.regions.site import Kernels, Offer
+from workbench.frontend.regions.account import Kernels, Offer
 from workbench.ir.basics import Array
 from workbench.ir.graph import Graph
 from workbench.ir.layout import VECTOR_BYTES
@@ -147,7 +147,7 @@ class Session:
 
     def stored_names(self, program: Program) -> set[str]:
         settings = Options(self.options.target).settings(self.name, backend_for(self.options.target))
-        stages = next(record.after for record in run_passes(program.graph, settings) if record.name == "fuse")
+        stages = next(record.after for record in run_passes(program.graph, settings) if record.name == "schedule")
         assert isinstance(stages, Stages)
         return {tensor.name for tensor in stages.stored}
 

@@ -29,7 +29,7 @@ class WholeGraph:
     graph: Graph
     inputs: Sequence[Array]
     checks: Sequence[Check]
-    present: Callable[[Sequence[Any]], Any]
+    present: Callable[[list[Any]], Any]
 
 
 def trace_whole(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], name: str) -> WholeGraph:

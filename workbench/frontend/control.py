@@ -1,4 +1,4 @@
-"""`wb.cond` and `wb.fori_loop`: the `if` and the `for` that they stand for, and the blocks that a region makes of them."""
+"""`wb.cond` and `wb.fori_loop`: the `if` and the `for` that they stand for, and the blocks made of them."""
 
 import operator
 from collections.abc import Callable

@@ -52,13 +52,9 @@ class Guard:
 
 
 def _shown(value: Any) -> str:
-    return (
-        value.__name__
-        if isinstance(value, type)
-        else str(value)
-        if isinstance(value, np.dtype)
-        else reprlib.repr(value)
-    )
+    if isinstance(value, type):
+        return value.__name__
+    return str(value) if isinstance(value, np.dtype) else reprlib.repr(value)
 
 
 class History:
@@ -172,7 +168,7 @@ class Guards:
             raise GraphBreak(f"it needs the value of {value.path}, which keeps changing")
         # Equality would confuse 0.0 with -0.0, and never find a NaN.
         is_inexact = isinstance(example, float | complex | np.inexact | slice | range)
-        if is_inexact and not (isinstance(example, float | np.floating) and abs(example) > 0):
+        if is_inexact and not (isinstance(example, float | np.floating) and abs(float(example)) > 0):
             condition = f"repr({variable}) != {self.literal(repr(example))}"
         else:
             condition = f"{variable} != {self.literal(example)}"

@@ -1,4 +1,4 @@
-"""Random keys in a region. They are derived on the host, unless they depend on an array, and reach a kernel as arguments."""
+"""Random keys in a region. Unless they depend on an array, the host derives them and passes them to kernels."""
 
 from typing import Any
 

@@ -18,6 +18,8 @@ def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:
         result = spell(name, operands)
         if type(result) is LazyArray and result._is_scalar and result.dtype.kind == "c":
             result._is_python_complex = _is_left_to_python(*operands)
+            if result._is_python_complex and name in ("divide", "**") and type(operands[1]) is LazyArray:
+                raise Unsupported("Python's complex numbers raise an error at a division by zero")
         return result
 
     return method

@@ -104,4 +104,4 @@ def _is_code_of(code: CodeType, definition: Definition) -> bool:
     body = definition.body  # a line may have several lambdas, so the columns decide
     start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
     spans = [((first, left), (last, right)) for first, last, left, right in code.co_positions() if right]
-    return bool(spans) and all(start <= left and right <= end for left, right in spans)  # type: ignore[operator]
+    return bool(spans) and all(start <= left and right <= end for left, right in spans)

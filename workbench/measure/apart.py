@@ -32,6 +32,7 @@ class Job:
     names: Sequence[str]  # of the parameters
     tasks: int
     scratch_bytes: int
+    fast_math: bool
     timeout: float  # 0 for none
 
 
@@ -81,7 +82,7 @@ def serve(path: str) -> None:
 
 
 def _run(job: Job, values: list[Array], signature: Sequence[Input], measure: bool) -> tuple[list[Array], object]:
-    kernel = load_kernel(job.source, len(values), job.tasks, job.scratch_bytes)
+    kernel = load_kernel(job.source, len(values), job.tasks, job.scratch_bytes, job.fast_math, is_long=False)
     args, margins = _between_margins(values, signature)
 
     def launch() -> None:

@@ -53,7 +53,7 @@ class Trial:
             if backend.simulated:
                 return _on_simulator(kernel, flops, timeout)
             if backend.device.is_cpu:
-                return _on_cpu(kernel, launch, timeout)
+                return _on_cpu(kernel, launch, settings, timeout)
             return _on_gpu(kernel, launch, settings, backend)
 
         edited, generated = runner(new), runner(Candidate(old.sources[launch], launch.grid, launch.block))
@@ -101,11 +101,12 @@ def _on_simulator(kernel: Candidate, flops: int, timeout: float) -> Runner:
     return run
 
 
-def _on_cpu(kernel: Candidate, launch: Launch, timeout: float) -> Runner:
+def _on_cpu(kernel: Candidate, launch: Launch, settings: Settings, timeout: float) -> Runner:
     if kernel.block != launch.block or kernel.grid[1:] != (1, 1):
         raise FuseError("A CPU kernel has no blocks, and its grid is one number: the tasks that the threads share.")
     names = [buffer.name for buffer in launch.parameters]
-    return partial(run_apart, Job(kernel.source, names, kernel.grid[0], launch.scratch_bytes, timeout))
+    job = Job(kernel.source, names, kernel.grid[0], launch.scratch_bytes, settings.fast_math, timeout)
+    return partial(run_apart, job)
 
 
 def _on_gpu(kernel: Candidate, launch: Launch, settings: Settings, backend: Backend) -> Runner:

@@ -41,8 +41,7 @@ def record(name: str, apply: Callable[..., Any], args: Sequence[Any], kwargs: Ma
     trace, operands = current_trace(), opened((tuple(args), dict(kwargs or {})))
     for leaf in leaves(operands):
         if not (type(leaf) in (LazyArray, Host) or is_constant(leaf)):
-            kind = type(leaf.example if isinstance(leaf, Variable) else leaf).__name__
-            raise GraphBreak(f"{name} is not compiled: an operand is a {kind}", needs_values=True, may_be_error=True)
+            raise foreign_operand(name, leaf)
     xp = next((leaf._xp for leaf in leaves(operands) if type(leaf) is LazyArray and not leaf._is_scalar), np)
     for convert in (functools.partial(as_operand, xp=xp), _with_value):
         undo = trace.recording.checkpoint()
@@ -61,6 +60,15 @@ def record(name: str, apply: Callable[..., Any], args: Sequence[Any], kwargs: Ma
     raise GraphBreak(f"{name} is not compiled{detail}", needs_values=True, may_be_error=True)
 
 
+def foreign_operand(name: str, operand: Any) -> GraphBreak:
+    """For an operation on something that is no number and no plain array."""
+    kind, subject = (type(operand.example), operand.path) if isinstance(operand, Variable) else (type(operand), "")
+    package = kind.__module__.partition(".")[0]
+    what = kind.__name__ if package in ("builtins", "__main__", "workbench") else f"{package} {kind.__name__}"
+    reason = f"{name} is not compiled: {subject or 'an operand'} is a {what}"
+    return GraphBreak(reason, needs_values=True, may_be_error=True)
+
+
 def record_call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], xp: Any = None) -> Any:
     """For a function or method that has a spelling."""
     if name in ("power", "float_power") and len(args) > 1:
@@ -74,23 +82,20 @@ def _is_about_arguments(refusal: Exception) -> bool:
 
 
 def as_exponent(exponent: Any) -> Any:
-    is_cheap = type(exponent) is Host and not exponent.is_random and np.ndim(exponent.example) == 0
-    return (
-        fixed(exponent)
-        if is_cheap and exponent.example in _CHEAP_POWERS and not current_trace().guards.is_wary
-        else exponent
-    )
+    may_be_fixed = type(exponent) is Host and not exponent.is_random and not current_trace().guards.is_wary
+    is_cheap = may_be_fixed and np.ndim(exponent.example) == 0 and exponent.example in _CHEAP_POWERS
+    return fixed(exponent) if is_cheap else exponent
 
 
 def as_operand(value: Any, xp: Any = np) -> Any:
     if type(value) is not Host:
         return value
     example = value.example
-    is_number = type(example) in (int, float, complex) or isinstance(example, np.number)
+    is_number = type(example) in (bool, int, float, complex) or isinstance(example, np.number | np.bool_)
     if value.is_fixed or not (value.is_changing and is_number) or np.asarray(example).dtype not in DTYPES:
         return fixed(value)
-    if not isinstance(example, np.number):
-        return kernel_argument(value, number_of, np.dtype(type(example)))
+    if not isinstance(example, np.generic):
+        return kernel_argument(value, scalar_of if type(example) is bool else number_of, np.dtype(type(example)))
     scalar = kernel_argument(value, scalar_of, example.dtype)
     return scalar if xp is np else copied(scalar._as_node(), xp)
 
@@ -103,6 +108,10 @@ def kernel_argument(value: Host, make: Callable[..., LazyArray], dtype: Any, nam
     if scalar is None:
         scalar = np.array(value.example, dtype)[()]
         trace.guards.numbers[id(scalar)] = scalar, value
+        if type(value.example) is int:
+            limits, guard = np.iinfo(dtype), Guard(f"whether {value.path} fits in 64 bits")
+            condition = f"not {limits.min} <= {value.variable} <= {limits.max}"
+            trace.guards.miss_if(condition, guard, is_random=value.is_random)
     lazy = make(trace.recording.input(scalar, name))
     lazy._source = value
     return lazy

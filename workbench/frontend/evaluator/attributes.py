@@ -31,7 +31,7 @@ from workbench.frontend.values import (
 )
 
 _IMMUTABLE_TYPE = 1 << 8  # the flag of a class whose attributes cannot be set
-_FIELD = type(namedtuple("Pair", "first").first)  # the descriptor of a named tuple's field
+_FIELD = type(vars(namedtuple("Pair", "first"))["first"])  # the descriptor of a named tuple's field
 _FACTS = ("shape", "dtype", "ndim", "size", "itemsize", "nbytes")
 # Built-in classes that find attributes in the usual way, and whose own ones can be read with no effect.
 _ORDINARY = (object, types.SimpleNamespace, types.FunctionType, functools.partial, property, staticmethod, classmethod)
@@ -230,9 +230,9 @@ def _is_data_descriptor(found: Any) -> bool:
 
 def _of_object(value: Any, name: str) -> Any:
     found, path = class_attribute(type_of(value), name), f"{value.path}.{name}" if type(value) is Outside else name
-    if not _is_data_descriptor(found) and (holder := _instance_dict(value)) is not None:
-        if (own := load(holder, name, path)) is not ABSENT:
-            return own
+    holder = None if _is_data_descriptor(found) else _instance_dict(value)
+    if holder is not None and (own := load(holder, name, path)) is not ABSENT:
+        return own
     return found if found is ABSENT else _bind(found, value, type_of(value), name)
 
 

@@ -94,7 +94,7 @@ def _code_of(function: Closure | Outside) -> CodeType:
 def call_with_parameters(function: Closure | Outside, parameters: list[Any]) -> Any:
     """`parameters` are in the order of the code's variables."""
     trace, code = current_trace(), _code_of(function)
-    if is_wrapper(code):  # a fused function joins its caller's graph
+    if isinstance(function, Outside) and is_wrapper(code):  # a fused function joins its caller's graph
         return call_with_parameters(load_slot(get_attribute(function, "_fused"), "function", function.path), parameters)
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR) or trace.depth >= MAX_DEPTH:
         raise GraphBreak(f"{code.co_name} is asynchronous, or the calls go too deep")

@@ -97,7 +97,7 @@ def as_key(key: Any) -> Any:
     """A key of a dict, whose hash and equality run none of the user's code. A name is guarded, and a number is not."""
     key = opened(key) if is_sequence(key) else key
     for leaf in leaves(key):
-        kind = type(_real(leaf))
+        kind: Any = type(_real(leaf))
         is_by_identity = kind.__hash__ is object.__hash__ and kind.__eq__ is object.__eq__
         is_safe_object = type(leaf) is Outside and (is_by_identity or kind.__hash__ is enum.Enum.__hash__)
         if not (type(leaf) is Host or is_constant(leaf) or is_safe_object):

@@ -21,7 +21,7 @@ from workbench.frontend.guards import DRAWS, GENERATORS
 from workbench.frontend.lazy import LazyArray, ufunc_name
 from workbench.frontend.registry import SPELLINGS
 from workbench.frontend.trace import current_trace
-from workbench.frontend.trees import map_leaves
+from workbench.frontend.trees import leaves, map_leaves
 from workbench.frontend.values import GraphBreak, Host, Outside, Variable, is_immutable
 
 # NumPy's pure functions that have no spelling. They are followed as long as they are given no array.
@@ -34,7 +34,7 @@ _OPERATORS |= {f"__i{name}__": (symbol, True) for symbol, name in ops.ARITHMETIC
 @functools.cache
 def _functions_of(package: str) -> dict[int, tuple[str, Any]]:
     """Each function by its id, with the name of its spelling."""
-    found = {}
+    found: dict[int, tuple[str, Any]] = {}
     for name in [*SPELLINGS, *_PURE]:
         path = {"cupyx": name.removeprefix("cupyx."), "cupyx.scipy.special": name.removeprefix("special.")}.get(
             package, name
@@ -69,18 +69,20 @@ def handler_of(function: Any) -> Callable[..., Any] | None:
 
 
 def _array_function(function: Any, name: str, xp: Any, /, *args: Any, **kwargs: Any) -> Any:
-    operands = containers.opened((args, kwargs))
+    args, kwargs = operands = containers.opened((args, kwargs))
     if arrays.has_arrays(operands):
-        return arrays.record_call(name, *operands, xp)
+        return arrays.record_call(name, args, kwargs, xp)
     if name in SPELLINGS and SPELLINGS[name].makes_arrays:
         try:
-            return arrays.record_call(name, *operands, xp)
+            return arrays.record_call(name, args, kwargs, xp)
         except GraphBreak:
             if xp is not np or not is_plain(operands):
                 raise
-    if xp is not np or not is_plain(operands):
+    for leaf in (each for each in leaves(operands) if not is_plain(each)):
+        raise arrays.foreign_operand(name, leaf)
+    if xp is not np:
         raise GraphBreak(f"{name} is not compiled for these operands")
-    return on_host(function, *operands[0], **operands[1])
+    return on_host(function, *args, **kwargs)
 
 
 def _scalar_type(kind: type, /, *args: Any) -> Any:

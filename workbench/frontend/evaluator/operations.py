@@ -77,6 +77,8 @@ def _of_sequences(function: Callable[..., Any], *operands: Any) -> Any:
 
 def _of_objects(symbol: str, name: str, a: Any, b: Any, in_place: bool) -> Any:
     """Each side's method is asked in turn. A built-in one may be passed over only if it is known to decline."""
+    for operand in (each for each in (a, b) if hasattr(type_of(each), "__dask_graph__")):
+        raise arrays.foreign_operand(symbol, operand)
     reflected = _MIRRORED.get(name, f"r{name}")
     turns = [(a, f"i{name}", b)] if in_place else []
     turns += [(a, name, b), (b, reflected, a)] if type_of(a) is not type_of(b) or name in _MIRRORED else [(a, name, b)]
@@ -93,9 +95,8 @@ def _of_objects(symbol: str, name: str, a: Any, b: Any, in_place: bool) -> Any:
         has_own_equality = any(type(class_attribute(type_of(each), "__eq__")) is Outside for each in (a, b))
         if symbol in ("==", "!=") and not is_subclass and not (symbol == "!=" and has_own_equality):
             return is_identical(a, b) == (symbol == "==")
-    is_about_arrays = arrays.has_arrays(a, b) or any(hasattr(type_of(x), "__dask_graph__") for x in (a, b))
     reason = f"{symbol} of a {type_of(a).__name__} and a {type_of(b).__name__} is not compiled"
-    raise GraphBreak(reason, needs_values=is_about_arrays, may_be_error=True)
+    raise GraphBreak(reason, needs_values=arrays.has_arrays(a, b), may_be_error=True)
 
 
 def _declines(method: Any, owner: Any, other: Any) -> bool:

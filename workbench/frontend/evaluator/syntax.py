@@ -17,10 +17,10 @@ from workbench.frontend.source import nested_code
 from workbench.frontend.trace import current_trace
 from workbench.frontend.values import ABSENT, Closure, GraphBreak
 
-_SYMBOLS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**"}
+_SYMBOLS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"}
 _SYMBOLS |= {ast.MatMult: "@", ast.LShift: "<<", ast.RShift: ">>", ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^"}
-_SYMBOLS |= {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}  # type: ignore[dict-item]
-_SYMBOLS |= {ast.USub: "-", ast.UAdd: "+", ast.Invert: "~"}  # type: ignore[dict-item]
+_SYMBOLS |= {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
+_SYMBOLS |= {ast.Pow: "**", ast.USub: "-", ast.UAdd: "+", ast.Invert: "~"}
 _CONVERSIONS = {-1: None, ord("s"): str, ord("r"): repr, ord("a"): ascii}
 PLAIN_TRIPS = 256  # of a loop with no array work, which adds nothing to the kernels
 
@@ -186,8 +186,8 @@ class Walker:
     def _closure(self, node: ast.FunctionDef | ast.Lambda) -> Closure:
         frame, parameters = self._frame, node.args
         code = nested_code(frame.code, node)
-        annotations = [each.annotation for each in ast.walk(parameters) if isinstance(each, ast.arg)]
-        annotations = [each for each in (*annotations, getattr(node, "returns", None)) if each]
+        written = [each.annotation for each in ast.walk(parameters) if isinstance(each, ast.arg)]
+        annotations = [each for each in (*written, getattr(node, "returns", None)) if each]
         has_calls = any(isinstance(part, ast.Call) for each in annotations for part in ast.walk(each))
         if code is None or has_calls or getattr(node, "type_params", None) or code.co_flags & inspect.CO_COROUTINE:
             raise GraphBreak("this definition is not followed")

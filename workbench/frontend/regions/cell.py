@@ -11,11 +11,11 @@ from workbench.frontend import source
 from workbench.frontend.evaluator.frames import Frame
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.regions import cell_names, liveness, resumable
+from workbench.frontend.regions.account import FIRST_CREDIT, Compiler
 from workbench.frontend.regions.effects import Effects
 from workbench.frontend.regions.fused_code import FusedCode, Hooks, expect_changes, set_in_loops
 from workbench.frontend.regions.hoisting import assign
 from workbench.frontend.regions.region import Region, outside_effects, private_effects, program_of
-from workbench.frontend.regions.site import FIRST_CREDIT, Compiler
 from workbench.frontend.regions.steps import Step, numbered
 from workbench.frontend.regions.temporary import Temporary
 from workbench.frontend.trace import Trace

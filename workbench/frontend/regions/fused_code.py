@@ -15,6 +15,7 @@ from workbench.frontend.evaluator.storage import slot_or_absent
 from workbench.frontend.following import new_trace, read_scope
 from workbench.frontend.guards import History
 from workbench.frontend.regions import liveness, resumable
+from workbench.frontend.regions.account import Account, Compiler
 from workbench.frontend.regions.effects import Effects
 from workbench.frontend.regions.region import (
     PLAIN,
@@ -25,7 +26,7 @@ from workbench.frontend.regions.region import (
     trace_call,
     trace_steps,
 )
-from workbench.frontend.regions.site import Account, Compiler, Site
+from workbench.frontend.regions.site import Site
 from workbench.frontend.regions.steps import Block, Step, numbered
 from workbench.frontend.trace import ANY_LOOP, SHORT_LOOPS, Limits, Trace
 from workbench.frontend.values import Outside
@@ -33,7 +34,6 @@ from workbench.frontend.values import Outside
 IDLE_RUNS = 8  # after so many trips or calls with no kernel, the code goes on as the user wrote it
 REST = 64  # calls, before a function is tried again
 SECONDS_FOR_A_TRIP = 2e-5  # a loop earns one more idle trip for each such gain
-_SEE_ALL_VARIABLES = frozenset(["locals", "vars", "dir", "eval", "exec"])
 _LOOPS_OF_ITS_OWN = {control.cond, control.fori_loop}
 
 
@@ -125,10 +125,11 @@ class FusedCode:
 
 
 def _sees_all_variables(definition: source.Definition) -> bool:
-    calls = (node for node in ast.walk(definition) if isinstance(node, ast.Call) and isinstance(node.func, ast.Name))
-    return any(
-        node.func.id in _SEE_ALL_VARIABLES and not (node.args and node.func.id in ("vars", "dir")) for node in calls
-    )  # type: ignore[attr-defined]
+    for node in ast.walk(definition):
+        match node:
+            case ast.Call(func=ast.Name("eval" | "exec")) | ast.Call(func=ast.Name("locals" | "vars" | "dir"), args=[]):
+                return True
+    return False
 
 
 def expect_floats_to_change(history: History, values: dict[str, Any]) -> None:
@@ -174,12 +175,8 @@ class _Function:
         block = numbered(statements)
         self._shared = liveness.captured(statements) | set(code.co_freevars)
         liveness.analyse(block, self._shared | liveness.quoted(statements))
-        self._account, self._code, self._namespace, self._in_loops = (
-            owner.account,
-            code,
-            namespace,
-            set_in_loops(statements),
-        )
+        self._account, self._code, self._namespace = owner.account, code, namespace
+        self._in_loops = set_in_loops(statements)
         self._resumable, self._names = resumable.resumable_function(code, definition, block, declarations)
         self._hooks = CellType(Hooks(owner, owner.sites_of(self, block, is_cell=False)))
         free = self._resumable.co_freevars

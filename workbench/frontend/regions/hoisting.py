@@ -154,7 +154,7 @@ class Opening:
             return node
         held = {each: self._held(each) for each, _ in operands[:count] if not isinstance(each, ast.Constant)}
         kept = {each for each, _ in operands}
-        return replaced(node, lambda each: held.get(each, each) if each in kept else None)  # type: ignore[call-overload]
+        return replaced(node, lambda each: held.get(each, each) if each in kept else None)
 
 
 class _Test:

@@ -46,7 +46,8 @@ class Region:
 
 
 def program_of(trace: Trace, effects: Effects) -> Program:
-    program = trace.recording.program([(x._as_node(), x._xp, (x._is_scalar, x._is_number)) for x in effects.results])
+    results = [(x._as_node(), x._xp, (x._is_scalar, x._is_number or x._is_python_complex)) for x in effects.results]
+    program = trace.recording.program(results)
     tables = {id(lazy._value) for lazy in trace.guards.arrays if lazy._source is not None and lazy._source.is_fixed}
     arrays = enumerate(trace.recording.arrays.values())
     return replace(program, tables={i: array.tobytes() for i, array in arrays if id(array) in tables})

@@ -123,7 +123,8 @@ def _state_of(generator: Outside) -> str:
 def _restoring(generator: Outside, state: str) -> str:
     if type(generator.example) is np.random.Generator:
         return f"{generator.variable}.bit_generator.state = {state}"
-    return f"{generator.variable}.{'set_state' if type(generator.example) is np.random.RandomState else 'setstate'}({state})"
+    setter = "set_state" if type(generator.example) is np.random.RandomState else "setstate"
+    return f"{generator.variable}.{setter}({state})"
 
 
 def _sources(region: Region) -> list[LazyArray | None]:

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from workbench.frontend.program import Split
-from workbench.frontend.regions.site import Account
+from workbench.frontend.regions.account import Account
 
 
 @dataclass

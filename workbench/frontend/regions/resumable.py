@@ -54,9 +54,8 @@ def _block(block: Block, exits: set[Exit], loops: int) -> list[ast.stmt]:
         statements.append(run)
     for exit in sorted(exits):
         (leave,) = _parsed(f"if _at == {int(exit)}: _result", block.steps[-1].statement)
-        value = leave.body[0].value
-        kind = {Exit.RETURN: lambda: ast.Return(value), Exit.BREAK: ast.Break, Exit.CONTINUE: ast.Continue}[exit]
-        leave.body = [ast.copy_location(kind(), leave)]  # type: ignore[operator]
+        jumps = {Exit.RETURN: ast.Return(leave.body[0].value), Exit.BREAK: ast.Break(), Exit.CONTINUE: ast.Continue()}
+        leave.body = [ast.copy_location(jumps[exit], leave)]
         statements.append(leave)
     return statements
 

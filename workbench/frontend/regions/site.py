@@ -5,106 +5,27 @@ Every choice is made by counting, and never by the clock, so a program's results
 
 import threading
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from collections.abc import Callable
+from typing import Any
 
 from workbench.errors import FuseError
 from workbench.frontend.guards import Guard, History
-from workbench.frontend.program import Program, Split
-from workbench.frontend.recording import Operation
+from workbench.frontend.program import Split
 from workbench.frontend.regions import replay
+from workbench.frontend.regions.account import Account, Offer, Variant
 from workbench.frontend.regions.region import Region
 from workbench.frontend.regions.replay import FAILED_CHECK, Replay
 from workbench.frontend.trace import Trace
 from workbench.frontend.values import GraphBreak
-from workbench.ir.basics import NOWHERE, Array, Origin
+from workbench.ir.basics import NOWHERE, Origin
 from workbench.runtime.arrays import overlap
 
-FIRST_CREDIT = 2.0  # counted seconds of compiling that a function or a cell may take before it has gained any
 MAX_WASTE = 8  # of traces that were never used again; a compilation counts as COMPILED of them
 COMPILED = 4
 MAX_VARIANTS = 64
 RECENT_MISSES = 8
 MAX_FAILURES = 4
 _RIPE = [-3, None]
-
-
-@dataclass(frozen=True)
-class Kernels:
-    run: Callable[..., list[Array]]
-    compilation: Any
-    count: int
-    alignment: int  # how many bytes of an input's address they rely on
-    is_current: Callable[[], bool] | None  # with several GPUs, whether theirs still is
-
-
-@dataclass(frozen=True)
-class Offer:
-    """What compiling a program would cost and gain, in counted seconds."""
-
-    numpy_seconds: float
-    fused_seconds: float
-    compile_seconds: float  # which is 0 if it was refused before any pass ran
-    accept: Callable[[], Kernels]
-    loss: str = ""  # why NumPy is better at it, if it is
-
-
-class Compiler(Protocol):
-    @property
-    def is_strict(self) -> bool: ...
-
-    @property
-    def is_forced(self) -> bool:
-        """Whether to compile whatever can be, at a loss too."""
-
-    def offer(
-        self, program: Program, inputs: list[Array], operations: Sequence[Operation], runs_once: bool
-    ) -> Offer: ...
-
-    def stored_names(self, program: Program) -> set[str]:
-        """Those of the tensors that its kernels keep in memory."""
-
-
-@dataclass(eq=False)
-class Account:
-    """What the sites of one function or cell share."""
-
-    compiler: Compiler
-    sites: list["Site"] = field(default_factory=list)
-    gain: float = 0.0  # counted seconds that the kernels have saved so far
-    credit: float = FIRST_CREDIT  # with `gain`, what compiling may still take
-    has_compiled: bool = False
-    deciding_seconds: float = 0.0  # by the clock, and only to report
-    refusal: FuseError | None = None  # of `strict`, which waits to see whether NumPy raises first
-
-    def refuse_if_due(self) -> None:
-        refusal, self.refusal = self.refusal, None
-        if refusal:
-            raise refusal
-
-
-@dataclass(eq=False)
-class Variant:
-    """One decision, which holds while its guards do."""
-
-    run: Replay
-    guards: list[Guard]
-    fallback: tuple[Any, ...]
-    origin: Origin
-    kind: Literal["compiled", "left to NumPy", "Python"]
-    reason: str  # why it was compiled, or why not
-    cut: Split | None
-    is_notable: bool  # whether its cut is about an array or a block
-    runs: int = 0
-    failures: int = 0
-    saving: float = 0.0  # counted seconds, on each run
-    stored_bytes: int = 0
-    kernels: Kernels | None = None
-    given_up: tuple[str, ...] = ()
-    spare_bytes: int = 0
-    was_lowered: bool = False
-    misses_before: int = 0  # of its site
 
 
 class Site:
@@ -172,7 +93,8 @@ class Site:
         try:
             is_due = miss is not None and miss[1] is _RIPE
             if miss and not is_due and self._is_tired(_guard_of(*miss)):
-                if not (is_due := self._recurs(miss)):
+                is_due = self._recurs(miss)
+                if not is_due:
                     return self._back_off(f"{_guard_of(*miss).subject} keeps changing", miss[0].fallback)
             start = time.perf_counter()
             try:
@@ -198,7 +120,9 @@ class Site:
 
     def _waste(self) -> int:
         """Among sizes that keep changing, one comes again now and then. That does not repay its trace."""
-        self._lately = [each for each in self._lately if each.runs < max(2, (self._missed_runs - each.misses_before) / 4)]
+        self._lately = [
+            each for each in self._lately if each.runs < max(2, (self._missed_runs - each.misses_before) / 4)
+        ]
         return sum(COMPILED if each.was_lowered else 1 for each in self._lately)
 
     def _is_tired(self, guard: Guard) -> bool:
@@ -294,16 +218,14 @@ class Site:
         variant = self._variant(
             region, "compiled", cause, replay.replay(region, kernels.run, kernels.alignment, kernels.is_current)
         )
-        variant.kernels, variant.saving = (
-            kernels,
-            1.0 if compiler.is_forced else max(offer.numpy_seconds - offer.fused_seconds, 1e-6),
-        )
+        variant.kernels = kernels
+        variant.saving = 1.0 if compiler.is_forced else max(offer.numpy_seconds - offer.fused_seconds, 1e-6)
         variant.stored_bytes = sum(output.value.nbytes for output in region.program.graph.outputs)
         variant.given_up, variant.spare_bytes = region.given_up, region.spare_bytes
         return variant
 
     def _waiting(self, region: Region, offer: Offer) -> Variant:
-        """NumPy runs it until that has lost as much as compiling will take, or until it has clearly replaced the others."""
+        """NumPy runs it until that has lost as much as compiling takes, or until it has replaced the others."""
         variant = self._left(region, "left to NumPy", "it has not yet run often enough to repay compiling it")
         guards, cost, account = variant.run, offer.compile_seconds, self._account
         compiled = sum(each.kind == "compiled" for each in self.variants)
@@ -333,9 +255,7 @@ class Site:
         origin = lines[0] if lines else cut.origin if cut else NOWHERE
         split = Split(cut.origin, cut.reason) if cut else None
         is_notable = bool(cut and (cut.needs_values or cut.is_about_effects))
-        return Variant(
-            run, region.trace.guards.table, region.fallback, origin, kind, reason, split, is_notable
-        )
+        return Variant(run, region.trace.guards.table, region.fallback, origin, kind, reason, split, is_notable)
 
 
 def _guard_of(variant: Variant, miss: list[Any]) -> Guard:

@@ -75,8 +75,8 @@ def _block(statements: Sequence[ast.stmt], numbers: Iterator[int], depth: int, i
     block.end = next(numbers)
     for step, after in itertools.zip_longest(block.steps, block.steps[1:]):
         step.after = after
-        for part, later in itertools.zip_longest(step.parts, step.parts[1:]):
-            part.after = later or after
+        for each, later in itertools.zip_longest(step.parts, step.parts[1:]):
+            each.after = later or after
     return block
 
 

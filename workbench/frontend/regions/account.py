@@ -1,0 +1,100 @@
+"""What the front end asks of the compiler, and the record of what it then decided."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from workbench.errors import FuseError
+from workbench.frontend.guards import Guard
+from workbench.frontend.program import Program, Split
+from workbench.frontend.recording import Operation
+from workbench.frontend.regions.replay import Replay
+from workbench.ir.basics import Array, Origin
+
+FIRST_CREDIT = 2.0  # counted seconds of compiling that a function or a cell may take before it has gained any
+
+
+@dataclass(frozen=True)
+class Kernels:
+    run: Callable[..., list[Array]]
+    compilation: Any
+    count: int
+    alignment: int  # how many bytes of an input's address they rely on
+    is_current: Callable[[], bool] | None  # with several GPUs, whether theirs still is
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What compiling a program would cost and gain, in counted seconds."""
+
+    numpy_seconds: float
+    fused_seconds: float
+    compile_seconds: float  # which is 0 if it was refused before any pass ran
+    accept: Callable[[], Kernels]
+    loss: str = ""  # why NumPy is better at it, if it is
+
+
+class Compiler(Protocol):
+    @property
+    def is_strict(self) -> bool: ...
+
+    @property
+    def is_forced(self) -> bool:
+        """Whether to compile whatever can be, at a loss too."""
+
+    def offer(
+        self, program: Program, inputs: list[Array], operations: Sequence[Operation], runs_once: bool
+    ) -> Offer: ...
+
+    def stored_names(self, program: Program) -> set[str]:
+        """Those of the tensors that its kernels keep in memory."""
+
+
+@dataclass(eq=False)
+class Account:
+    """What the sites of one function or cell share."""
+
+    compiler: Compiler
+    sites: list["Decisions"] = field(default_factory=list)
+    gain: float = 0.0  # counted seconds that the kernels have saved so far
+    credit: float = FIRST_CREDIT  # with `gain`, what compiling may still take
+    has_compiled: bool = False
+    deciding_seconds: float = 0.0  # by the clock, and only to report
+    refusal: FuseError | None = None  # of `strict`, which waits to see whether NumPy raises first
+
+    def refuse_if_due(self) -> None:
+        refusal, self.refusal = self.refusal, None
+        if refusal:
+            raise refusal
+
+
+@dataclass(eq=False)
+class Variant:
+    """One decision, which holds while its guards do."""
+
+    run: Replay
+    guards: list[Guard]
+    fallback: tuple[Any, ...]
+    origin: Origin
+    kind: Literal["compiled", "left to NumPy", "Python"]
+    reason: str  # why it was compiled, or why not
+    cut: Split | None
+    is_notable: bool  # whether its cut is about an array or a block
+    runs: int = 0
+    failures: int = 0
+    saving: float = 0.0  # counted seconds, on each run
+    stored_bytes: int = 0
+    kernels: Kernels | None = None
+    given_up: tuple[str, ...] = ()
+    spare_bytes: int = 0
+    was_lowered: bool = False
+    misses_before: int = 0  # of its site
+
+
+class Decisions(Protocol):
+    """Those of one site."""
+
+    log: list[Variant]
+    back_offs: dict[tuple[Origin, str], int]
+
+    def restart(self) -> None: ...
