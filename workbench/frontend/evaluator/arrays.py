@@ -26,6 +26,7 @@ from workbench.ir.interpret_graph import run_graph
 
 MAX_TABLE = 256  # elements of an array of integers whose values may be guarded
 MAX_ELEMENTS_LOOPED_OVER = 16
+_TABLE_OPS = ("source", "view", "pointwise", "assembly")
 _CHEAP_POWERS = (-1, 0, 0.5, 1, 2)  # NumPy or `simplify` has a shortcut for each
 
 
@@ -139,7 +140,7 @@ def table_value(lazy: LazyArray) -> Any:
         return None
     needed = needed_by([node := lazy._as_node()])
     written = {base_of(each.args[0]) for each in recording.build.nodes if each.kind == "inplace"}
-    if needed & written or any(n.size > MAX_TABLE or n.kind not in ("source", "view", "pointwise") for n in needed):
+    if needed & written or any(n.size > MAX_TABLE or n.kind not in _TABLE_OPS for n in needed):
         return None
     inputs = [each for each in needed if each.op == "input"]
     tables = [table for table in guards.arrays if any(recording.arrays.get(each) is table._value for each in inputs)]
