@@ -1,7 +1,9 @@
-"""The exceptions that users catch."""
+"""The exceptions that users catch, and the warnings that they should not see."""
 
 import difflib
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 
@@ -35,3 +37,15 @@ def unknown(what: str, name: object, known: Iterable[str]) -> FuseError:
     nearest = difflib.get_close_matches(str(name), choices, n=1, cutoff=0.5)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return FuseError(f"Unknown {what} {name!r}.{hint} The choices are: {', '.join(choices)}.")
+
+
+@contextmanager
+def ignoring(category: type[Warning]) -> Iterator[None]:
+    """`catch_warnings` restores all the filters at once, so two threads in it can leave a warning ignored for good."""
+    filters: Any = warnings.filters
+    filters.insert(0, entry := ("ignore", None, category, None, 0))
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # another thread has reset the filters
+            filters.remove(entry)

@@ -1,9 +1,11 @@
 """What stays in one region, what is left to NumPy, and what `wb.explain` says of both."""
 
+import contextvars
 import importlib.util
 import signal
 import textwrap
 import threading
+import warnings
 
 import numpy as np
 import pytest
@@ -12,6 +14,8 @@ from support import assert_same
 
 import workbench as wb
 from workbench.api.cell import fuse_cell
+from workbench.ir.interpret_graph import quietly
+from workbench.ir.stages import Stages
 from workbench.runtime.cpu import loader
 
 HEAD = "import dataclasses, collections, functools, math, types\nimport numpy as np\n"
@@ -193,6 +197,28 @@ def test_what_would_lose_is_left_to_numpy(function, reason):
         np.testing.assert_allclose(fused(x), function(x), rtol=1e-12)
     assert any(reason in each for each in events(fused, "left to NumPy").reason)
     assert len(events(fused, "compiled")) <= 3
+
+
+def test_a_pass_that_fails_costs_only_speed(monkeypatch):
+    def gelu(x):
+        return x * np.tanh(x * 0.37 + 1)
+
+    monkeypatch.setattr(Stages, "verify", lambda self: 1 / 0)
+    fused, x = wb.fuse(gelu, target="cpu"), np.linspace(0, 1, 60_000)
+    assert_same(fused(x), gelu(x))
+    assert "The pass to_stages failed" in events(fused, "left to NumPy").reason.item()
+    with pytest.raises(wb.FuseError, match="The pass to_stages failed"):
+        wb.fuse(gelu, target="cpu", strict=True)(x)
+
+
+def test_threads_that_overlap_leave_the_warning_filters_as_they_were():
+    before, first, second = list(warnings.filters), quietly(), quietly()
+    contexts = [contextvars.copy_context() for _ in range(2)]
+    for context, manager in zip(contexts, (first, second), strict=True):
+        context.run(manager.__enter__)
+    for context, manager in zip(contexts, (first, second), strict=True):
+        context.run(manager.__exit__, None, None, None)
+    assert warnings.filters == before
 
 
 def test_strict_compiles_at_a_loss():

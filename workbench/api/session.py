@@ -8,6 +8,7 @@ import numpy as np
 
 from workbench.api.compilation import Compilation
 from workbench.api.options import Options
+from workbench.errors import FuseError
 from workbench.frontend.program import Program
 from workbench.frontend.recording import Operation
 from workbench.frontend.regions.account import Kernels, Offer
@@ -133,7 +134,12 @@ class Session:
             and (not runs_once or eager > 5e-5)
         ):
             return offer("it is one operation, with nothing to fuse")
-        emitted, stages = compilation.finish()._emitted, last_stages(compilation._records)
+        try:
+            emitted, stages = compilation.finish()._emitted, last_stages(compilation._records)
+        except FuseError as failure:
+            if is_wanted:
+                raise
+            return offer(f"the compiler could not lower it. {failure}")
         cost = profit.compile_seconds(graph, emitted)
         if not self.is_strict and len(set(emitted.sources.values())) > MAX_DISTINCT_KERNELS:
             return offer("it needs too many different kernels", cost)

@@ -5,10 +5,11 @@ import __future__
 import ast
 import functools
 import linecache
-import warnings
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any, TypeAlias
+
+from workbench.errors import ignoring
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
@@ -34,7 +35,7 @@ def nested_code(parent: CodeType, definition: Definition) -> CodeType | None:
 
 def compiled_quietly(tree: ast.Module, filename: str, flags: int = 0) -> CodeType:
     """For source whose warnings Python has given once already."""
-    with warnings.catch_warnings(action="ignore"):
+    with ignoring(Warning):
         return compile(tree, filename, "exec", flags, dont_inherit=True)
 
 
@@ -59,7 +60,7 @@ def _definition_in(text: str, code: CodeType) -> Definition | None:
 
 @functools.lru_cache(maxsize=16)
 def _parsed(text: str) -> ast.Module:
-    with warnings.catch_warnings(action="ignore"):
+    with ignoring(Warning):
         return parse(text)
 
 

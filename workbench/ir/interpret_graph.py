@@ -1,6 +1,5 @@
 """Run a Graph one node at a time on NumPy or CuPy: the oracle, and the `eager` of a benchmark."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -8,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.errors import ignoring
 from workbench.ir.array_ops import OPS
 from workbench.ir.basics import Array, Shape
 from workbench.ir.blocks import run_block, trips_of
@@ -20,7 +20,7 @@ Evaluate = Callable[[Any, Node, list[Array]], Array]
 @contextmanager
 def quietly() -> Iterator[None]:
     """Kernels raise no floating-point warnings, so neither do the interpreters."""
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+    with np.errstate(all="ignore"), ignoring(RuntimeWarning):
         yield
 
 
