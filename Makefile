@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 NBVAL = $(RUN) -m pytest -n $(JOBS) --dist loadscope --nbval --nbval-current-env \
 	--nbval-sanitize-with notebooks/sanitize.cfg notebooks
 
-.PHONY: setup lab demo test test-all test-cpu test-notebooks test-install lint notebooks fuzz bench
+.PHONY: setup lab demo test test-all test-cpu test-newest test-notebooks test-install lint notebooks fuzz bench
 .NOTPARALLEL:
 
 setup:
@@ -39,6 +39,10 @@ test: lint
 test-all: setup
 	$(RUN) -m pytest -n $(JOBS) --dist worksteal --all-cases
 
+# The front end's tests on the newest Python, which it downloads.
+test-newest: setup
+	$(RUN) scripts/try_newest.py -n $(JOBS) --dist worksteal
+
 test-notebooks: setup
 	$(NBVAL)
 
@@ -61,6 +65,7 @@ bench: setup
 	$(RUN) -m benchmarks.traffic
 	$(RUN) benchmarks/softmax.py
 	$(RUN) benchmarks/cpu.py
+	$(RUN) benchmarks/run_programs.py
 	$(RUN) benchmarks/cpu_maths.py 10
 	$(RUN) benchmarks/scaling.py growth
 	$(RUN) benchmarks/scaling.py loop
