@@ -109,7 +109,7 @@ def time_loop() -> None:
         run = fuse_cell(TIME_LOOP, fused, target="sim")
         elapsed, kernels = time.perf_counter() - start, simulator.load_kernel.cache_info().misses
         np.testing.assert_allclose(fused["u"], plain["u"])
-        assert run.timing.kernels >= steps / 100 and not run.interpreted, "NumPy ran the loop, not the kernels"
+        assert run.timing.kernels >= steps, "NumPy ran the loop, not the kernels"
         peaks.append(peak_resident_bytes() / 2**20)
         print(f"time loop, {steps} steps: {elapsed:.1f} s, peak {peaks[-1]:.0f} MiB, {kernels - loaded} new kernels")
     print(f"kernels compiled for both loops: {kernels}", verdict(kernels < 10, "fewer than 10"))

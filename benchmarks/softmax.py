@@ -27,7 +27,7 @@ def new_input(shape: tuple[int, int] = SHAPE) -> np.ndarray:
 
 
 def simulated(x: np.ndarray) -> np.ndarray:
-    fuse_cell(CELL, namespace := {"np": np, "x": x}, target="sim")
+    fuse_cell(CELL, namespace := {"np": np, "x": x}, keep=["y"], target="sim")
     return namespace["y"]
 
 
@@ -71,7 +71,7 @@ def on_the_gpu(gpu: Backend) -> None:
     host = new_input()
     x = gpu.xp.asarray(host)
     namespace = {"np": np, "x": x}
-    compilation = fuse_cell(CELL, namespace, target="cuda", strict=True).compilation
+    compilation = fuse_cell(CELL, namespace, keep=["y"], target="cuda", strict=True).compilation
     y = namespace["y"]
     np.testing.assert_allclose(y.get(), plain(host), rtol=1e-5)
 

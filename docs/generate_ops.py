@@ -38,10 +38,11 @@ complex `erf` and `erfc` |
 an `out` that would truncate the running total; `dtype` in a complex variance |
 | `linalg.norm` | every vector norm; the matrix norms `"fro"`, 1, -1, `inf` and `-inf` | 2, -2 and `"nuc"` of a matrix |
 
-Where NumPy leaves a result open, a kernel's may differ:
+## Where NumPy leaves the result open
 
 - A ufunc with `where=` and no `out=` gives 0 in the elements that NumPy leaves uninitialised.
-- A float that is NaN or out of range, cast to an integer, has no defined value.
+- A float that is NaN or out of range is cast to an integer as NumPy does it on x86-64.
+- On a GPU, library calls are CuPy's, also for NumPy inputs. An unstable `argsort` may then order ties differently.
 - `fmax`, `fmin` and the `max` and `min` of a row may return either of 0.0 and -0.0 when they tie.
 """
 

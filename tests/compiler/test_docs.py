@@ -1,4 +1,5 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,13 @@ def test_the_examples_of_the_api_page_run(capsys):
 def test_the_examples_of_a_page_run(page, capsys):
     exec("\n".join(re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)), {"__name__": "__main__"})
     assert "exp(" in capsys.readouterr().out
+
+
+def test_the_example_of_the_regions_page_runs(capsys, tmp_path):
+    (block,) = re.findall(r"```python\n(.*?)```", (DOCS / "regions.md").read_text(), re.DOTALL)
+    (path := tmp_path / "example.py").write_text(block)
+    assert len(runpy.run_path(str(path), run_name="__main__")["peaks"]) == 50
+    assert re.search(r"compiled +\d+ +50 ", capsys.readouterr().out)
 
 
 def test_the_schedules_page_has_every_step():

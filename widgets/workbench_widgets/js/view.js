@@ -45,7 +45,7 @@ export class StepperView {
     this.alerts = element("div", "fuse-alerts");
     this.source = element("div");
     const choose = (part) => (Object.assign(this, { part, place: 0 }), this.spotlight.choose([]), this.update());
-    const parts = element("label", "fuse-parts", ["The code split. Show ", chooser("Part", this.parts, 0, choose)]);
+    const parts = element("label", "fuse-parts", ["The graph breaks. Show ", chooser("Part", this.parts, 0, choose)]);
     const main = element("div", "fuse-main", [this.graphs.root, this.tabs.root]);
     this.body.prepend(...(this.parts.length > 1 ? [parts] : []), this.controls.root, this.alerts, this.source, main);
   }
