@@ -11,7 +11,7 @@ CELLS = [
 import numpy as np
 x = np.random.default_rng(0).standard_normal((4096, 4096), dtype=np.float32)""",
     """\
-%%fuse sm --step --time
+%%fuse sm -o y --step --time
 e = np.exp(x - x.max(axis=1, keepdims=True))
 y = e / e.sum(axis=1, keepdims=True)""",
     """\

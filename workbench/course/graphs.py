@@ -39,7 +39,7 @@ def _types(ex: Exercise, answer: dict[str, str]) -> str:
 
 
 @checker("1b", "limit", (1000,))
-def _no_split(ex: Exercise, answer: Any) -> str:
+def _no_graph_break(ex: Exercise, answer: Any) -> str:
     for x in _f32(4, -2, 1), _f32(0.5, -0.25, 0), _f32(0, 0, 0):
         require_same(_traced(answer, x)["trace"].after.run(x), ex.program(x), described("x", [x]))
     return "One graph, and the same results for large, small and zero inputs."
