@@ -66,6 +66,7 @@ bench: setup
 	$(RUN) benchmarks/softmax.py
 	$(RUN) benchmarks/cpu.py
 	$(RUN) benchmarks/run_programs.py
+	$(RUN) benchmarks/graph_break.py
 	$(RUN) benchmarks/cpu_maths.py 10
 	$(RUN) benchmarks/scaling.py growth
 	$(RUN) benchmarks/scaling.py loop

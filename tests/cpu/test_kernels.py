@@ -143,3 +143,13 @@ def test_a_random_program_is_right(seed, small_thresholds):
 @pytest.mark.sampled(3)
 def test_a_random_schedule_is_refused_or_right(program):
     assert judge_schedule(rng.Random(program.__name__), program=program, target="cpu")
+
+
+@pytest.mark.parametrize("shape", [(300, 1000), (37, 129), (5000,)])
+def test_a_roll_needs_no_remainder_in_its_lanes(shape):
+    def neighbours(board):
+        return np.roll(board, 1, -1) + np.roll(board, -2, -1)
+
+    on_cpu(neighbours, board := random(shape, np.uint8))
+    (kernel,) = wb.compile(neighbours, board, target="cpu").kernels
+    assert f"% {shape[-1]}" not in kernel.source

@@ -297,7 +297,7 @@ def check_parts_and_that_cell_text_stays_text(notebook):
     stepper = shown(
         notebook, "odd", "--step", f"w = x[0] + 1  # {HOSTILE}\nprint(w[0])  # {HOSTILE}\nz = np.sqrt(w * w)"
     )
-    expect(stepper.locator(".fuse-note")).to_contain_text(HOSTILE)
+    expect(stepper.locator(".fuse-note").last).to_contain_text(HOSTILE)
     go_to(stepper, "to_loops")
     expect(stepper.locator(".fuse-nests")).to_contain_text("<img")
     for tab in ("Text diff", "Kernels"):

@@ -41,7 +41,7 @@ def test_the_parts_of_a_cells_time_add_up_to_the_whole():
 
 def test_the_summary_says_what_o_would_save_and_what_it_gave_up(shell, run):
     shell.user_ns["x"] = np.ones((250, 100), np.float32)
-    assert "-o would save 100 kB more" in run("%%fuse\n" + SOFTMAX).text
+    assert "-o y would save 100 kB more" in run("%%fuse\n" + SOFTMAX).text
     assert " · temporaries: e · " in run("%%fuse -o y\n" + SOFTMAX).text
 
 
@@ -139,7 +139,7 @@ def test_every_graph_break_is_reported_with_its_line(run):
         "%%fuse\na = x + 1\nrepr(a)\nfor _ in range(3):\n    a = a * 2\n    bool(a[0, 0])"
     ).text.splitlines()
     assert first.startswith("  graph break at line 2: ") and first.endswith("[repr(a)]")
-    assert second.startswith("  graph break 3 times at line 5: ")
+    assert second.startswith("  3 graph breaks at line 5: ")
 
 
 def test_the_last_expression_is_the_cells_result(shell, run):

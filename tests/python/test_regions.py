@@ -2,6 +2,7 @@
 
 import contextvars
 import importlib.util
+import inspect
 import signal
 import textwrap
 import threading
@@ -197,6 +198,78 @@ def test_what_would_lose_is_left_to_numpy(function, reason):
         np.testing.assert_allclose(fused(x), function(x), rtol=1e-12)
     assert any(reason in each for each in events(fused, "left to NumPy").reason)
     assert len(events(fused, "compiled")) <= 3
+
+
+def decisions(function):
+    return [variant for site in function._fused.code.account.sites for variant in site.log]
+
+
+def test_sizes_that_each_come_a_few_times_stop_being_traced():
+    def best_of_five(x, y):
+        best = -1.0
+        for j in range(5):
+            if (score := (np.cumsum(y * x[:, j]) ** 2).max()) > best:
+                best = score
+        return best
+
+    fused, x, rng = wb.fuse(best_of_five, target="cpu"), np.ones((9000, 5)), np.random.default_rng(0)
+    counts = []
+    for _ in range(2):
+        for n in rng.integers(20, 9000, 300):
+            assert_same(fused(x[:n], x[:n, 0]), best_of_five(x[:n], x[:n, 0]))
+        counts.append(len(decisions(fused)))
+    assert counts[1] - counts[0] <= 2 and len(events(fused, "compiled")) <= 5
+
+
+def test_a_size_that_settles_after_many_others_is_compiled():
+    fused = wb.fuse(lambda x: np.tanh(x * 2 + 1) * x, target="cpu")
+    for n in [*range(300_000, 300_020), *[400_000] * 8]:
+        fused(np.ones(n))
+    assert "(400000,)" in events(fused, "compiled").reason.iloc[-1]
+
+
+def test_a_long_recursion_stays_in_python():
+    @wb.fuse(target="cpu")
+    def haar(x):
+        if len(x) == 1:
+            return x
+        a, b = haar(x[: len(x) // 2]), haar(x[len(x) // 2 :])
+        return np.concatenate([a + b, a - b])
+
+    x = np.arange(1024.0)
+    assert_same(haar(x), pytest.importorskip("scipy.linalg").hadamard(1024) @ x)
+    assert any("recursion" in reason for reason in events(haar, "graph break").reason)
+    assert sum(variant.cost for variant in decisions(haar)) < 3
+
+
+def test_a_cell_that_has_backed_off_does_not_compile_again_on_each_run():
+    cell = "sums = []\nfor n in range(100, 300):\n    sums.append(((x[:n] - x[:n].mean()) ** 2).sum())"
+    runs = [fuse_cell(cell, {"x": np.arange(300.0)}, target="cpu") for _ in range(4)]
+    assert [run.costs.compiling for run in runs[2:]] == [0, 0]
+
+
+def test_a_finaliser_runs_between_the_same_prints(capsys):
+    class Noisy:
+        def __del__(self):
+            print("gone")
+
+    def f(x, held):
+        print("before")
+        held["it"] = x + 1
+        print("after")
+
+    wb.fuse(f, target="sim")(np.ones(2), {"it": Noisy()})
+    assert capsys.readouterr().out.split() == ["before", "gone", "after"]
+
+
+def test_a_fused_function_lies_in_its_users_file():
+    @wb.fuse(target="sim")
+    def f(x):
+        warnings.warn("careful", stacklevel=2)
+
+    with pytest.warns(UserWarning) as caught:
+        f(np.ones(2))
+    assert inspect.getfile(f) == caught[0].filename == __file__
 
 
 def test_a_pass_that_fails_costs_only_speed(monkeypatch):

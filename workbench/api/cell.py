@@ -43,6 +43,7 @@ class CellRun:
     value: Any  # of the last expression
     temporaries: tuple[str, ...]  # the names that `-o` gave up
     spare_bytes: int  # what `-o` would have saved
+    result: str  # the cell's last, to give to `-o`; it may have none
     splits: dict[Split, int]  # the graph breaks, with how often each happened
     back_offs: dict[Split, int]  # where NumPy ran what could have been compiled
     ops: int
@@ -121,6 +122,7 @@ def fuse_cell(
         value,
         temporaries=tuple(dict.fromkeys(name for variant in ran for name in variant.given_up)),
         spare_bytes=sum(variant.spare_bytes for variant in ran),
+        result=next((name for variant in reversed(ran) for name in reversed(variant.results)), ""),
         splits={split: each.times for split, each in breaks.items()},
         back_offs=report.back_offs(account),
         ops=seen.ops,

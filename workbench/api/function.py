@@ -17,7 +17,9 @@ from workbench.frontend.following import package_of
 from workbench.frontend.regions.fused_code import IDLE_RUNS, REST, FusedCode
 from workbench.frontend.trace import SHORT_LOOPS, Limits
 
-RESTING_SIZE = 4096  # a function of larger arrays is asked on every call, which costs it little
+SECONDS_FOR_A_CALL = 2e-6  # each such gain makes up for one idle call
+MAX_RESTS = 16  # each rest in a row is longer than the last, up to so many times the first
+RESTING_ELEMENTS = 2**20  # in all the calls of one rest; to ask on each call costs a function of large arrays little
 
 
 class FusedFunction:
@@ -30,8 +32,8 @@ class FusedFunction:
         self.code = FusedCode(session, package_of(function), limits)
         self.rest = self.size = 0  # so many calls go straight to the function, unless an array is larger than this
         self._entry = self.code.entry(function, lambda parameters: not has_dask_arrays(parameters)).__call__
-        self._calls = self._idle = 0
-        self._gain = 0.0
+        self._calls = 0
+        self._gain = self._idle = 0.0
         for watch in () if session.observation else watchers:
             watch(self)
 
@@ -54,10 +56,12 @@ class FusedFunction:
     def _rest_if_idle(self, parameters: Any) -> None:
         gain = self.code.account.gain
         self._calls, self.rest = self.calls, 0
-        self._idle, self._gain = self._idle + 1 if gain == self._gain else 0, gain
+        earned, self._gain = (gain - self._gain) / SECONDS_FOR_A_CALL, gain
+        self._idle = min(max(self._idle - earned, 0) + 1, IDLE_RUNS + MAX_RESTS)
         if self._idle > IDLE_RUNS and not self.session.is_forced:
-            self.size = max([each.size for each in parameters if type(each) is np.ndarray], default=0)
-            self.rest = REST if self.size <= RESTING_SIZE else 0
+            size = max([each.size for each in parameters if type(each) is np.ndarray], default=0)
+            self.size = max(size, self.size - self.size // 8)  # so that sizes which vary do not keep waking it
+            self.rest = min(int(REST * (self._idle - IDLE_RUNS)), RESTING_ELEMENTS // max(self.size, 1))
             self._calls += self.rest
 
     def _strictly(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -90,11 +90,11 @@ def _hold_little(compilations: Sequence[Compilation]) -> None:
 
 
 class Session:
-    def __init__(self, options: Options, name: str, shows_kernels: bool = False, always: bool = False) -> None:
-        """With `shows_kernels`, a cell's regions outside loops are compiled even at a loss. With `always`, all are."""
+    def __init__(self, options: Options, name: str, is_watched: bool = False, always: bool = False) -> None:
+        """With `is_watched`, a cell's regions outside loops are compiled even at a loss. With `always`, all are."""
         self.options, self.name, self.is_strict = options, name, options.strict
         self.observation: Observation | None = None  # set it before a run; timing waits for the GPU
-        self._shows_kernels, self._always = shows_kernels, always or options.asks_for_kernels
+        self.is_watched, self._always = is_watched, always or options.asks_for_kernels
         self._kernels: dict[str, Launcher] = {}
         self._may_tune = bool(options.tune)
 
@@ -111,22 +111,22 @@ class Session:
                 self.observation.compile_seconds += time.perf_counter() - start
 
     def _offer(self, compilation: Compilation, operations: Sequence[Operation], runs_once: bool) -> Offer:
-        graph, is_wanted = compilation._program.graph, self.is_forced or (runs_once and self._shows_kernels)
+        graph, is_wanted = compilation._program.graph, self.is_forced or (runs_once and self.is_watched)
         crossing = [
             each for each in compilation._arrays if is_array(each) and module_of(each) is not compilation._backend.xp
         ]
         rates = profit.HOST if compilation._backend.xp is np else profit.GPU
         eager = profit.eager_seconds(operations, profit.HOST if crossing else rates)
 
-        def offer(loss: str, cost: float = 0.0, fused: float = 0.0) -> Offer:
-            return Offer(eager, fused, cost, lambda: self._accept(compilation), loss)
+        def offer(loss: str, lowering: float = 0.0, compiling: float = 0.0, fused: float = 0.0) -> Offer:
+            return Offer(eager, fused, lowering, compiling, lambda: self._accept(compilation), loss)
 
         if not self.is_strict and profit.small_writes(graph, MAX_SMALL_WRITES) > MAX_SMALL_WRITES:
             return offer("it writes to too many small pieces of an array")
         if not is_wanted and len(graph.nodes) > MAX_NODES:
             return offer("it is too long to repay compiling")
         if not (is_wanted or runs_once) and eager <= profit.least_fused_seconds(graph, rates):
-            return offer("its arrays are too small to repay a launch")
+            return offer("its arrays are too small to gain from a kernel")
         if (
             not is_wanted
             and rates is profit.HOST
@@ -134,22 +134,22 @@ class Session:
             and (not runs_once or eager > 5e-5)
         ):
             return offer("it is one operation, with nothing to fuse")
+        lowering = profit.lowering_seconds(graph)
         try:
             emitted, stages = compilation.finish()._emitted, last_stages(compilation._records)
         except FuseError as failure:
             if is_wanted:
                 raise
-            return offer(f"the compiler could not lower it. {failure}")
-        cost = profit.compile_seconds(graph, emitted)
+            return offer(f"the compiler could not lower it. {failure}", lowering)
         if not self.is_strict and len(set(emitted.sources.values())) > MAX_DISTINCT_KERNELS:
-            return offer("it needs too many different kernels", cost)
+            return offer("it needs too many different kernels", lowering)
         fused, overhead = profit.kernel_seconds(stages, rates), profit.overhead_seconds(stages, rates)
         fused += sum(profit.BUS_COPY + 2 * profit.BUS_BYTE * each.nbytes for each in crossing)
         # A cell's line runs once, so a few microseconds do not count there.
         if not is_wanted and fused + overhead > eager + (1e-4 if runs_once else 0):
-            too_small = "its arrays are too small to repay the launches"
-            return offer(too_small if overhead > fused else "its kernels would do more work", cost)
-        return offer("", cost, fused + overhead)
+            too_small = "its arrays are too small to gain from kernels"
+            return offer(too_small if overhead > fused else "its kernels would be slower than NumPy's loops", lowering)
+        return offer("", lowering, profit.compile_seconds(emitted), fused + overhead)
 
     def stored_names(self, program: Program) -> set[str]:
         settings = Options(self.options.target).settings(self.name, backend_for(self.options.target))

@@ -12,6 +12,7 @@ Its state is in its attribute `_fused`, and `link` is a constant of its code tha
 `%autoreload`, which moves code and attributes to the old function, works, and so does cloudpickle.
 """
 
+import ast
 import functools
 import inspect
 import sys
@@ -23,7 +24,7 @@ from typing import Any
 from workbench.api.options import packed
 from workbench.frontend.evaluator.calls import SUSPENDS
 from workbench.frontend.evaluator.frames import parameter_names
-from workbench.frontend.wrappers import WRAPPER_FILE, Proxy, is_wrapper
+from workbench.frontend.wrappers import Proxy, is_wrapper
 
 _TEMPLATE = """
 def wrapper({signature}):
@@ -57,6 +58,7 @@ def wrapped(function: FunctionType, state: Any) -> FunctionType:
         shell = _code(parameter_names(code), code.co_posonlyargcount, code.co_argcount, code.co_kwonlyargcount, starred)
         constants = tuple(_Link(state) if each is ... else each for each in shell.co_consts)
         shell = shell.replace(co_name=code.co_name, co_qualname=code.co_qualname, co_consts=constants)
+        shell = shell.replace(co_filename=code.co_filename, co_firstlineno=code.co_firstlineno)
         new = FunctionType(shell, function.__globals__, None, function.__defaults__)
     functools.update_wrapper(new, function)
     new.__kwdefaults__, new._fused = function.__kwdefaults__, state  # type: ignore[attr-defined]
@@ -81,7 +83,10 @@ def _code(names: tuple[str, ...], positional_only: int, positional: int, keyword
         parameters=", ".join(names),
         is_small="".join(map(_IS_SMALL.format, names[: positional + keywords])),
     )
-    exec(compile(text, WRAPPER_FILE, "exec"), namespace := {})  # type: ignore[var-annotated]
+    tree = ast.parse(text)
+    for node in ast.walk(tree):  # a traceback or a warning then points to the decorator's line
+        vars(node).update(lineno=1, end_lineno=1, col_offset=0, end_col_offset=0)
+    exec(compile(tree, "", "exec"), namespace := {})  # type: ignore[var-annotated]
     code: CodeType = namespace["wrapper"].__code__
     return code
 

@@ -124,7 +124,7 @@ class Guards:
         if id(example) in self.objects and not is_random:
             known = self.objects[id(example)]
             same = known._variable if type(known) is LazyArray else known.variable
-            self.miss_if(f"{variable} is not {same}", Guard(f"which object {path} is"))
+            self.miss_if(f"{variable} is not {same}", Guard(f"the identity of {path}"))
             return known
         if _counts_by_identity(example):
             self.miss_if(f"{variable} is not {self.literal(example)}", Guard(path), is_random=is_random)

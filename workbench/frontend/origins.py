@@ -7,16 +7,15 @@ import sysconfig
 import traceback
 from pathlib import Path
 
-from workbench.frontend.wrappers import WRAPPER_FILE
 from workbench.ir.basics import NOWHERE, Origin
 
-_OURS = (f"{Path(__file__).parents[1]}/", WRAPPER_FILE)
+_OURS = f"{Path(__file__).parents[1]}/"
 _LIBRARIES = ("<frozen ", sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 
 
 def is_users_file(filename: str) -> bool:
     """Whether a traceback should show its frames. Nothing else depends on where a file lies."""
-    return not filename.startswith((*_OURS, *_LIBRARIES)) and "site-packages" not in filename
+    return not filename.startswith((_OURS, *_LIBRARIES)) and "site-packages" not in filename
 
 
 def origin_at(filename: str, line: int) -> Origin:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from types import CodeType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -39,7 +40,8 @@ class Trace:
         self.call = call  # the evaluator's own, which is needed below it by properties and operators
         self.package = package  # the one that the fused code belongs to
         self.position = "", 0  # the file and the line that it has come to
-        self.steps = self.depth = 0
+        self.steps = 0
+        self.calls: list[tuple[CodeType, int]] = []  # those under way, each with how many nodes there were before it
         self.is_spelling = False  # true while one operation is being recorded
         self.has_numbers = False  # whether any lazy array has stood for a Python number
         self.views_on_host = False  # whether `x[i]`, with a changing `i`, may be an input of its own

@@ -39,6 +39,7 @@ class GraphBreak(Exception):
         self.may_be_error = may_be_error  # NumPy may refuse the statement too, and its error comes first
         self.error: Exception | None = None  # that following it raised
         self.is_about_effects = False  # in a block, which cannot repeat them
+        self.is_long_loop = False  # of array work, whose trips then cannot fuse with each other
         self.origin: Origin = NOWHERE
 
 
@@ -87,6 +88,7 @@ class Store:
     key: Any
     value: Any
     updates: tuple[tuple[str, Any], ...] = ()  # the same as `+=` and `-=` steps, if it was made so
+    prints_before: int = 0  # what it replaces may have a `__del__`, which may print too
 
 
 @dataclass(eq=False, repr=False)

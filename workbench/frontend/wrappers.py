@@ -2,11 +2,8 @@
 
 from types import CodeType
 
-WRAPPER_FILE = "<fused function>"
-
 
 def is_wrapper(code: CodeType) -> bool:
-    """Not by its file, which `%autoreload` hands on to the function inside."""
     return "__fused__" in code.co_varnames
 
 

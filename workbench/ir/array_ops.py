@@ -12,7 +12,7 @@ import numpy as np
 
 from workbench.ir.basics import FLOAT16, FLOAT32, Array, Shape
 from workbench.ir.layout import Layout
-from workbench.ir.library import call_library
+from workbench.ir.library import library_call
 from workbench.ir.ops import POINTWISE
 from workbench.ir.philox import RANDOM_OPS, draw
 
@@ -193,7 +193,7 @@ _op("fori_loop", "multiple", lambda xp, node: None)
 _op("cond", "multiple", lambda xp, node: None)
 _op("part", "part", lambda xp, node, results: results[node["index"]])
 
-_op("library", "library", lambda xp, node, *xs: call_library(xp, node["function"], node["options"], *xs))
+_op("library", "library", lambda xp, node, *xs: library_call(xp, node["function"], node["options"])(*xs))
 
 # An in-place op writes to its first operand.
 _op("copy_", "inplace", _assign)

@@ -15,7 +15,7 @@ from workbench.ir.expr import TRUE, Call, Const, Expr, Named, Var, walk
 from workbench.ir.indices import Below, Permuted, Quotient, Remainder, Sum, Wrapped
 from workbench.ir.interpret_graph import quietly
 from workbench.ir.layout import allocate
-from workbench.ir.library import call_library
+from workbench.ir.library import library_call
 from workbench.ir.ops import POINTWISE
 from workbench.ir.reducers import Reducer
 from workbench.ir.stages import LibraryCall, Nested, Read, Stage, Stages, Tensor
@@ -35,7 +35,7 @@ def run_stages(program: Stages, inputs: Sequence[Array]) -> list[Array]:
         for group in program.groups:
             if isinstance(group, LibraryCall):
                 operands = [memory[tensor] for tensor in group.operands]
-                memory[group.result][...] = call_library(np, group.function, group.options, *operands)
+                memory[group.result][...] = library_call(np, group.function, group.options)(*operands)
             elif isinstance(group, Nested):
                 bodies = [partial(run_stages, body) for body in group.bodies]
                 results = run_block(group.trips, bodies, [memory[t] for t in group.operands], len(group.tensors))

@@ -19,19 +19,21 @@ def library_function(xp: Any, name: str) -> Callable[..., Array]:
     return functools.reduce(getattr, name.split("."), xp)
 
 
-def call_library(xp: Any, function: str, options: tuple[tuple[str, Any], ...], *operands: Array) -> Array:
-    """The options are the function's keywords, but for `swapped` and `marks_failure`, which are ours."""
+def library_call(xp: Any, function: str, options: tuple[tuple[str, Any], ...]) -> Callable[..., Array]:
+    """A function of the operands. The options are its keywords, but for `swapped` and `marks_failure`: ours."""
     keywords = dict(options)
     if function == "matmul":
-        return _matmul(xp, *operands, **keywords)
-    call = functools.partial(library_function(xp, function), **{k: v for k, v in options if k != "marks_failure"})
-    operands = tuple(map(xp.asarray, operands))
-    return _marking_failure(xp, call, *operands) if "marks_failure" in keywords else call(*operands)
+        return functools.partial(_matmul, xp, *keywords.get("swapped", (False, False)))
+    marks_failure = keywords.pop("marks_failure", False)
+    call = functools.partial(library_function(xp, function), **keywords)
+    if marks_failure:
+        call = functools.partial(_marking_failure, xp, call)
+    return lambda *operands: call(*map(xp.asarray, operands))
 
 
-def _matmul(xp: Any, *operands: Array, swapped: tuple[bool, bool] = (False, False)) -> Array:
-    """`swapped` says which operands are given transposed."""
-    a, b = (x.swapaxes(-1, -2) if is_swapped else x for x, is_swapped in zip(operands, swapped, strict=True))
+def _matmul(xp: Any, a_is_transposed: bool, b_is_transposed: bool, a: Array, b: Array) -> Array:
+    a = a.swapaxes(-1, -2) if a_is_transposed else a
+    b = b.swapaxes(-1, -2) if b_is_transposed else b
     if xp is np and a.dtype == FLOAT16:  # BLAS has no float16, and NumPy's own loop takes minutes
         return np.matmul(a.astype(FLOAT32), b.astype(FLOAT32)).astype(FLOAT16)
     return xp.matmul(a, b)

@@ -153,9 +153,14 @@ def has_nothing_to_fuse(operations: Sequence[Operation]) -> bool:
     )
 
 
-def compile_seconds(graph: Graph, emitted: Emitted) -> float:
-    """The passes, and then the C++ compiler or NVRTC, on two cores."""
-    return 0.15 + 0.0025 * len(graph.nodes) + 0.09 * len({source.shape for source in emitted.sources.values()})
+def lowering_seconds(graph: Graph) -> float:
+    """The passes."""
+    return 0.01 + 0.0025 * len(graph.nodes)
+
+
+def compile_seconds(emitted: Emitted) -> float:
+    """The C++ compiler or NVRTC, on two cores."""
+    return 0.14 + 0.09 * len({source.shape for source in emitted.sources.values()})
 
 
 def small_writes(graph: Graph, most: int) -> int:

@@ -29,7 +29,7 @@ def summarise(run: CellRun, benchmark: "pd.DataFrame | None" = None) -> Summary:
     if timing.kernels:
         facts.append(f"{size_text(run.bytes_saved)} saved")
     if run.spare_bytes:
-        facts.append(f"-o would save {size_text(run.spare_bytes)} more")
+        facts.append(f"-o {run.result or 'NAME'} would save {size_text(run.spare_bytes)} more")
     if run.temporaries:
         facts.append(f"temporaries: {_listed(run.temporaries)}")
     facts.append(f"took {time_text(run.costs.whole * 1e6)}")
@@ -38,8 +38,9 @@ def summarise(run: CellRun, benchmark: "pd.DataFrame | None" = None) -> Summary:
     notes = [_costs(run)]
     for split, count in run.splits.items():
         stored = run.compilation._splits[split]
-        notes.append(_note("graph break", split, count, f" ({size_text(stored)} stored)" if stored else ""))
-    notes += [_note("left to NumPy", split, count) for split, count in run.back_offs.items()]
+        what = "graph break" if count == 1 else counted(count, "graph break")
+        notes.append(_note(what, split, f" ({size_text(stored)} stored)" if stored else ""))
+    notes += [_note("left to NumPy", split) for split in run.back_offs]
     return Summary(f"{timing.label}: {' · '.join(facts)}", (*notes, *_checks(run)))
 
 
@@ -49,9 +50,9 @@ def _why_no_kernel(run: CellRun) -> str:
     return "no kernel ran, since the cell computes with no array"
 
 
-def _note(what: str, split: Split, count: int, detail: str = "") -> str:
-    times, text = f" {count:,} times" if count > 1 else "", f"  [{split.origin.text}]" if split.origin.text else ""
-    return f"{what}{times} at {split}{detail}{text}"
+def _note(what: str, split: Split, detail: str = "") -> str:
+    text = f"  [{split.origin.text}]" if split.origin.text else ""
+    return f"{what} at {split}{detail}{text}"
 
 
 def _costs(run: CellRun) -> str:
@@ -60,7 +61,7 @@ def _costs(run: CellRun) -> str:
     if run.findings is not None:
         parts["checking"] = costs.checking
     texts = [f"{name} {time_text(seconds * 1e6)}" for name, seconds in parts.items()]
-    return " · ".join([*texts, *([f"kernels {_where_and_how_long(run.timing)}"] if run.ops else [])])
+    return " · ".join([*texts, *([f"kernels {_where_and_how_long(run.timing)}"] if run.timing.kernels else [])])
 
 
 def _checks(run: CellRun) -> list[str]:

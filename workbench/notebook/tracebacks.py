@@ -6,6 +6,7 @@ from types import TracebackType
 from typing import Any
 
 from workbench.frontend.origins import is_users_file
+from workbench.frontend.wrappers import is_wrapper
 
 
 def shorten(error: BaseException, shell: Any) -> None:
@@ -30,7 +31,7 @@ def _keep_users_frames(error: BaseException, seen: set[int]) -> None:
     seen.add(id(error))
     entries, entry = [], error.__traceback__
     while entry:
-        if is_users_file(entry.tb_frame.f_code.co_filename):
+        if is_users_file((code := entry.tb_frame.f_code).co_filename) and not is_wrapper(code):
             entries.append(entry)
         entry = entry.tb_next
     for kept in reversed(entries):

@@ -9,7 +9,8 @@ For `np.exp(x)`, it is:
         return [out_2]
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -19,7 +20,7 @@ from workbench.ir.context import CURRENT_STREAM
 from workbench.ir.expr import Expr
 from workbench.ir.interpret_graph import in_order, quietly
 from workbench.ir.layout import VECTOR_BYTES, Layout, allocate
-from workbench.ir.library import call_library
+from workbench.ir.library import library_call
 from workbench.ir.loops import Allocate, Free, Launch, Let, Loops
 from workbench.ir.stages import LibraryCall, Nested, Tensor
 from workbench.runtime.arrays import address
@@ -33,7 +34,13 @@ class HostCode:
         self.script = Script("run", ["inputs"])
         self._backend, self._launchers = backend, launchers
         self._allocators: dict[Layout, Allocator] = {}
-        self._write(program, {}, [])
+        calls_a_library = any(isinstance(step, LibraryCall) for step in program.all_steps)
+        with (
+            self.script.block(f"with {self.script.constant(quietly, 'quietly')}():")
+            if calls_a_library
+            else nullcontext()
+        ):
+            self._write(program, {}, [])
 
     def _write(self, program: Loops, bound: dict[Expr, str], workspaces: list[str]) -> None:
         """`bound` has the variable of each `let` around the program, and `workspaces` those that hold one."""
@@ -64,7 +71,7 @@ class HostCode:
                     variable = script.let(step.var.name, f"{script.constant(make, 'context')}()")
                     bound, workspaces = bound | {step.var: variable}, workspaces + [variable] * (make is Workspace)
                 case LibraryCall():
-                    call = script.constant(partial(_call_library, self._backend.xp, step), "library")
+                    call = script.constant(_library_caller(self._backend.xp, step), "library")
                     names[step.result] = script.let(
                         step.result.name, f"{call}{tuple_of(map(names.__getitem__, step.operands))}"
                     )
@@ -85,8 +92,16 @@ class HostCode:
         return self.script.constant(self._allocators.setdefault(tensor.layout, make), "allocate")
 
 
-def _call_library(xp: Any, call: LibraryCall, *operands: Array) -> Array:
-    with quietly():
-        value = xp.asarray(call_library(xp, call.function, call.options, *operands), call.result.dtype)
-    shared = any(isinstance(each, xp.ndarray) and xp.may_share_memory(value, each) for each in operands)
-    return in_order(xp, value, call.result.order, copy=shared or bool(address(value) % VECTOR_BYTES))
+def _library_caller(xp: Any, call: LibraryCall) -> Callable[..., Array]:
+    """All that can be decided ahead is, since a small product takes only microseconds."""
+    function, result = library_call(xp, call.function, call.options), call.result
+    dtype, strides = result.dtype, result.layout.strides
+
+    def run(*operands: Array) -> Array:
+        value = xp.asarray(function(*operands), dtype)
+        may_be_shared = value.base is not None or id(value) in map(id, operands)
+        shared = may_be_shared and any(isinstance(x, xp.ndarray) and xp.may_share_memory(value, x) for x in operands)
+        copy = shared or bool(address(value) % VECTOR_BYTES)
+        return value if value.strides == strides and not copy else in_order(xp, value, result.order, copy)
+
+    return run

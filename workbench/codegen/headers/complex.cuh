@@ -12,6 +12,11 @@ template <class T> struct Complex {
   __device__ bool operator!=(Complex w) const { return real != w.real || imag != w.imag; }
 };
 
+// For code that branches. A CPU has versions of its own, since its usual ones are quick only in vectors.
+template <class T> __device__ T scalar_sin(T x) { return sin(x); }
+
+template <class T> __device__ T scalar_cos(T x) { return cos(x); }
+
 template <class T> __device__ Complex<T> make_complex(T real, T imag) { return {real, imag}; }
 
 template <class T> __device__ T real_part(Complex<T> z) { return z.real; }
@@ -149,7 +154,7 @@ template <class T> __device__ Complex<T> complex_exp(Complex<T> z) {
   const T x = z.real, y = z.imag, size = exp(x);
   if (y == 0) return {size, y};
   if (is_infinite(x) && !is_finite(y)) return {size, x < 0 ? copysign((T)0, y) : not_a_number<T>()};
-  const Complex<T> direction = {cos(y), sin(y)};
+  const Complex<T> direction = {scalar_cos(y), scalar_sin(y)};
   return is_infinite(size) ? times_huge_exp(direction, x, (T)1) : times_real(direction, size);
 }
 
@@ -160,7 +165,7 @@ template <class T> __device__ Complex<T> complex_exp2(Complex<T> z) {
 // cos(y) - 1 is -2 sin(y / 2)^2, which does not cancel.
 template <class T> __device__ Complex<T> complex_expm1(Complex<T> z) {
   const T x = z.real, y = z.imag;
-  return {expm1(x) * cos(y) - 2 * square(sin(y / 2)), exp(x) * sin(y)};
+  return {expm1(x) * scalar_cos(y) - 2 * square(scalar_sin(y / 2)), exp(x) * scalar_sin(y)};
 }
 
 // For a product that came out as NaN + NaN i: an infinity becomes 1, and what lies beside it 0.
@@ -195,8 +200,8 @@ template <class T> __device__ Complex<T> complex_sinh(Complex<T> z) {
   const T x = z.real, y = z.imag;
   if (y == 0) return {sinh(x), y};
   if (!is_finite(y) && (x == 0 || is_infinite(x))) return {x == 0 ? x : fabs(x), not_a_number<T>()};
-  if (fabs(x) > 80) return times_huge_exp<T>({copysign((T)1, x) * cos(y), sin(y)}, fabs(x), 0.5);
-  return {sinh(x) * cos(y), cosh(x) * sin(y)};
+  if (fabs(x) > 80) return times_huge_exp<T>({copysign((T)1, x) * scalar_cos(y), scalar_sin(y)}, fabs(x), 0.5);
+  return {sinh(x) * scalar_cos(y), cosh(x) * scalar_sin(y)};
 }
 
 template <class T> __device__ Complex<T> complex_cosh(Complex<T> z) {
@@ -204,8 +209,8 @@ template <class T> __device__ Complex<T> complex_cosh(Complex<T> z) {
   if (y == 0) return {cosh(x), copysign((T)1, x) * y};
   if (!is_finite(y) && x == 0) return {not_a_number<T>(), 0};
   if (!is_finite(y) && is_infinite(x)) return {fabs(x), not_a_number<T>()};
-  if (fabs(x) > 80) return times_huge_exp<T>({cos(y), copysign((T)1, x) * sin(y)}, fabs(x), 0.5);
-  return {cosh(x) * cos(y), sinh(x) * sin(y)};
+  if (fabs(x) > 80) return times_huge_exp<T>({scalar_cos(y), copysign((T)1, x) * scalar_sin(y)}, fabs(x), 0.5);
+  return {cosh(x) * scalar_cos(y), sinh(x) * scalar_sin(y)};
 }
 
 template <class T> __device__ Complex<T> complex_tanh(Complex<T> z) {
@@ -213,9 +218,9 @@ template <class T> __device__ Complex<T> complex_tanh(Complex<T> z) {
   if (y == 0) return {tanh(x), y};
   if (!is_finite(y) && is_infinite(x)) return {copysign((T)1, x), copysign((T)0, y)};
   if (!is_finite(y)) return {x == 0 ? x : not_a_number<T>(), not_a_number<T>()};
-  if (fabs(x) > 20) return {copysign((T)1, x), 4 * sin(y) * cos(y) * exp(-2 * fabs(x))};
-  const T divisor = square(sinh(x)) + square(cos(y));
-  return {sinh(x) * cosh(x) / divisor, sin(y) * cos(y) / divisor};
+  if (fabs(x) > 20) return {copysign((T)1, x), 4 * scalar_sin(y) * scalar_cos(y) * exp(-2 * fabs(x))};
+  const T divisor = square(sinh(x)) + square(scalar_cos(y));
+  return {sinh(x) * cosh(x) / divisor, scalar_sin(y) * scalar_cos(y) / divisor};
 }
 
 template <class T> __device__ Complex<T> complex_sin(Complex<T> z) { return swap_parts(complex_sinh(swap_parts(z))); }

@@ -62,6 +62,10 @@ template <int N, class T> inline void sin_lanes(T* to, const T* from) { sine_run
 
 template <int N, class T> inline void cos_lanes(T* to, const T* from) { sine_run<true>(from, to, N); }
 
+template <class T> inline T scalar_sin(T x) { return sizeof(T) == 4 ? __builtin_sinf(x) : __builtin_sin(x); }
+
+template <class T> inline T scalar_cos(T x) { return sizeof(T) == 4 ? __builtin_cosf(x) : __builtin_cos(x); }
+
 // NumPy's maximum keeps a NaN. Written so, the rest is one instruction.
 template <class T> inline T maximum(T a, T b) { const T larger = a > b ? a : b; return a != a ? a : larger; }
 

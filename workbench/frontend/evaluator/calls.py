@@ -14,6 +14,7 @@ from workbench.frontend.evaluator.arrays import has_arrays
 from workbench.frontend.evaluator.attributes import class_attribute, get_attribute, python_method, type_of
 from workbench.frontend.evaluator.containers import get_item, items_of
 from workbench.frontend.evaluator.frames import Frame, bind, new_cell, parameter_names
+from workbench.frontend.evaluator.host import example_of
 from workbench.frontend.evaluator.storage import load_slot
 from workbench.frontend.evaluator.syntax import Walker, pairs_of
 from workbench.frontend.trace import current_trace
@@ -96,7 +97,7 @@ def call_with_parameters(function: Closure | Outside, parameters: list[Any]) -> 
     trace, code = current_trace(), _code_of(function)
     if isinstance(function, Outside) and is_wrapper(code):  # a fused function joins its caller's graph
         return call_with_parameters(load_slot(get_attribute(function, "_fused"), "function", function.path), parameters)
-    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR) or trace.depth >= MAX_DEPTH:
+    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR) or len(trace.calls) >= MAX_DEPTH:
         raise GraphBreak(f"{code.co_name} is asynchronous, or the calls go too deep")
     if isinstance(function, Closure):
         namespace, free, node = function.namespace, list(function.cells), function.node
@@ -110,19 +111,28 @@ def call_with_parameters(function: Closure | Outside, parameters: list[Any]) -> 
     # Generated code, such as a dataclass's, has line numbers that lead nowhere.
     has_lines = node is not None or not trace.position[0] or trace.position[0] == code.co_filename
     frame = Frame(code, namespace, names_its_lines=has_lines and not is_foreign)
-    trace.depth += 1
+    _limit_recursion(code)
+    trace.calls.append((code, trace.node_count))
     try:
         if node is None or code.co_flags & inspect.CO_GENERATOR:
             return bytecode.follow(frame, parameters, free)
         return _walk(frame, node, parameters, free)
     except GraphBreak as stop:
+        library = str(namespace.example.get("__name__")).partition(".")[0]
+        name = f"{library}'s {getattr(example_of(function), '__name__', code.co_name)}"
         if is_foreign and (stop.needs_values or has_arrays(parameters)):
-            raise GraphBreak(
-                f"{code.co_name} needs the value of an array", needs_values=True, may_be_error=True
-            ) from None
-        raise not_followed(code.co_name, [], {}) if is_foreign else stop from None
+            raise GraphBreak(f"{name} is not compiled", needs_values=True, may_be_error=True) from None
+        raise not_followed(name, [], {}) if is_foreign else stop from None
     finally:
-        trace.depth -= 1
+        trace.calls.pop()
+
+
+def _limit_recursion(code: CodeType) -> None:
+    """A recursion is a loop, and is unrolled less far than one, since its levels seldom share their kernels."""
+    trace = current_trace()
+    nodes_before = next((count for each, count in trace.calls if each is code), None)
+    if nodes_before is not None and trace.node_count - nodes_before > trace.limits.nodes // 4:
+        raise GraphBreak("the recursion is long, so it stays in Python")
 
 
 def _walk(frame: Frame, node: Any, parameters: list[Any], free: list[Any]) -> Any:

@@ -101,7 +101,7 @@ def store(holder: Outside | Instance, key: Any, value: Any) -> None:
     if holder.is_private or (earlier is not None and not earlier.updates):
         updates = ()
     if earlier is None:
-        holder.stores.append(Store(key, value, updates))
+        holder.stores.append(Store(key, value, updates, len(current_trace().prints)))
     elif earlier.value is ABSENT and isinstance(holder.example, dict):  # the key moves to the end
         raise GraphBreak("it sets a key that it has deleted")
     else:

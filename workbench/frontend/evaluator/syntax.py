@@ -160,7 +160,13 @@ class Walker:
             nodes = self._trace.node_count - first
             if max(trips, planned) > (most if nodes else max(most, PLAIN_TRIPS)) or nodes > self._trace.limits.nodes:
                 self._frame.at(node.lineno)
-                raise GraphBreak("the loop is long, so it stays in Python")
+                stop = GraphBreak(
+                    "the loop is long, so Python runs it, and its body is compiled on its own"
+                    if nodes
+                    else "the loop is long, so Python runs it"
+                )
+                stop.is_long_loop = nodes > 0
+                raise stop
             yield item
 
     def _try(self, node: ast.Try) -> Exit | None:

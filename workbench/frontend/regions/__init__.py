@@ -9,6 +9,6 @@ nothing has changed, and Python runs the user's own statements.
 | `resumable` | the same code, with a question before each step: is there a region here? |
 | `region`, `cell_names` | trace from one step as far as the evaluator gets |
 | `effects`, `replay` | write the Python that guards a region, runs its kernels and makes its effects |
-| `site`, `account` | the regions that start at one step, when to compile another, and what was decided |
+| `site`, `misses`, `account` | the regions that start at one step, when to compile another, and what was decided |
 | `fused_code` | all the sites of one function or cell, and of its helpers |
 """

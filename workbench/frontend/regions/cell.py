@@ -11,7 +11,7 @@ from workbench.frontend import source
 from workbench.frontend.evaluator.frames import Frame
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.regions import cell_names, liveness, resumable
-from workbench.frontend.regions.account import FIRST_CREDIT, Compiler
+from workbench.frontend.regions.account import Compiler
 from workbench.frontend.regions.effects import Effects
 from workbench.frontend.regions.fused_code import FusedCode, Hooks, expect_changes, set_in_loops
 from workbench.frontend.regions.hoisting import assign
@@ -54,7 +54,7 @@ class Cell:
             if name not in self._bound and name not in namespace:
                 raise unknown("name after -o:", name, self._bound)
         account = self.code.account
-        account.credit, account.has_compiled, account.gain = FIRST_CREDIT, False, 0.0
+        account.spent, account.has_compiled, account.gain = 0.0, False, 0.0
         account.deciding_seconds, account.refusal = 0.0, None
         for site in account.sites:
             site.restart()
@@ -95,7 +95,8 @@ class Cell:
             region.spare_bytes = sum(base.nbytes for base in {base_of(x._as_node()) for x in large.values()})
 
         effects = self._effects(trace, frame, live, region.given_up)
-        returned = [bound[name] for name in self._bound if name in bound and name not in intermediates]
+        region.results = tuple(name for name in self._bound if name in bound and name not in intermediates)
+        returned = [bound[name] for name in region.results]
         present = Structure(returned[0] if len(returned) == 1 else tuple(returned), effects.position)
         return region.finish(effects, plan, present)
 

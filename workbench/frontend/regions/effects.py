@@ -22,10 +22,18 @@ class Effects:
         self._trace, self._script, self._literal = trace, trace.guards.script, trace.guards.literal
         self.results: list[LazyArray] = []  # the nth is in the variable `result_n`
         self.building: list[str] = []
-        self.stores: list[str] = list(trace.prints)
+        self.stores: list[str] = []
+        self._prints_before: dict[int, int] = {}  # by a store's place in the list
         self.has_calls = bool(trace.prints)  # among the stores, after all
         self.keeps_results = False  # whether an outside object is given one; only `wb.compile` asks
         self._built: dict[int, tuple[str, Any]] = {}
+
+    @property
+    def in_order(self) -> list[str]:
+        """The stores, with the prints among them."""
+        prints = self._trace.prints
+        lines = [(self._prints_before.get(place, len(prints)), line) for place, line in enumerate(self.stores)]
+        return [line for _, line in sorted([*lines, *enumerate(prints)], key=lambda pair: pair[0])]
 
     def position(self, lazy: LazyArray) -> int:
         found = next((i for i, each in enumerate(self.results) if each is lazy), len(self.results))
@@ -35,6 +43,7 @@ class Effects:
     def of(self, holder: Outside, stores: Iterable[Store] | None = None) -> None:
         """Those on one object: all of them, or the given stores."""
         for each in holder.stores if stores is None else stores:
+            self._prints_before[len(self.stores)] = each.prints_before
             self._store(holder, each)
         if holder.appended:
             self.stores += [f"items = {holder.variable}", f"items += {tuple_of(map(self.value, holder.appended))}"]

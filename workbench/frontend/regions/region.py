@@ -12,7 +12,7 @@ from workbench.frontend.regions.effects import Effects
 from workbench.frontend.regions.hoisting import RESULT
 from workbench.frontend.regions.steps import Step
 from workbench.frontend.trace import Trace, tracing
-from workbench.frontend.values import ABSENT, GraphBreak, Outside, Store
+from workbench.frontend.values import ABSENT, GraphBreak, Outside
 from workbench.ir.basics import Array
 
 # How a whole call goes on, unless a region returns its result: as the user's function, or as its resumable form.
@@ -31,6 +31,7 @@ class Region:
     through_the_cut: tuple[Any, ...] = PLAIN  # the plan by which Python runs the statement that ended it too
     given_up: tuple[str, ...] = ()  # a cell's names, under `-o`
     spare_bytes: int = 0  # what `-o` would save
+    results: tuple[str, ...] = ()  # a cell's names that are no intermediates
 
     @property
     def computes(self) -> bool:
@@ -64,7 +65,10 @@ def outside_effects(effects: Effects, trace: Trace, but: Outside | None = None) 
 def private_effects(effects: Effects, variables: Sequence[tuple[Outside, str | None]], live: Collection[str]) -> None:
     """Bind the variables that will be read, and unbind the others, which must not keep an old value."""
     for holder, name in variables:
-        effects.of(holder, [each if (name or each.key) in live else Store(each.key, ABSENT) for each in holder.stores])
+        effects.of(
+            holder,
+            [each if (name or each.key) in live else replace(each, value=ABSENT, updates=()) for each in holder.stores],
+        )
 
 
 class Body(Protocol):

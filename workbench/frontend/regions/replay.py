@@ -62,7 +62,7 @@ def effects_alone(region: Region) -> Replay:
     guards, script = region.trace.guards, region.trace.guards.script.sibling()
     effects = outside_effects(Effects(region.trace), region.trace)
     _guarded(script, guards.early)
-    script.add_all([*effects.building, *effects.stores, "return ()"])
+    script.add_all([*effects.building, *effects.in_order, "return ()"])
     return script.function()
 
 
@@ -96,7 +96,7 @@ def replay(
         script.add_all(effects.building)
         if holds_interrupts and not program.written:
             script.add(f"held = {constant(interrupts.hold, 'hold')}()")
-        script.add_all([*(["is_done = True"] if saved else []), *effects.stores, f"return {region.plan}"])
+        script.add_all([*(["is_done = True"] if saved else []), *effects.in_order, f"return {region.plan}"])
     if saved or holds_interrupts:
         with script.block("finally:"):
             for generator, (_, state) in reversed(list(zip(guards.generators, saved, strict=True))):

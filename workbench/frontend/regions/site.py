@@ -6,13 +6,15 @@ Every choice is made by counting, and never by the clock, so a program's results
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from workbench.errors import FuseError
 from workbench.frontend.guards import Guard, History
 from workbench.frontend.program import Split
 from workbench.frontend.regions import replay
-from workbench.frontend.regions.account import Account, Offer, Variant
+from workbench.frontend.regions.account import FIRST_COMPILATION, NODE_SECONDS, STEP_SECONDS, Account, Offer, Variant
+from workbench.frontend.regions.misses import Misses
 from workbench.frontend.regions.region import Region
 from workbench.frontend.regions.replay import FAILED_CHECK, Replay
 from workbench.frontend.trace import Trace
@@ -20,10 +22,8 @@ from workbench.frontend.values import GraphBreak
 from workbench.ir.basics import NOWHERE, Origin
 from workbench.runtime.arrays import overlap
 
-MAX_WASTE = 8  # of traces that were never used again; a compilation counts as COMPILED of them
-COMPILED = 4
 MAX_VARIANTS = 64
-RECENT_MISSES = 8
+MIN_STEPS = 1000  # that a trace may take, even with no credit left
 MAX_FAILURES = 4
 _RIPE = [-3, None]
 
@@ -45,9 +45,8 @@ class Site:
         self.variants: tuple[Variant, ...] = ()  # the newest first
         self.log: list[Variant] = []
         self.back_offs: dict[tuple[Origin, str], int] = {}  # the runs that found no variant and made none
-        self._lately: list[Variant] = []  # those that count as waste if they are not used again
-        self._misses: dict[Any, int] = {}
-        self._missed_runs = 0
+        self._misses = Misses(account)
+        self._cost = 0.0  # counted seconds, of the decision that is being made
         self._is_wary, self._views_on_host = False, not runs_once
         self._lock = threading.Lock()
         account.sites.append(self)
@@ -68,10 +67,11 @@ class Site:
 
     def restart(self) -> None:
         """For a new run of a cell, which may differ from the last in any way."""
-        self._lately, self.back_offs, self._is_wary = [], {}, False
+        self.back_offs = {}
         self.variants = tuple(each for each in self.variants if each.kind == "compiled" or each.guards)
         self.log = list(reversed(self.variants))
         for variant in self.variants:
+            variant.earlier_runs += variant.runs
             variant.runs = variant.failures = 0
 
     def _failed(self, variant: Variant) -> tuple[Any, ...]:
@@ -84,7 +84,7 @@ class Site:
 
     def _missed(self, scope: Any, miss: tuple[Variant, list[Any]] | None) -> Any:
         self._account.refuse_if_due()
-        self._missed_runs += 1
+        self._misses.note_miss()
         if replay.numpy_must_run():
             return self._back_off("np.errstate says to raise or to call", self._plain)
         # While another thread traces, this one does not wait.
@@ -92,10 +92,8 @@ class Site:
             return self._plain
         try:
             is_due = miss is not None and miss[1] is _RIPE
-            if miss and not is_due and self._is_tired(_guard_of(*miss)):
-                is_due = self._recurs(miss)
-                if not is_due:
-                    return self._back_off(f"{_guard_of(*miss).subject} keeps changing", miss[0].fallback)
+            if miss and not is_due and self._gives_up(*miss):
+                return self._back_off(f"{_guard_of(*miss).subject} keeps changing", miss[0].fallback)
             start = time.perf_counter()
             try:
                 variant = self._decide(scope, _cause(miss), is_due)
@@ -118,34 +116,20 @@ class Site:
             self.back_offs[key] = self.back_offs.get(key, 0) + 1
         return plan
 
-    def _waste(self) -> int:
-        """Among sizes that keep changing, one comes again now and then. That does not repay its trace."""
-        self._lately = [
-            each for each in self._lately if each.runs < max(2, (self._missed_runs - each.misses_before) / 4)
-        ]
-        return sum(COMPILED if each.was_lowered else 1 for each in self._lately)
-
-    def _is_tired(self, guard: Guard) -> bool:
-        """Whether the guards keep failing. Where they are on a value, one more trace goes without it."""
-        is_forced = self._account.compiler.is_forced
-        if self._waste() < MAX_WASTE * (2 if is_forced else 1):
+    def _gives_up(self, variant: Variant, miss: list[Any]) -> bool:
+        """Where the guards that keep failing are on a value, one more trace goes without it."""
+        if self._runs_once or not self._misses.are_too_many:
             return False
-        if guard.is_on_value and not self._is_wary:
-            self._is_wary, self._lately = True, self._lately[1:]
+        if _guard_of(variant, miss).is_on_value and not self._is_wary:
+            self._is_wary = True
+            self._misses.forgive_one()
             return False
-        return self._is_in_loop or not is_forced
-
-    def _recurs(self, miss: tuple[Variant, list[Any]]) -> bool:
-        """Whether the same miss has come often enough, of late. Each trace that this wastes doubles the number."""
-        key = miss[0], *miss[1]
-        self._misses[key] = count = self._misses.pop(key, 0) + 1
-        if len(self._misses) > RECENT_MISSES:
-            del self._misses[next(iter(self._misses))]
-        limit = MAX_WASTE * (2 if self._account.compiler.is_forced else 1)
-        return count >= 2 << max(self._waste() - limit, 0) // COMPILED
+        may_give_up = self._is_in_loop or not self._account.compiler.is_forced
+        return may_give_up and not self._misses.keeps_coming_back(variant, *miss)
 
     def _decide(self, scope: Any, cause: str, is_due: bool) -> Variant | tuple[Any, ...]:
         """A new variant, or else a plan for this run alone."""
+        self._cost = 0.0
         region = self._region(scope)
         if region is None:
             return self._plain
@@ -163,15 +147,20 @@ class Site:
                 self.variants = (*(each for each in self.variants if each not in twins), variant)
         if variant not in self.variants:
             self.variants = (variant, *self.variants[: MAX_VARIANTS - 1])
-        variant.misses_before = self._missed_runs
-        self._lately.append(variant)
+        variant.cost = self._cost
+        self._misses.note_variant(variant)
         self.log = [*self.log[-MAX_VARIANTS:], variant]
         return variant
 
     def _region(self, scope: Any) -> Region | None:
+        traces: list[Trace] = []
+
         def new_trace() -> Trace:
-            trace = self._new_trace(self.history)
+            self._pay_for(traces)
+            traces.append(trace := self._new_trace(self.history))
             trace.guards.is_wary, trace.views_on_host = self._is_wary, self._views_on_host
+            if not self._account.can_pay(trace.limits.steps * STEP_SECONDS):
+                trace.limits = replace(trace.limits, steps=max(int(self._account.credit / STEP_SECONDS), MIN_STEPS))
             return trace
 
         region = self._trace(new_trace, scope)
@@ -180,7 +169,17 @@ class Site:
         if region and region.computes and self._views_on_host and _moves_within_an_input(region):
             self._views_on_host = False
             region = self._trace(new_trace, scope)
+        self._pay_for(traces)
         return region
+
+    def _pay_for(self, traces: list[Trace]) -> None:
+        while traces:
+            trace = traces.pop()
+            self._pay(trace.steps * STEP_SECONDS + trace.node_count * NODE_SECONDS)
+
+    def _pay(self, seconds: float) -> None:
+        self._cost += seconds
+        self._account.pay(seconds)
 
     def _refused(self, region: Region, cut: GraphBreak) -> tuple[Any, ...]:
         refusal = FuseError(
@@ -200,28 +199,30 @@ class Site:
             and all(node.size <= 1 for node in region.program.graph.nodes if node.kind != "view")
         ):
             return self._left(region, "left to NumPy", "it works on single elements")
-        offer = compiler.offer(region.program, region.inputs, region.trace.recording.operations, self._runs_once)
+        # A cell's statement may be compiled at a small loss, but not on every run of the cell.
+        runs_once = self._runs_once and (compiler.is_watched or not self._misses.are_too_many)
+        offer = compiler.offer(region.program, region.inputs, region.trace.recording.operations, runs_once)
+        self._pay(offer.lowering_seconds)
         if offer.loss:
-            variant = self._left(region, "left to NumPy", offer.loss)
-        else:
-            variant = self._compiled_if_paid_for(region, offer, cause, is_due)
-        variant.was_lowered = offer.compile_seconds > 0
-        return variant
+            return self._left(region, "left to NumPy", offer.loss)
+        return self._compiled_if_paid_for(region, offer, cause, is_due)
 
     def _compiled_if_paid_for(self, region: Region, offer: Offer, cause: str, is_due: bool) -> Variant:
         account, compiler = self._account, self._account.compiler
-        is_paid_for = offer.compile_seconds <= account.credit + account.gain + offer.numpy_seconds
-        if not (compiler.is_forced or is_due or is_paid_for or not account.has_compiled):
+        cost = offer.compile_seconds - offer.numpy_seconds
+        is_first = not account.has_compiled and cost + offer.lowering_seconds <= FIRST_COMPILATION
+        if not (is_due or is_first or account.can_pay(cost) or (self._runs_once and compiler.is_watched)):
             return self._waiting(region, offer)
         kernels = offer.accept()
-        account.credit, account.has_compiled = max(account.credit - offer.compile_seconds, -account.gain), True
+        self._pay(offer.compile_seconds)
+        account.has_compiled = True
         variant = self._variant(
             region, "compiled", cause, replay.replay(region, kernels.run, kernels.alignment, kernels.is_current)
         )
         variant.kernels = kernels
         variant.saving = 1.0 if compiler.is_forced else max(offer.numpy_seconds - offer.fused_seconds, 1e-6)
         variant.stored_bytes = sum(output.value.nbytes for output in region.program.graph.outputs)
-        variant.given_up, variant.spare_bytes = region.given_up, region.spare_bytes
+        variant.given_up, variant.spare_bytes, variant.results = region.given_up, region.spare_bytes, region.results
         return variant
 
     def _waiting(self, region: Region, offer: Offer) -> Variant:
@@ -229,7 +230,7 @@ class Site:
         variant = self._left(region, "left to NumPy", "it has not yet run often enough to repay compiling it")
         guards, cost, account = variant.run, offer.compile_seconds, self._account
         compiled = sum(each.kind == "compiled" for each in self.variants)
-        others, streak = -1, 0
+        others, streak, saving = -1, 0, offer.numpy_seconds - offer.fused_seconds
 
         def run(scope: Any) -> Any:
             nonlocal others, streak
@@ -237,8 +238,9 @@ class Site:
                 return plan
             before, others = others, sum(each.runs for each in self.variants if each is not variant)
             streak = streak + 1 if others == before else 1
-            account.credit += offer.numpy_seconds - offer.fused_seconds
-            if cost <= account.credit + account.gain or (compiled and streak > compiled + 1):
+            # The more compilations a site has had, the less one more is likely to be the last.
+            is_repaid = (variant.earlier_runs + variant.runs + 1) * saving >= cost * (1 + compiled)
+            if is_repaid or account.can_pay(cost) or (compiled and streak > 2**compiled):
                 self.variants = tuple(each for each in self.variants if each is not variant)
                 return _RIPE
             return plan
@@ -254,7 +256,7 @@ class Site:
         cut, lines = region.cut, [node.origin for node in region.trace.recording.build.nodes if node.origin.line]
         origin = lines[0] if lines else cut.origin if cut else NOWHERE
         split = Split(cut.origin, cut.reason) if cut else None
-        is_notable = bool(cut and (cut.needs_values or cut.is_about_effects))
+        is_notable = bool(cut and (cut.needs_values or cut.is_about_effects or cut.is_long_loop))
         return Variant(run, region.trace.guards.table, region.fallback, origin, kind, reason, split, is_notable)
 
 

@@ -15,7 +15,7 @@ class Temporary:
     __slots__ = ("_why",)
 
     def __init__(self, name: str) -> None:
-        self._why = f"{name} was a temporary and has been fused away; keep it with `%%fuse -o {name}`"
+        self._why = f"{name} was a temporary and has been fused away; keep it with `%%fuse -o {name}`, or drop `-o`"
 
     def __repr__(self) -> str:
         return f"<{self._why}>"

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from workbench.ir.expr import FALSE, TRUE, Call, Expr, Var, all_of, substitute, transform, variables, walk
-from workbench.ir.indices import ZERO, Below, at_least, bounds, linear, number, shifted, stride
+from workbench.ir.indices import ZERO, Below, Remainder, at_least, bounds, linear, number, shifted, stride
 from workbench.ir.loops import (
     Block,
     For,
@@ -53,6 +53,17 @@ def _conditions(block: Block) -> list[Below]:
     return [node for node in expressions(block) if isinstance(node, Below)]
 
 
+def _seams(block: Block, lanes: set[Var]) -> list[Below]:
+    """Where an index goes round the end of its axis, as in `roll`. On either side, it needs no remainder."""
+    seams = []
+    for node in expressions(block):
+        if isinstance(node, Remainder) and variables(node) & lanes:
+            first, last = (end // node.n for end in bounds(node.operand))
+            if last - first < MAX_PIECES:
+                seams += [Below(node.operand, turn * node.n) for turn in range(first + 1, last + 1)]
+    return seams
+
+
 def _cut_loops(block: Block, launch: Launch) -> Block:
     result: list[Statement] = []
     for statement in block:
@@ -74,7 +85,7 @@ def _cuts(loop: For) -> list[int]:
     if loop.kind == PARALLEL or not lanes:
         return []
     ends = {0, loop.var.extent}
-    for condition in _conditions(loop.body):
+    for condition in _conditions(loop.body) + _seams(loop.body, lanes):
         used, step = variables(condition), stride(condition.operand, loop.var)
         if used & lanes and not used <= own:  # the vectors have to be tested anyway
             return []
