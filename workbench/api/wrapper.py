@@ -111,15 +111,17 @@ class Namesake(Proxy):
     Pickle knows a real function only by its name, which would lead to `f`. This is the wrapper in every other way.
     """
 
-    __slots__ = ("__weakref__", "_made_from", "_make", "_original", "_wrapper")
+    __slots__ = ("__weakref__", "_made", "_make")
 
     def __init__(self, original: FunctionType, make: Callable[[FunctionType], FunctionType]) -> None:
-        for name, value in {"_original": original, "_make": make, "_made_from": (None, None)}.items():
-            object.__setattr__(self, name, value)
+        object.__setattr__(self, "_make", make)
+        object.__setattr__(self, "_made", (original, None, None, None))
         _current(self)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return _current(self)(*args, **kwargs)
+        original, code, defaults, wrapper = _made_for(self)
+        is_current = original.__code__ is code and original.__defaults__ is defaults
+        return (wrapper if is_current else _current(self))(*args, **kwargs)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -150,10 +152,13 @@ class Namesake(Proxy):
         )
 
 
-def _current(namesake: Namesake, get: Any = object.__getattribute__) -> Any:
+_made_for = vars(Namesake)["_made"].__get__
+
+
+def _current(namesake: Namesake) -> Any:
     """The original can still be changed, as `%autoreload` does, and the wrapper has its parameters."""
-    original, (code, defaults) = get(namesake, "_original"), get(namesake, "_made_from")
+    original, code, defaults, wrapper = _made_for(namesake)
     if original.__code__ is not code or original.__defaults__ is not defaults:
-        object.__setattr__(namesake, "_wrapper", get(namesake, "_make")(original))
-        object.__setattr__(namesake, "_made_from", (original.__code__, original.__defaults__))
-    return get(namesake, "_wrapper")
+        wrapper = object.__getattribute__(namesake, "_make")(original)
+        object.__setattr__(namesake, "_made", (original, original.__code__, original.__defaults__, wrapper))
+    return wrapper

@@ -110,19 +110,6 @@ class FusedCode:
     def _entering(self, value: Any) -> Any:
         return (lambda *args: self.enter(value)(*args)) if type(value) is FunctionType else value
 
-    def patience(self) -> Callable[[], bool]:
-        """For one run of a loop. It is called on each trip, and says when to stop asking the sites."""
-        account, gain, trips = self.account, self.account.gain, float(IDLE_RUNS)
-
-        def is_over() -> bool:
-            nonlocal gain, trips
-            if account.gain != gain:
-                trips, gain = max(trips, IDLE_RUNS + (account.gain - gain) / SECONDS_FOR_A_TRIP), account.gain
-            trips -= 1
-            return trips < 0
-
-        return is_over
-
 
 def _sees_all_variables(definition: source.Definition) -> bool:
     for node in ast.walk(definition):
@@ -155,9 +142,28 @@ class Hooks:
 
     def __init__(self, code: FusedCode, sites: dict[int, Site]) -> None:
         self.sites: dict[int, Any] = {number: site.__call__ for number, site in sites.items()}
-        self.enter, self.patience = code.enter, code.patience
+        self.enter, self._account = code.enter, code.account
+        self._idle_loops: set[int] = set()  # those whose last run gained nothing
         if code.account.compiler.is_strict:
             self.sites = {number: functools.partial(_strictly, code.account, site) for number, site in sites.items()}
+
+    def patience(self, loop: int) -> Callable[[], bool]:
+        """For one run of a loop. It is called on each trip, and says when to stop asking the sites."""
+        account, idle = self._account, self._idle_loops
+        start = gain = account.gain
+        trips = 1.0 if loop in idle else float(IDLE_RUNS)
+
+        def is_over() -> bool:
+            nonlocal gain, trips
+            if account.gain != gain:
+                idle.discard(loop)
+                trips, gain = max(trips, IDLE_RUNS + (account.gain - gain) / SECONDS_FOR_A_TRIP), account.gain
+            trips -= 1
+            if trips < 0 and gain == start:
+                idle.add(loop)
+            return trips < 0
+
+        return is_over
 
 
 def _strictly(account: Account, site: Site, scope: Any) -> Any:
@@ -182,12 +188,22 @@ class _Function:
         free = self._resumable.co_freevars
         self._cells = [None if name == resumable.HOOKS else code.co_freevars.index(name) for name in free]
         self._gain, self._idle, self._rest = 0.0, 0, 0
+        self._last: FunctionType | None = None
 
     def like(self, function: FunctionType) -> FunctionType:
         closure: Any = function.__closure__
+        last = self._last
+        if (
+            last
+            and not closure
+            and last.__defaults__ is function.__defaults__
+            and last.__kwdefaults__ is function.__kwdefaults__
+        ):
+            return last
         cells = tuple([self._hooks if place is None else closure[place] for place in self._cells])
         twin = FunctionType(self._resumable, self._namespace, function.__name__, function.__defaults__, cells)
         twin.__kwdefaults__, twin.__qualname__ = function.__kwdefaults__, function.__qualname__
+        self._last = None if closure else twin  # a closure's cells must not be kept alive
         return twin
 
     def is_worth_entering(self) -> bool:

@@ -76,7 +76,7 @@ def _instrumented(step: Step, exits: set[Exit], loops: int) -> list[ast.stmt]:
             setattr(owner, name, getattr(owner, name) if is_barred else _block(block, exits, loops))
             continue
         # A loop whose regions gain nothing goes on as the user wrote it.
-        before = _parsed(f"_plain{loops} = False; _patience{loops} = _hooks.patience()", statement)
+        before = _parsed(f"_plain{loops} = False; _patience{loops} = _hooks.patience({step.number})", statement)
         (choice,) = _parsed(f"if _plain{loops}: pass\nelse: _plain{loops} = _patience{loops}()", statement)
         choice.body = statement.body
         choice.orelse += _block(block, exits | {Exit.BREAK, Exit.CONTINUE}, loops + 1)
