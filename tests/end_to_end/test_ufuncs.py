@@ -15,7 +15,7 @@ from special_values import (
     pairs,
     special,
 )
-from support import check, random
+from support import assert_same, check, random
 
 import workbench as wb
 
@@ -163,6 +163,23 @@ def test_a_python_complex_times_a_float64_scalar_does_not_widen_arrays():
 
     check(phases, random(9), random(2, float))
     check_traced("2j * f * t", t=random(9), f=np.array(2.0))
+
+
+@pytest.mark.parametrize(
+    "function, value, error",
+    [
+        (lambda t, f: 2j / f[0] * t, 0.0, ZeroDivisionError),
+        (lambda t, f: 0j ** f[0] * t, -1.0, ZeroDivisionError),
+        (lambda t, f: (1j * f[0]) ** -2 * t, 0.0, ZeroDivisionError),
+        (lambda t, f: (3 + 0j) ** f[0] * t, 1e4 + 0.5, OverflowError),
+    ],
+)
+def test_a_python_complex_raises_as_python_does(function, value, error):
+    fused, t = wb.fuse(function, target="sim"), random(9)
+    assert_same(fused(t, np.array([2.0])), function(t, np.array([2.0])))
+    for each in function, fused:
+        with pytest.raises(error):
+            each(t, np.array([value]))
 
 
 def test_equivalent_casting_of_a_python_number_is_left_to_numpy():

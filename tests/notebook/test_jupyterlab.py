@@ -317,7 +317,7 @@ def check_the_report(page, path):
     settle(stepper, "trace")
     expect(stepper.locator(".fuse-source")).to_contain_text(HOSTILE)
     type_keys(stepper, "End", "ArrowLeft", lands_on="plan_memory")
-    for tab, text in ("Text diff", "allocate"), ("Boundaries", "the graph splits"), ("Kernels", "__global__"):
+    for tab, text in ("Text diff", "allocate"), ("Boundaries", "a graph break"), ("Kernels", "__global__"):
         press(stepper, tab)
         expect(stepper.locator(".fuse-panel")).to_contain_text(text)
     stepper.locator(".fuse-source-line").first.hover()

@@ -7,7 +7,8 @@ import numpy as np
 
 from workbench.frontend.lazy import LazyArray, spell
 from workbench.frontend.recording import Unsupported
-from workbench.frontend.spellings.operands import PYTHON_NUMBERS
+from workbench.frontend.spellings.operands import PYTHON_NUMBERS, check
+from workbench.frontend.spellings.python_numbers import as_scalar, check_power
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:
@@ -18,11 +19,20 @@ def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:
         result = spell(name, operands)
         if type(result) is LazyArray and result._is_scalar and result.dtype.kind == "c":
             result._is_python_complex = _is_left_to_python(*operands)
-            if result._is_python_complex and name in ("divide", "**") and type(operands[1]) is LazyArray:
-                raise Unsupported("Python's complex numbers raise an error at a division by zero")
+            if result._is_python_complex and name in ("divide", "**"):
+                _raise_as_python_does(name, result, *operands)
         return result
 
     return method
+
+
+def _raise_as_python_does(name: str, result: LazyArray, *operands: Any) -> None:
+    """Python's complex numbers raise an error where NumPy's give an infinity or a NaN."""
+    left, right = (as_scalar(operand, complex) for operand in operands)
+    if name == "divide":
+        check(right == 0, ZeroDivisionError, "complex division by zero")
+    else:
+        check_power(left, right, ~np.isfinite(result))
 
 
 def _is_left_to_python(first: Any, *rest: Any) -> bool:

@@ -96,12 +96,12 @@ def _apply(op: str, *numbers: Any) -> LazyArray:
         return number_of(ufunc(*operands)._as_node(), bounds)
     power = number_of(o.build().pointwise("power", *(operand._as_node() for operand in operands)), bounds)
     if result_type is float and not (type(numbers[0]) is float and 0 < numbers[0] <= 1 and _least(numbers[1]) >= 0):
-        _check_power(operands[0], operands[1], as_scalar(power, float))
+        check_power(operands[0], operands[1], np.isinf(as_scalar(power, float)))
     return power
 
 
-def _check_power(base: Any, exponent: Any, power: Any) -> None:
-    blew_up = np.isinf(power) & np.isfinite(base) & np.isfinite(exponent)
+def check_power(base: Any, exponent: Any, is_out_of_range: Any) -> None:
+    blew_up = is_out_of_range & np.isfinite(base) & np.isfinite(exponent)
     o.check(blew_up & (base == 0), ZeroDivisionError, "zero cannot be raised to a negative power")
     o.check(blew_up, OverflowError, "a power is out of range")
 
