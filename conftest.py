@@ -5,12 +5,14 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from workbench.driver.backends import HOST
+
 # Tests that name no target are of CUDA, unless this says `cpu`. The processes that they start inherit it.
 os.environ.setdefault("FUSE_TARGET", "cuda")
 
 import workbench as wb
 from workbench.api import cell
-from workbench.runtime.backends import backend_for
+from workbench.driver.backends import backend_for
 
 HAS_GPU = not backend_for("cuda").simulated
 
@@ -32,7 +34,7 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("cuda") and backend_for("auto").device.is_cpu:
+    if item.get_closest_marker("cuda") and backend_for("auto") is HOST:
         pytest.skip("it is about CUDA kernels")
 
 

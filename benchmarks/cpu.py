@@ -22,7 +22,7 @@ from common import describe_machine, verdict
 from workloads import WORKLOADS, gelu
 
 import workbench as wb
-from workbench.runtime.cpu.pool import thread_count
+from workbench.targets.cpu.pool import thread_count
 
 OURS, SHRINK, ROUNDS = "wb.fuse", 16, 15
 HUGE_PAGES = "glibc.malloc.hugetlb=1"  # NumPy asks for them itself; without them, the peers would wait for page faults

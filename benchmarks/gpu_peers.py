@@ -13,7 +13,7 @@ from gpu_report import CUBLAS_AND_KERNEL, GENERATED, ONE_UFUNC, OURS
 from workloads import gelu
 
 import workbench as wb
-from workbench.runtime.backends import backend_for
+from workbench.driver.backends import backend_for
 
 BACKEND = backend_for("cuda")
 xp = BACKEND.xp

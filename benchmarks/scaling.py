@@ -12,8 +12,9 @@ from common import describe_machine, peak_resident_bytes, verdict
 from workloads import WORKLOADS
 
 import workbench as wb
+from workbench import simulator
 from workbench.api.cell import fuse_cell
-from workbench.runtime import nvrtc, simulator
+from workbench.runtime import nvrtc
 
 SMALL, LARGE = 200, 2000
 ROUNDS = 5

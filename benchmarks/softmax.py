@@ -11,8 +11,9 @@ from common import describe_machine, peak_resident_bytes, verdict
 
 import workbench as wb
 from workbench.api.cell import fuse_cell
+from workbench.driver.backends import backend_for
 from workbench.measure.benchmark import sample
-from workbench.runtime.backends import Backend, backend_for
+from workbench.targets.backend import Backend
 
 CELL = """\
 e = np.exp(x - x.max(axis=1, keepdims=True))

@@ -1,4 +1,4 @@
-"""Derive the tables at the top of workbench/codegen/headers/vector_math.h, and write them there.
+"""Derive the tables at the top of workbench/targets/cpu/headers/vector_math.h, and write them there.
 
     python scripts/fit_vector_math.py
 
@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 from mpmath import mp, mpf
 
-HEADER = Path(__file__).parent.parent / "workbench/codegen/headers/vector_math.h"
+HEADER = Path(__file__).parent.parent / "workbench/targets/cpu/headers/vector_math.h"
 GRID_POINTS = 600
 mp.dps = 80
 
@@ -131,7 +131,8 @@ def chunk(comment: str, name: str, parameter: str, result: str, opening: str, nu
     body = textwrap.fill(
         f"{opening}{', '.join(numbers)}{closing}", 120, initial_indent="  ", subsequent_indent="      "
     )
-    return f"// {comment}\n[[gnu::always_inline]] inline {result} {name}({parameter}) {{\n{body}\n}}"
+    declaration = f"{name}: polynomial" if "polynomial(" in body else name
+    return f"//! {declaration}\n// {comment}\n[[gnu::always_inline]] inline {result} {name}({parameter}) {{\n{body}\n}}"
 
 
 def polynomials() -> list[str]:

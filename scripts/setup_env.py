@@ -9,7 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
-_DRIVER = runpy.run_path(str(ROOT / "workbench" / "runtime" / "driver.py"))  # importing it would need NumPy
+_DRIVER = runpy.run_path(str(ROOT / "workbench" / "runtime" / "cuda_driver.py"))  # importing it would need NumPy
 probe_driver, cuda_extra = _DRIVER["probe_driver"], _DRIVER["cuda_extra"]
 
 

@@ -1,6 +1,8 @@
 """Kernels written by hand, for the tests of both simulators."""
 
-from workbench.codegen.helpers import helpers_for
+from workbench.simulator.subset import identifiers
+from workbench.targets.c.helpers import needed_helpers
+from workbench.targets.cuda.printer import library
 
 # Blocks of four warps make 64 x 64 tiles of c = a @ b, in two stages, through swizzled shared memory.
 MATMUL = """
@@ -55,4 +57,8 @@ extern "C" __global__ void __cluster_dims__(4, 1, 1) k(int* x) {
 
 
 def with_helpers(kernel):
-    return "\n\n".join(["#include <cuda_fp16.h>"] * ("__half" in kernel) + helpers_for(kernel) + [kernel])
+    return "\n\n".join(
+        ["#include <cuda_fp16.h>"] * ("__half" in kernel)
+        + [each.text for each in needed_helpers(library(), identifiers(kernel))]
+        + [kernel]
+    )

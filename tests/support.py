@@ -10,10 +10,10 @@ from precision import cloned, plainly, precisely
 
 import workbench as wb
 from workbench.api.cell import fuse_cell
+from workbench.driver.backends import HOST, backend_for
 from workbench.runtime.arrays import is_array, to_module
-from workbench.runtime.backends import backend_for
 
-ON_CPU = backend_for("auto").device.is_cpu  # as under `make test-cpu`
+ON_CPU = backend_for("auto") is HOST  # as under `make test-cpu`
 ULPS = 4  # for a maths function
 TIMES_NUMPYS_ERROR = 3
 

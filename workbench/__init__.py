@@ -12,11 +12,11 @@ from workbench.api.kernel import Kernel
 from workbench.api.rule import rule
 from workbench.api.simulate import simulate
 from workbench.api.step import Step
+from workbench.driver.pipeline import pipeline
 from workbench.errors import FuseError, KernelFault
 from workbench.frontend.control import cond, fori_loop
 from workbench.measure.timings import keep_timings, timings
 from workbench.passes.framework import compiler_pass
-from workbench.passes.pipeline import pipeline
 
 __all__ = [
     "Compilation",

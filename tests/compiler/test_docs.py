@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import workbench as wb
-from workbench.passes.pipeline import PIPELINE
+from workbench.driver.pipeline import PIPELINE
 from workbench.schedule.apply import STEPS
 from workbench.schedule.language import DECISIONS
 

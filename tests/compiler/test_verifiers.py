@@ -11,6 +11,7 @@ from workbench.ir.expr import Var
 from workbench.ir.indices import Below
 from workbench.ir.loops import Barrier, Declare, Free, If, map_statements
 from workbench.passes.framework import Settings, compiler_pass, run_pass
+from workbench.targets.cuda.target import Cuda
 
 
 def after(name):
@@ -59,4 +60,4 @@ def test_a_pass_that_breaks_the_ir_is_named():
         return replace(graph, nodes=graph.nodes[1:])
 
     with pytest.raises(wb.FuseError, match=r"The pass careless failed.*divide.*before it is defined"):
-        run_pass(careless, after("trace"), Settings())
+        run_pass(careless, after("trace"), Settings(Cuda()))

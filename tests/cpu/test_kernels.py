@@ -9,8 +9,9 @@ from fuzz.schedules import PROGRAMS, judge_schedule, riders, softmax, stencil_ch
 from support import check, random
 
 import workbench as wb
-from workbench.passes.loops import lower_cpu, simd_memory
-from workbench.schedule.heuristics import cpu, cpu_tiles
+from workbench.targets.cpu import lowering
+from workbench.targets.cpu.heuristics import kernels, tiles
+from workbench.targets.cpu.passes import place_scratch, stream_stores, streams
 
 
 def on_cpu(function, *args, **options):
@@ -122,12 +123,14 @@ def test_a_product_of_float16_goes_to_blas():
 def small_thresholds(monkeypatch):
     """So that the fuzzer's small arrays are treated as large ones are."""
     limits = {
-        cpu: {"TASK_COST": 200, "MIN_PARALLEL_COST": 50, "MIN_LANES": {False: 2, True: 4}, "LANE_BYTES": 16},
-        cpu_tiles: {"MIN_POINTS": 1, "TRANSPOSE_BOX": (4, 8), "STENCIL_BOXES": {1: (8,), 2: (3, 8), 3: (2, 3, 8)}},
-        simd_memory: {"LARGE_BYTES": 1, "CACHE_BYTES": 1},
-        lower_cpu: {"STACK_BYTES": 16, "RUN": 4},
+        kernels: {"TASK_COST": 200, "MIN_PARALLEL_COST": 50, "MIN_LANES": {False: 2, True: 4}, "LANE_BYTES": 16},
+        tiles: {"MIN_POINTS": 1, "TRANSPOSE_BOX": (4, 8), "STENCIL_BOXES": {1: (8,), 2: (3, 8), 3: (2, 3, 8)}},
+        streams: {"LARGE_BYTES": 1},
+        stream_stores: {"CACHE_BYTES": 1},
+        place_scratch: {"STACK_BYTES": 16},
+        lowering: {"RUN": 4},
     }
-    limits[cpu] |= {"SHORT_RUN": 2, "RUN": 4, "RIDER_ROWS": 4, "ALIGNED_ROW": 4}
+    limits[kernels] |= {"SHORT_RUN": 2, "RUN": 4, "ROWS_FOR_A_PARTIAL": 4, "ALIGNED_ROW": 4}
     for module, values in limits.items():
         for name, value in values.items():
             monkeypatch.setattr(module, name, value)

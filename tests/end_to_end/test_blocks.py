@@ -10,7 +10,7 @@ import pytest
 from support import assert_same, check, check_cell, cloned, plainly, random, run_both
 
 import workbench as wb
-from workbench.passes.pipeline import OPTIONAL
+from workbench.driver.pipeline import OPTIONAL
 
 X, ROWS = random(6), random((5, 6), seed=1)
 

@@ -241,7 +241,7 @@ def test_running_out_of_memory_is_a_clear_error_that_holds_on_to_nothing(monkeyp
     fused, x = wb.fuse(lambda x: np.sort(x + 1), target="sim"), np.zeros(2**18)
     for _ in range(2):  # while it is traced, and then from the cache
         with monkeypatch.context() as patch:
-            patch.setattr("workbench.runtime.host_code.address", lambda _: np.empty(2**49))  # after the sort
+            patch.setattr("workbench.driver.host_code.address", lambda _: np.empty(2**49))  # after the sort
             tracemalloc.start()
             try:
                 with pytest.raises(wb.FuseError, match=r"not enough memory.*4\.00 PiB") as caught:

@@ -8,7 +8,7 @@ from support import ON_CPU, assert_computes, assert_same, check, precisely, rand
 
 import workbench as wb
 from workbench.api.cell import fuse_cell
-from workbench.passes.pipeline import OPTIONAL
+from workbench.driver.pipeline import OPTIONAL
 
 ORDER = """trace cast_inplace remove_inplace decompose fold_constants simplify cse group_reductions dce to_stages inline
     fuse schedule recompute to_loops simplify_indices vectorize unroll combine_context_calls plan_memory

@@ -9,8 +9,9 @@ from support import assert_computes, assert_same, plainly, precisely
 import workbench as wb
 from benchmarks.traffic import CASES, W, counted, shrunk
 from benchmarks.workloads import WORKLOADS
-from workbench.runtime import engine, nvrtc
-from workbench.schedule.device import Device
+from workbench.driver import engine
+from workbench.runtime import nvrtc
+from workbench.targets.cuda.target import Cuda
 
 pytestmark = pytest.mark.cuda
 
@@ -40,7 +41,7 @@ def test_the_generated_product_has_no_bank_conflicts():
 
 # A T4, an A100, an RTX 4090 and an H100.
 @pytest.mark.skipif(bool(nvrtc.missing()), reason="NVRTC is not installed")
-@pytest.mark.parametrize("device", [Device(75, 40), Device(80, 108), Device(89, 128), Device()], ids=lambda d: d.arch)
+@pytest.mark.parametrize("device", [Cuda(75, 40), Cuda(80, 108), Cuda(89, 128), Cuda()], ids=lambda d: d.arch)
 def test_every_workload_compiles_at_full_size_with_no_spill(device):
     for name, workload in WORKLOADS.items():
         c = wb.compile(W[name], *(np.empty(spec.shape, spec.dtype) for spec in workload.specs), until="trace")

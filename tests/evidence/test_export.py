@@ -15,10 +15,11 @@ import pytest
 from support import assert_same, cloned, plainly, precisely, random
 
 import workbench as wb
+from workbench import simulator
 from workbench.api.cell import fuse_cell
-from workbench.runtime import nvrtc, simulator
+from workbench.driver.backends import backend_for
+from workbench.runtime import nvrtc
 from workbench.runtime.arrays import to_module
-from workbench.runtime.backends import backend_for
 
 X = random((6, 8))
 HAS_GPU = not backend_for("cuda").simulated

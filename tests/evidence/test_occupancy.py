@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.measure.occupancy import occupancy
 from workbench.runtime import nvrtc, toolchain
-from workbench.schedule.device import Device, Multiprocessor
+from workbench.targets.cuda.gpu import Multiprocessor
+from workbench.targets.cuda.occupancy import occupancy
+from workbench.targets.cuda.target import Cuda
 
 CALCULATOR = """
 #include <stdio.h>
@@ -30,9 +31,9 @@ int main() {
 }
 """
 DEVICES = [
-    Device(),
-    Device(arch=86, multiprocessor=Multiprocessor(1536, 16, 65536, 100 * 1024, 1024)),
-    Device(arch=75, multiprocessor=Multiprocessor(1024, 16, 65536, 64 * 1024, 0)),
+    Cuda(),
+    Cuda(arch=86, multiprocessor=Multiprocessor(1536, 16, 65536, 100 * 1024, 1024)),
+    Cuda(arch=75, multiprocessor=Multiprocessor(1024, 16, 65536, 64 * 1024, 0)),
 ]
 
 pytestmark = pytest.mark.skipif(bool(nvrtc.missing()), reason="needs NVRTC")

@@ -8,7 +8,7 @@ from fuzz.programs import Writer
 from support import assert_same, plainly
 
 import workbench as wb
-from workbench.passes.pipeline import OPTIONAL
+from workbench.driver.pipeline import OPTIONAL
 
 TARGET = "cpu" if os.environ.get("FUSE_TARGET") == "cpu" else "sim"
 MAX_REFUSED = 0.06  # about 3% of the programs have branches that give different types

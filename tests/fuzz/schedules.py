@@ -9,7 +9,7 @@ from support import random as array
 
 import workbench as wb
 from workbench.ir.nest import BLOCKS, THREADS
-from workbench.ir.phases import carried
+from workbench.ir.phases import live_ranges
 from workbench.schedule.language import Schedule
 from workbench.schedule.primitives import SWIZZLES
 
@@ -226,7 +226,7 @@ class Search:
         short = ("split", loop, pick([2, 4, 8]), outer, inner)
         tensor = pick([each.name for each in (*kernel.operands, *kernel.tensors)])
         operand, own = (pick([each.name for each in some] or [tensor]) for some in (kernel.operands, kernel.tensors))
-        held = pick([read.tensor.name for read in carried(kernel)] or [own])
+        held = pick([read.tensor.name for read in live_ranges(kernel)] or [own])
         tile = pick([(each.name, each.at) for each in kernel.tiles] or [(tensor, loop)])
         if self.target == "cpu" and self.random.random() < 0.3:
             vector = [split, ("reorder", *(name for name in loops if name != loop), outer, inner), ("vectorize", inner)]

@@ -15,6 +15,7 @@ from workbench.ir.context import ContextCall
 from workbench.ir.loops import Buffer, Declare, Launch, expressions
 from workbench.ir.stages import Tensor
 from workbench.passes.framework import Settings, run_pass
+from workbench.targets.cuda.target import Cuda
 
 OUT, KEYS = (Buffer(name, INT64, 64, "global", 1, Tensor(name, INT64, (64,))) for name in ("out", "keys"))
 thread, i = Var("thread", 64), Var("i", 4)
@@ -24,7 +25,7 @@ LANE, WARP = (ContextCall(name, (thread,), INT64) for name in ("lane_index", "wa
 def combined(*body):
     """The kernel's statements afterwards, and the remarks."""
     program = Loops((), (Launch("kernel", (OUT, KEYS), body),), ())
-    record = run_pass(wb.pipeline()["combine_context_calls"], program, Settings())
+    record = run_pass(wb.pipeline()["combine_context_calls"], program, Settings(Cuda()))
     return record.after.launches[0].body, " ".join(record.remarks)
 
 

@@ -12,6 +12,7 @@ from workbench.ir.basics import FLOAT32
 from workbench.ir.interpret_stages import run_stages
 from workbench.ir.stages import Group, Tensor
 from workbench.passes.framework import Settings, run_pass
+from workbench.targets.cuda.target import Cuda
 
 X = random(8)
 
@@ -36,7 +37,7 @@ def stage(result, op, *operands):
 def inlined(x, stages, result):
     """The remarks on a program that no cell gives, once its result is seen to be kept."""
     program = Stages((x,), tuple(stages), (result,))
-    record = run_pass(wb.pipeline()["inline"], program, Settings())
+    record = run_pass(wb.pipeline()["inline"], program, Settings(Cuda()))
     assert_same(run_stages(record.after, [X.copy()]), run_stages(program, [X.copy()]))
     return " ".join(record.remarks)
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from workbench.api.cell import fuse_cell
+from workbench.ir.lines import lines_of
 from workbench.notebook.provenance import Provenance
 from workbench.render.describe import picture_of
 from workbench.render.picture import flattened
@@ -19,8 +20,8 @@ def compiled(cell, **names):
 def lines_by_text(compilation, name):
     """For each line of the printed IR, the texts of the cell's lines."""
     provenance, ir = Provenance(compilation._records), compilation[name].after.ir
-    lines = str(ir).splitlines()
-    found = provenance.of_text(ir, lines)
+    lines = lines_of(ir)
+    found = [provenance.of_line(line, ir) for line in lines]
     return [(text.strip(), {provenance.origins[i].text for i in each}) for text, each in zip(lines, found, strict=True)]
 
 
@@ -58,6 +59,6 @@ def test_boxes_have_lines_at_every_level():
     provenance = Provenance(compilation._records)
     for step in compilation.steps[:-1]:
         boxes = picture_of(step.after.ir).boxes
-        found = zip(flattened(boxes), provenance.of_boxes(step.after.ir, boxes), strict=True)
+        found = [(box, provenance.of_box(box, step.after.ir)) for box in flattened(boxes)]
         sines = [lines for box, lines in found if "sin(" in "".join(box.lines) and box.kind != "comment"]
         assert sines and all("t = np.sin(x)" in {provenance.origins[i].text for i in each} for each in sines), step

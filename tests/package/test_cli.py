@@ -8,7 +8,8 @@ import pytest
 
 import workbench as wb
 from workbench.cli import main
-from workbench.runtime import backends, driver, nvrtc
+from workbench.driver import backends
+from workbench.runtime import cuda_driver, nvrtc
 
 ROOT = Path(__file__).parents[2]
 SCRIPT = """\
@@ -196,6 +197,6 @@ def test_doctor_names_a_missing_compiler_and_an_unusable_cache(tmp_path):
 def test_doctor_gives_the_fix_for_a_gpu_that_cannot_be_used(cli, monkeypatch, version, capability, broken, fix):
     if nvrtc.missing() or nvrtc.version()[0] != 13 or not backends.backend_for("cuda").simulated:
         pytest.skip("the cases are for NVRTC 13 and no GPU")
-    monkeypatch.setattr(driver, "probe_driver", lambda: (version, [capability]))
+    monkeypatch.setattr(cuda_driver, "probe_driver", lambda: (version, [capability]))
     code, out, _ = cli("doctor")
     assert code == 1 and fix in out and {name for name, state in states(out).items() if state == "broken"} == broken

@@ -12,8 +12,8 @@ from workbench.api.edit import Edit
 from workbench.api.step import View
 from workbench.passes.framework import Pass, Remark
 from workbench.passes.registry import Pipeline
-from workbench.runtime.simulator.counters import Counters, Instruction
 from workbench.schedule.language import Schedule
+from workbench.simulator.counters import Counters, Instruction
 
 ROOT = Path(__file__).parents[2]
 HANDED_OUT = [Counters, Edit, Instruction, Pass, Pipeline, Remark, Schedule, View]  # by public functions and methods
@@ -51,9 +51,9 @@ def test_the_help_of_wb_fuse_names_every_option():
 
 def test_the_magics_help_page_and_notebook_name_every_flag_and_target():
     pytest.importorskip("IPython")
+    from workbench.driver.backends import TARGETS
     from workbench.notebook.flags import _Parser
     from workbench.notebook.magics import FuseMagics
-    from workbench.runtime.backends import TARGETS
 
     flags = [action.option_strings[0] for action in _Parser()._actions]
     places = {

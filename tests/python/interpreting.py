@@ -10,13 +10,14 @@ from workbench.ir.layout import VECTOR_BYTES
 from workbench.passes.framework import Settings, run_pass
 from workbench.passes.graph.cast_inplace import cast_inplace
 from workbench.passes.graph.remove_inplace import remove_inplace
+from workbench.targets.cuda.target import Cuda
 
 
 def _offer(session, program, inputs, operations, runs_once):
     """Without its writes, a graph relies on the overlaps that it was traced with, as kernels do."""
     graph = program.graph
     for a_pass in (cast_inplace, remove_inplace):
-        graph = run_pass(a_pass, graph, Settings()).after
+        graph = run_pass(a_pass, graph, Settings(Cuda())).after
     return Offer(1, 0, 0, 0, lambda: Kernels(lambda arrays: run_graph(graph, arrays), None, 0, VECTOR_BYTES, None))
 
 

@@ -17,7 +17,7 @@ import workbench as wb
 from workbench.api.cell import fuse_cell
 from workbench.ir.interpret_graph import quietly
 from workbench.ir.stages import Stages
-from workbench.runtime.cpu import loader
+from workbench.targets.cpu import loader
 
 HEAD = "import dataclasses, collections, functools, math, types\nimport numpy as np\n"
 

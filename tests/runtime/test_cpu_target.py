@@ -10,8 +10,8 @@ from fuzz.schedules import riders, scatter, softmax
 from support import check, random
 
 import workbench as wb
+from workbench.driver.backends import backend_for
 from workbench.runtime import toolchain
-from workbench.runtime.backends import backend_for
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it names x86's instructions")
 

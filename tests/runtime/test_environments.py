@@ -11,7 +11,7 @@ import pytest
 
 import workbench as wb
 from workbench.runtime import nvrtc, toolchain
-from workbench.runtime.backends import check_toolkit
+from workbench.targets.cuda.backend import check_toolkit
 
 ROOT = Path(__file__).parents[2]
 

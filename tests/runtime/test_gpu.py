@@ -5,7 +5,7 @@ import pytest
 from support import assert_computes, assert_same, random
 
 import workbench as wb
-from workbench.runtime.backends import backend_for
+from workbench.driver.backends import backend_for
 
 GPU = backend_for("cuda")
 pytestmark = pytest.mark.skipif(GPU.simulated, reason="there is no GPU")
@@ -101,7 +101,7 @@ def test_a_kernel_with_clusters_launches():
         e = np.exp(x - x.max(1, keepdims=True))
         return e / e.sum(1, keepdims=True)
 
-    if not GPU.device.has_clusters:
+    if not GPU.target.has_clusters:
         pytest.skip("this GPU has no clusters")
     x = random((256, 2**17))
     compilation = wb.compile(softmax, cupy.asarray(x))
@@ -110,7 +110,7 @@ def test_a_kernel_with_clusters_launches():
 
 
 def test_the_limits_are_the_devices_own():
-    attributes, device = cupy.cuda.Device().attributes, GPU.device
+    attributes, device = cupy.cuda.Device().attributes, GPU.target
     names = ["MultiProcessorCount", "MaxThreadsPerBlock", "MaxSharedMemoryPerBlock", "MaxRegistersPerBlock"]
     limits = [device.multiprocessors, device.max_threads, device.shared_bytes, device.registers]
     assert limits == [attributes[name] for name in names]

@@ -6,13 +6,13 @@ import textwrap
 import pytest
 
 from workbench import FuseError
-from workbench.runtime.cpu.pool import quotas, thread_count
+from workbench.targets.cpu.pool import quotas, thread_count
 
 PRELUDE = '''
 import ctypes, os, threading, time
 import numpy as np
 from workbench.runtime import toolchain
-from workbench.runtime.cpu.pool import pool
+from workbench.targets.cpu.pool import pool
 
 TASKS = """
 #define EXPORTED extern "C" __attribute__((visibility("default")))
@@ -113,10 +113,10 @@ def test_fork_and_exit_while_the_pool_is_busy(check):
 def test_settings_and_affinity(monkeypatch):
     monkeypatch.delenv("FUSE_THREADS", raising=False)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    monkeypatch.setattr("workbench.runtime.cpu.pool.quotas", list)
+    monkeypatch.setattr("workbench.targets.cpu.pool.quotas", list)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(6)))
     assert thread_count() == 6
-    monkeypatch.setattr("workbench.runtime.cpu.pool.quotas", lambda: [8, 2.5])
+    monkeypatch.setattr("workbench.targets.cpu.pool.quotas", lambda: [8, 2.5])
     assert thread_count() == 3
     monkeypatch.setenv("OMP_NUM_THREADS", "2,1")
     assert thread_count() == 2

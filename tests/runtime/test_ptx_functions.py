@@ -9,7 +9,7 @@ from support import random
 
 import workbench as wb
 from workbench.runtime import nvrtc
-from workbench.runtime.simulator import SimulatedKernel
+from workbench.simulator import SimulatedKernel
 
 needs_nvrtc = pytest.mark.skipif(bool(nvrtc.missing()), reason="NVRTC is not installed")
 

@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.runtime import nvrtc, simulator, toolchain
-from workbench.runtime.simulator.work import is_heavy
+from workbench import simulator
+from workbench.runtime import nvrtc, toolchain
+from workbench.simulator import backend
+from workbench.targets.backend import operations
 
 
 @pytest.fixture(params=["plain", "optimised", "ucontext", "zig"])
@@ -211,7 +213,7 @@ def test_a_kernel_that_keeps_running_is_optimised_midway(monkeypatch):
 def test_only_large_launches_are_optimised_from_the_start():
     def heavy(rows):
         c = wb.compile(lambda x: np.exp(x).sum(1), np.empty((rows, 4096), np.float32), target="sim")
-        return is_heavy(c._emitted.loops.launches[0])
+        return operations(c._emitted.loops.launches[0].body) > backend._HEAVY_OPERATIONS
 
     assert heavy(4096) and not heavy(64)
 
@@ -220,7 +222,7 @@ def test_ctrl_c_ends_a_launch_that_would_take_days(start_python):
     process = start_python('''
         import signal, threading, time
         import numpy as np
-        from workbench.runtime.simulator import SimulatedKernel
+        from workbench.simulator import SimulatedKernel
 
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
         kernel = SimulatedKernel("""extern "C" __global__ void k(volatile int* reached) {

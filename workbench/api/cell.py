@@ -9,13 +9,13 @@ from typing import Any
 from workbench.api.compilation import Compilation
 from workbench.api.options import Options
 from workbench.api.session import Observation, Session
+from workbench.driver.backends import backend_for
 from workbench.frontend.program import Split
 from workbench.frontend.regions import report
 from workbench.frontend.regions.cell import Cell
 from workbench.measure import timings
 from workbench.measure.ledger import Finding
 from workbench.measure.timings import Timing
-from workbench.runtime.backends import backend_for
 
 MAX_CELLS = 32
 

@@ -16,6 +16,10 @@ from workbench.api.export import export
 from workbench.api.kernel import Kernel
 from workbench.api.options import Options
 from workbench.api.step import Step, View
+from workbench.driver import engine
+from workbench.driver.backends import backend_for
+from workbench.driver.pipeline import lower_plainly, pipeline_for, remaining
+from workbench.driver.placement import Placement, Runnable
 from workbench.errors import FuseError, unknown
 from workbench.frontend.program import Program, Split
 from workbench.ir.basics import Array
@@ -30,12 +34,8 @@ from workbench.measure.ledger import Audit, Finding, ledger
 from workbench.measure.tuner import Tuning
 from workbench.measure.tuner_memory import tuned
 from workbench.passes.framework import IR, MAX_OPT_LEVEL, Pass, Record, run_pass
-from workbench.passes.pipeline import PIPELINE, lower_plainly, remaining
 from workbench.passes.registry import Pipeline, as_pass, check_turn
-from workbench.runtime import engine
 from workbench.runtime.arrays import is_array, module_of, signature_of
-from workbench.runtime.backends import backend_for
-from workbench.runtime.placement import Placement, Runnable
 from workbench.schedule.language import Schedule
 
 if TYPE_CHECKING:
@@ -124,14 +124,18 @@ class Compilation:
             if record.name == name:
                 return Step(record, self)
         if name in self.pipeline.names:
-            why = "is skipped" if name in self._settings.skip else "has not run yet; call `step()` or `finish()`"
+            why = (
+                "is skipped"
+                if {name, self.pipeline[name].part_of} & self._settings.skip
+                else "has not run yet; call `step()` or `finish()`"
+            )
             raise FuseError(f"The pass {name} {why}.")
         raise unknown("pass", name, dict.fromkeys([*(record.name for record in self._records), *self.pipeline.names]))
 
     @property
     def pipeline(self) -> Pipeline:
         """The passes that `step()` goes through, those that are skipped included."""
-        return Pipeline(self._settings.passes) if self._settings.passes else PIPELINE
+        return pipeline_for(self._settings.target, self._settings.passes)
 
     def step(self) -> Step:
         """Run the next pass, and return its step."""

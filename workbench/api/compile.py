@@ -15,7 +15,6 @@ from workbench.errors import FuseError, unknown
 from workbench.frontend.regions.report import graph_breaks
 from workbench.frontend.regions.whole import WholeCall, trace_whole_call
 from workbench.frontend.trace import ANY_LOOP
-from workbench.passes.pipeline import PIPELINE
 from workbench.runtime.arrays import copies, kernels_can_take, signature_of
 
 
@@ -32,7 +31,7 @@ def compile(fn: Callable[..., Any], /, *args: Any, until: str | None = None, **o
         raise FuseError(f"Expected a function of arrays, and got a {type(fn).__name__}.")
     state = state_of(fn)
     checked = Options.of(**(vars(state.session.options) if state else {}) | options)
-    if until not in (None, *(names := ["trace", *(each.name for each in checked.pipeline or PIPELINE)])):
+    if until not in (None, *(names := ["trace", *checked.passes.names])):
         raise unknown("pass", until, names)
     if until in checked.left_out:
         raise FuseError(f"Cannot stop at {until}, since it is skipped.")

@@ -12,12 +12,12 @@ from workbench.ir.basics import Array
 from workbench.ir.loops import Launch, Source
 from workbench.measure import progress
 from workbench.measure.benchmark import last_stages
-from workbench.measure.by_line import Lines
 from workbench.measure.comparison import compare_times
+from workbench.measure.profile import flops_by_line
 from workbench.measure.trial import Candidate, Trial
 from workbench.measure.verdict import Verdict
 from workbench.runtime.arrays import to_module
-from workbench.runtime.simulator.subset import kernel_names
+from workbench.simulator.subset import kernel_names
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,7 +40,7 @@ class Edit:
         emitted, audit = compilation._emitted, compilation._audit(args)
         launch = next((each for each in emitted.sources if each is launch), None) or _same(launch, emitted.sources)
         group = next((each for each in last_stages(compilation._finished()).kernels if each.name == launch.name), None)
-        flops = Lines(group, launch, emitted.sources[launch]).flops.total() if backend.simulated else 0
+        flops = flops_by_line(group).total() if backend.simulated else 0
         self._trial = Trial(emitted, launch, new, flops, settings, backend, timeout)
         self.kernel = Kernel(launch, new.source, settings, compilation)
         self.kernel.grid, self.kernel.block = new.grid, new.block

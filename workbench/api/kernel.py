@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from workbench.errors import FuseError
 from workbench.ir.loops import Launch, Source
-from workbench.measure.occupancy import Occupancy, occupancy
 from workbench.passes.framework import Settings
-from workbench.runtime import nvrtc
-from workbench.runtime.cpu import loader
+from workbench.targets.cuda.occupancy import Occupancy, occupancy
+from workbench.targets.cuda.target import require_cuda
 
 if TYPE_CHECKING:
     from workbench.api.compilation import Compilation
@@ -29,25 +27,17 @@ class Kernel:
         self.name, self.source = source.name, source.text
         self.grid, self.block = launch.grid, launch.block
         self._launch, self._settings, self._compilation = launch, settings, compilation
-        self._source, self._is_cpu = source, settings.device.is_cpu
-
-    @cached_property
-    def _binary(self) -> nvrtc.Binary:
-        return nvrtc.compile_cuda(self.source, self._settings.device.arch, self._settings.fast_math)
+        self._source, self._target = source, settings.target
 
     @property
     def ptx(self) -> str:
         """NVIDIA's portable assembly, or a comment that says why there is none."""
-        reason = "this kernel is for the cpu target. `sass` has its machine code." if self._is_cpu else nvrtc.missing()
-        return f"// No PTX: {reason}" if reason else self._binary.ptx
+        return self._target.listing(self._source, "PTX", self._settings.fast_math)
 
     @cached_property
     def sass(self) -> str:
         """The machine code, or a comment that says why there is none."""
-        if self._is_cpu:
-            return loader.assembly(self._source, self._settings.fast_math)
-        reason = nvrtc.missing()
-        return f"// No SASS: {reason}" if reason else nvrtc.disassemble(self._binary.cubin)
+        return self._target.listing(self._source, self._target.languages[-1], self._settings.fast_math)
 
     @property
     def resources(self) -> dict[str, int]:
@@ -55,18 +45,13 @@ class Kernel:
 
         On the cpu target, it is just the `scratch_bytes` that each thread needs.
         """
-        if self._is_cpu:
-            return {"scratch_bytes": self._launch.scratch_bytes}
-        if reason := nvrtc.missing():
-            raise FuseError(reason)
-        return self._binary.resources
+        return self._target.resources(self._launch, self._source, self._settings.fast_math)
 
     @property
     def occupancy(self) -> Occupancy:
         """The `blocks` and `warps` that fit on a multiprocessor, their share of `max_warps`, and the `limit`."""
-        self._settings.device.require_gpu("Occupancy")
-        used = self.resources
-        return occupancy(math.prod(self.block), used["registers"], used["shared_bytes"], self._settings.device)
+        gpu, used = require_cuda(self._target, "Occupancy"), self.resources
+        return occupancy(math.prod(self.block), used["registers"], used["shared_bytes"], gpu)
 
     def edit(
         self,

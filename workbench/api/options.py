@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, fields
 from numbers import Real
 from typing import Any
 
+from workbench.driver.backends import TARGETS, backend_for
+from workbench.driver.pipeline import PIPELINE, pipeline_for
 from workbench.errors import FuseError, unknown
 from workbench.measure.tuner import DEFAULT_SECONDS
 from workbench.passes.framework import MAX_OPT_LEVEL, Pass, Settings
-from workbench.passes.pipeline import PIPELINE
 from workbench.passes.registry import Pipeline, as_pass
-from workbench.runtime.backends import TARGETS, Backend
-from workbench.schedule.language import Orders
+from workbench.schedule.language import UserSchedule
+from workbench.targets.backend import Backend
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Options:
     strict: bool = False
     fast_math: bool = False
     tune: float = 0.0  # the seconds that the search may take
-    schedule: Orders = field(default_factory=Orders)
+    schedule: UserSchedule = field(default_factory=UserSchedule)
     pipeline: tuple[Pass, ...] = ()
     opt_level: int = MAX_OPT_LEVEL
     instruments: tuple[Any, ...] = ()
@@ -37,17 +38,25 @@ class Options:
             raise unknown("target", given["target"], TARGETS)
         if given.get("opt_level", 0) not in range(MAX_OPT_LEVEL + 1):
             raise FuseError(f"opt_level is a number from 0 to {MAX_OPT_LEVEL}, and not {given['opt_level']!r}.")
-        given.update(skip=_skipped(given.get("skip")), schedule=Orders.of(given.get("schedule")))
+        given.update(skip=_skipped(given.get("skip")), schedule=UserSchedule.of(given.get("schedule")))
         given.update(pipeline=_passes(given.get("pipeline")), instruments=_instruments(given.get("instruments")))
         given.update(tune=_budget(given.get("tune")))
         options = Options(**given)
         if options.left_out:  # what stays may need one of them
-            Pipeline(options.pipeline or PIPELINE).without(*sorted(options.left_out))
+            options.passes.without(*sorted(options.left_out))
         return options
 
     @property
+    def passes(self) -> Pipeline:
+        return pipeline_for(backend_for(self.target).target, self.pipeline)
+
+    @property
     def left_out(self) -> frozenset[str]:
-        return self.skip | {each.name for each in self.pipeline or PIPELINE if each.opt_level > self.opt_level}
+        return (
+            self.skip | {each.name for each in self.passes if each.opt_level > self.opt_level}
+            if self.opt_level < MAX_OPT_LEVEL
+            else self.skip
+        )
 
     @property
     def asks_for_kernels(self) -> bool:
@@ -55,7 +64,7 @@ class Options:
         return self != Options(self.target, fast_math=self.fast_math)
 
     def settings(self, name: str, backend: Backend) -> Settings:
-        return Settings(name, backend.device, self.left_out, bool(self.fast_math), self.schedule, self.pipeline)
+        return Settings(backend.target, name, self.left_out, bool(self.fast_math), self.schedule, self.pipeline)
 
 
 def packed(options: Options) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from workbench.passes.graph.simplify import simplify
 from workbench.passes.rules.history import History
 from workbench.passes.rules.matching import Sketch, match_exactly
 from workbench.passes.rules.rewriting import Match
+from workbench.targets.cuda.target import Cuda
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def _dialects(types: Iterable[Type]) -> Iterator[Dialect]:
 def _tidied(graph: Graph, *passes: Pass) -> Graph:
     """Without writes or unused nodes."""
     for a_pass in [cast_inplace, remove_inplace] * bool(graph.effects) + list(passes):
-        graph = run_pass(a_pass, graph, Settings()).after  # type: ignore[assignment]
+        graph = run_pass(a_pass, graph, Settings(Cuda())).after  # type: ignore[assignment]
     needed = needed_by([graph.outputs[0].value])
     return replace(graph, nodes=tuple(node for node in graph.nodes if node in needed))
 

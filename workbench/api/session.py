@@ -8,23 +8,23 @@ import numpy as np
 
 from workbench.api.compilation import Compilation
 from workbench.api.options import Options
+from workbench.driver.backends import backend_for
+from workbench.driver.pipeline import run_passes
+from workbench.driver.placement import Placement, Runnable
 from workbench.errors import FuseError
 from workbench.frontend.program import Program
 from workbench.frontend.recording import Operation
 from workbench.frontend.regions.account import Kernels, Offer
 from workbench.ir.basics import Array
 from workbench.ir.graph import Graph
-from workbench.ir.layout import VECTOR_BYTES
 from workbench.ir.stages import Stages
 from workbench.measure import profit
 from workbench.measure.benchmark import last_stages, load
 from workbench.measure.ledger import Finding
 from workbench.measure.traffic import bytes_moved
-from workbench.passes.pipeline import run_passes
 from workbench.runtime import interrupts
 from workbench.runtime.arrays import is_array, module_of
-from workbench.runtime.backends import Launcher, backend_for
-from workbench.runtime.placement import Placement, Runnable
+from workbench.targets.backend import Launcher
 
 # Past these, compiling costs more than it can save, so NumPy or CuPy runs the region unless `strict` is set.
 MAX_DISTINCT_KERNELS = 128
@@ -170,9 +170,14 @@ class Session:
         def is_current() -> bool:
             return backend_for(self.options.target) is backend
 
-        alignment = 0 if backend.device.is_cpu else VECTOR_BYTES
         is_alone = getattr(backend, "is_alone", True)
-        return Kernels(run, compilation, len(compilation._emitted.sources), alignment, None if is_alone else is_current)
+        return Kernels(
+            run,
+            compilation,
+            len(compilation._emitted.sources),
+            backend.target.alignment,
+            None if is_alone else is_current,
+        )
 
     def _runner(self, compilation: Compilation) -> Runnable:
         program, backend, stages = compilation._program, compilation._backend, last_stages(compilation._records)

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from workbench.driver.placement import Placement
 from workbench.errors import FuseError
 from workbench.runtime.arrays import is_array, signature_of
-from workbench.runtime.placement import Placement
-from workbench.runtime.simulator import subset
-from workbench.runtime.simulator.checked import load_checked
-from workbench.runtime.simulator.counters import Counters
+from workbench.simulator import subset
+from workbench.simulator.checked import load_checked
+from workbench.simulator.counters import Counters
 
 _MOST_SHARED_BYTES = 227 * 1024  # what an H100 gives a block
 

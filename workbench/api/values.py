@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from workbench.driver.pipeline import lower_plainly
 from workbench.errors import FuseError, unknown
 from workbench.ir.basics import Array, is_anonymous
 from workbench.ir.graph import Graph, Node, Output, needed_by
@@ -14,7 +15,6 @@ from workbench.ir.loops import Emitted, Free, Loops, tensors_of
 from workbench.ir.stages import Stages, Tensor
 from workbench.measure import progress
 from workbench.passes.framework import IR
-from workbench.passes.pipeline import lower_plainly
 from workbench.runtime.arrays import copies, to_module
 
 if TYPE_CHECKING:

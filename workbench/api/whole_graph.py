@@ -12,6 +12,7 @@ from workbench.ir.graph import Builder, Graph, Node, Output, needed_by
 from workbench.passes.framework import Settings, run_pass
 from workbench.passes.graph.cast_inplace import cast_inplace
 from workbench.passes.graph.remove_inplace import remove_inplace
+from workbench.targets.cuda.target import Cuda
 
 
 class Refusal(FuseError):
@@ -50,7 +51,7 @@ def trace_whole(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[
         raise Refusal(name, f"it writes to {written}, which every chunk would do again", "Return a new array instead")
     graph = _with_results_as_outputs(program)
     for a_pass in (cast_inplace, remove_inplace):
-        graph = run_pass(a_pass, graph, Settings()).after  # type: ignore[assignment]
+        graph = run_pass(a_pass, graph, Settings(Cuda())).after  # type: ignore[assignment]
     call.make_effects()
     return WholeGraph(only(graph, graph.outputs, graph.inputs), inputs, program.checks, program.present)
 

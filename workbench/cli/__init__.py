@@ -10,8 +10,8 @@ from workbench import __version__
 from workbench.cli.doctor import doctor
 from workbench.cli.explain import explain
 from workbench.cli.lab import lab
+from workbench.driver.backends import TARGETS
 from workbench.errors import FuseError
-from workbench.runtime.backends import TARGETS
 
 
 def _parser() -> argparse.ArgumentParser:

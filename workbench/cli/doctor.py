@@ -15,7 +15,9 @@ from typing import Literal
 import numpy as np
 
 import workbench as wb
-from workbench.runtime import backends, cache, driver, nvrtc, toolchain
+from workbench.driver import backends
+from workbench.runtime import cache, cuda_driver, nvrtc, toolchain
+from workbench.targets.cuda.backend import check_toolkit
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,8 @@ def doctor() -> int:
         f"fuse-workbench {wb.__version__}, NumPy {np.__version__}, Python {platform.python_version()}, "
         f"{platform.system()} {platform.machine()}"
     )
-    version, capabilities = driver.probe_driver()
-    extra = driver.cuda_extra(version, capabilities)
+    version, capabilities = cuda_driver.probe_driver()
+    extra = cuda_driver.cuda_extra(version, capabilities)
     checks: list[tuple[str, Callable[[], Diagnosis], str]] = [
         ("GPU", partial(_gpu, capabilities), ""),
         ("driver", partial(_driver, version, capabilities), ""),
@@ -90,7 +92,7 @@ def _nvrtc(version: int, capabilities: list[tuple[int, ...]]) -> Diagnosis:
         fix = "Run `pip install cuda-bindings 'cuda-toolkit[cudart,nvrtc]'`." * (sys.platform == "linux")
         return Diagnosis("broken" if capabilities else "absent", reason, fix)
     for major, minor in capabilities:
-        backends.check_toolkit(nvrtc.version()[0], version // 1000, major * 10 + minor)
+        check_toolkit(nvrtc.version()[0], version // 1000, major * 10 + minor)
     return Diagnosis("ok", ".".join(map(str, nvrtc.version())))
 
 

@@ -13,11 +13,11 @@ from workbench.api.compilation import Compilation
 from workbench.api.function import FusedFunction
 from workbench.api.session import watchers
 from workbench.api.step import Step
+from workbench.driver import backends
 from workbench.errors import FuseError
 from workbench.frontend.origins import is_users_file
 from workbench.frontend.regions.report import graph_breaks
 from workbench.measure.timings import shapes_text
-from workbench.runtime import backends
 
 
 def explain(script: Path, arguments: list[str], target: str, with_ir: bool, html: Path | None) -> int:

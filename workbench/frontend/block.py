@@ -12,7 +12,7 @@ from workbench.frontend.lazy import LazyArray
 from workbench.frontend.state import NotABlock, standing_for
 from workbench.frontend.trace import current_trace
 from workbench.frontend.values import GraphBreak
-from workbench.ir.basics import BOOL, Shape
+from workbench.ir.basics import BOOL, SEVERAL, Shape
 from workbench.ir.graph import Node, base_of
 from workbench.ir.layout import Layout
 from workbench.runtime.arrays import overlap
@@ -48,7 +48,7 @@ class Block:
 
     def body(self, run: Callable[[], Any]) -> Any:
         """Record a body. `run` must freeze what it returns."""
-        self._build.add(self._op, [], BOOL, (), mark="begin")
+        self._build.add(self._op, [], SEVERAL, (), mark="begin")
         checks, first = self._recording.checks, len(self._recording.checks)
         results = run()
         self._build.origin = self._origin
@@ -56,7 +56,7 @@ class Block:
         return results
 
     def end_body(self, results: Sequence[Node], orders: Sequence[Shape | None]) -> Node:
-        return self._build.add(self._op, results, BOOL, (), mark="end", orders=tuple(orders))
+        return self._build.add(self._op, results, SEVERAL, (), mark="end", orders=tuple(orders))
 
     def parameter(self, initial: LazyArray, name: str, order: Shape | None = None) -> LazyArray:
         node = self._build.add("input", [], initial.dtype, initial.shape, order)
@@ -86,7 +86,7 @@ class Block:
     ) -> list[LazyArray]:
         """Add the block itself, and return its results."""
         self._check_writes()
-        block = self._build.add(self._op, operands, BOOL, (), **attrs)
+        block = self._build.add(self._op, operands, SEVERAL, (), **attrs)
         results = []
         for index, (each, order) in enumerate(zip(like, orders, strict=True)):
             part = self._build.add("part", [block], each.dtype, each.shape, order, index=index)

@@ -120,7 +120,7 @@ class Recording:
         pieces: dict[Any, tuple[Node, list[Node]]] = {}
         for target in (node.args[0] for node in self.build.nodes if node.kind == "inplace"):
             path = list(takewhile(lambda view: view.op in ("slice", "transpose", "reshape"), views_to(target)))
-            pieces[base_of(target), *(view.meaning for view in path)] = base_of(target), path
+            pieces[base_of(target), *(view.cse_key for view in path)] = base_of(target), path
         for piece, path in pieces.values():
             if piece in self.written:
                 for view in path:

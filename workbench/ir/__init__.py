@@ -1,5 +1,6 @@
 """The three IRs. The names here are public, as `wb.ir`: they are what a pass of your own is written with."""
 
+from workbench.ir import text  # noqa: F401  (it registers the printers)
 from workbench.ir.cloner import clone
 from workbench.ir.dependences import Dependences
 from workbench.ir.expr import Call, Const, Var, call, const, transform, walk

@@ -14,6 +14,7 @@ BOOL: DType = np.dtype("bool")
 INT64: DType = np.dtype("int64")
 FLOAT16: DType = np.dtype("float16")
 FLOAT32: DType = np.dtype("float32")
+SEVERAL: DType = np.dtype("V0")  # of a node that has several results, and is no array itself
 DTYPES = frozenset(np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split())
 
 

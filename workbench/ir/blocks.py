@@ -18,7 +18,7 @@ import numpy as np
 from workbench.ir.basics import Array
 from workbench.ir.graph import Graph, Node, base_of
 
-Body: TypeAlias = Callable[[Sequence[Array]], list[Array]]
+RunBody: TypeAlias = Callable[[Sequence[Array]], list[Array]]
 
 
 def trips_of(block: Node) -> range | None:
@@ -47,7 +47,7 @@ def written_inputs(graph: Graph) -> frozenset[int]:
     return frozenset(i for i, node in enumerate(graph.inputs) if node in bases)
 
 
-def run_block(trips: range | None, bodies: Sequence[Body], operands: Sequence[Array], results: int) -> list[Array]:
+def run_block(trips: range | None, bodies: Sequence[RunBody], operands: Sequence[Array], results: int) -> list[Array]:
     """What a block means. The interpreters and the host plan differ only in how they run a body."""
     if trips is None:
         return bodies[0 if operands[0] else 1](operands[1:])

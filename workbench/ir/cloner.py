@@ -73,8 +73,10 @@ def clone(root: T, known: dict[Any, Any] | None = None) -> T:
     for node in sorted(reachable(root, copies), key=_turn):
         if isinstance(node, Sum):  # it must stay in its canonical form
             copies[node] = node.with_children(copied(node.children))
-        else:
+        elif isinstance(node, Expr):
             copies[node] = type(node)(*map(copied, field_values(node).values()))
+        else:
+            copies[node] = type(node)(**copied(field_values(node)))
     return copied(root)
 
 

@@ -14,7 +14,7 @@ from workbench.ir.expr import Expr
 @dataclass(frozen=True)
 class ContextFunction:
     variable: str  # what its value is called, once it is bound
-    c: str = ""  # its spelling, with `{}` for the operand; the host's functions have none
+    c: str = ""  # its portable C, with `{}` for the operand; the host's functions have none
     evaluate: Callable[..., Any] | None = None
     extent: int = 0  # if it is an index
 
@@ -23,7 +23,7 @@ CONTEXT_FUNCTIONS = {
     "lane_index": ContextFunction("warp_lane", "{} % 32", lambda thread: thread % 32, 32),
     "warp_index": ContextFunction("warp", "{} / 32", lambda thread: thread // 32, 32),
     "random_key": ContextFunction("key", "{}", lambda key: key),
-    "scratch_buffer": ContextFunction("scratch", "scratch_buffer({})"),  # of a CPU's thread, with so many bytes
+    "scratch_buffer": ContextFunction("scratch", "scratch_buffer({})"),  # of the calling thread, with so many bytes
     "current_stream": ContextFunction("stream"),
     "workspace": ContextFunction("scratch"),
 }

@@ -63,7 +63,7 @@ class Dependences:
                 )
             if reader.is_write_back:
                 return f"it goes back into {reader.name}, whose old elements its formula may read"
-            if reader.reducer and reader.reducer.name == "mma":
+            if reader.kind == "contraction":
                 return "the tensor cores read it from memory"
         for operand in writer.operands:
             writes = self._writes[operand.memory]

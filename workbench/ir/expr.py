@@ -8,7 +8,7 @@ never by name. Every walk is iterative, since a formula can be thousands of ops 
 import inspect
 import itertools
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakValueDictionary
@@ -16,6 +16,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from workbench.ir.basics import BOOL, FLOAT16, FLOAT32, INT64, DType, Origin
+from workbench.ir.lines import lines_of
 
 _interned: "WeakValueDictionary[tuple[Any, ...], Expr]" = WeakValueDictionary()
 _interning = threading.RLock()
@@ -53,9 +54,7 @@ class Expr(metaclass=_Interned):
         return self
 
     def __repr__(self) -> str:
-        from workbench.ir.text import brief_text
-
-        return brief_text(self)
+        return lines_of(self)[0]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -169,6 +168,18 @@ def walk(*roots: Expr, skip: Mapping[Expr, Any] | None = None) -> Iterator[Expr]
         else:
             if parent := stack.pop()[0]:
                 yield parent
+
+
+def with_origins(roots: Iterable[Expr], origin: Origin, skip: Container[Expr] = ()) -> dict[Expr, Origin]:
+    """Each node, with the line of the innermost name around it, or else with `origin`."""
+    found: dict[Expr, Origin] = {}
+    waiting = [(root, origin) for root in roots]
+    while waiting:
+        node, origin = waiting.pop()
+        if node not in found and node not in skip:
+            found[node] = origin = node.origin if isinstance(node, Named) and node.origin.line else origin
+            waiting += [(child, origin) for child in node.children]
+    return found
 
 
 def transform(root: Expr, rule: Callable[[Expr], Expr] | None, done: dict[Expr, Expr] | None = None) -> Expr:

@@ -14,8 +14,21 @@ from typing import Any, ClassVar
 import numpy as np
 
 from workbench.ir.array_ops import OPS, Kind
-from workbench.ir.basics import BOOL, DTYPES, NOWHERE, DType, Names, Origin, Shape, is_anonymous, require, type_text
+from workbench.ir.basics import (
+    BOOL,
+    DTYPES,
+    NOWHERE,
+    SEVERAL,
+    DType,
+    Names,
+    Origin,
+    Shape,
+    is_anonymous,
+    require,
+    type_text,
+)
 from workbench.ir.layout import Input
+from workbench.ir.lines import Printable
 from workbench.ir.ops import POINTWISE
 
 
@@ -56,7 +69,7 @@ class Node:
         return self.attrs.get("bodies", ())
 
     @property
-    def meaning(self) -> Hashable:
+    def cse_key(self) -> Hashable:
         """Equal for nodes that do the same to their operands. Constants compare by bits, as 0.0 == -0.0."""
         attrs = self["value"].tobytes() if self.op == "constant" else tuple(self.attrs.items())
         if self.bodies:
@@ -96,7 +109,7 @@ class Write:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Graph:
+class Graph(Printable):
     """A program over whole arrays: `nodes` in order of execution, from `inputs` to `outputs`."""
 
     level: ClassVar[str] = "graph"
@@ -137,7 +150,7 @@ class Graph:
 
         return rewrite(self, rule) if any(node.bodies for node in self.nodes) else self
 
-    def key(self, meaning: Callable[[Node], Hashable] = lambda node: node.meaning) -> Hashable:
+    def key(self, meaning: Callable[[Node], Hashable] = lambda node: node.cse_key) -> Hashable:
         """Equal for graphs that compile to the same steps, names and lines included."""
         number = {node: i for i, node in enumerate(self.inputs + self.nodes)}
         return (
@@ -146,17 +159,6 @@ class Graph:
             tuple((number[write.target], number[write.value]) for write in self.writes),
         )
 
-    def __str__(self) -> str:
-        inputs = ", ".join(f"{node.name}: {type_text(node.dtype, node.shape)}" for node in self.inputs)
-        lines = []
-        for node in self.nodes:
-            lines += [repr(node)] * (node.op != "constant")
-            lines += ["  " + line for body in node.bodies for line in str(body).splitlines()]
-        lines += [f"write {write.target.name} <- {write.value.label}" for write in self.writes]
-        results = [out.name if out.name == out.value.label else f"{out.name}={out.value.label}" for out in self.outputs]
-        lines.append(f"return {', '.join(results)}".rstrip())
-        return "\n  ".join([f"graph({inputs}):", *lines])
-
     def verify(self) -> None:
         """Raise an error that names the fault, if the program is ill-formed."""
         defined = set(self.inputs)
@@ -164,7 +166,9 @@ class Graph:
             require(node.op in OPS and node.op != "input", node, "is not a known op")
             require(defined.issuperset(node.args), node, "uses a value before it is defined")
             require(node not in defined, node, "is defined twice")
-            require(node.dtype in DTYPES, node, "has a dtype that kernels lack")
+            require(
+                node.dtype in ({SEVERAL} if node.kind == "multiple" else DTYPES), node, "has a dtype that it cannot"
+            )
             _verify_types(node)
             _verify_bodies(node)
             defined.add(node)

@@ -42,7 +42,9 @@ def run_stages(program: Stages, inputs: Sequence[Array]) -> list[Array]:
                 memory.update(zip(group.tensors, results, strict=True))
             else:
                 for stage in group.all_stages:
-                    if stage.reducer and stage in group.riders:  # the first partial result takes all the rows
+                    if (
+                        stage.reducer and stage in group.cross_row_reductions
+                    ):  # the first partial result takes all the rows
                         for tensor, unit in zip(
                             stage.tensors, stage.reducer.identity(stage.body[0].dtype), strict=True
                         ):

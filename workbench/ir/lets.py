@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from workbench.ir.basics import is_anonymous
+from workbench.ir.basics import NOWHERE, Origin, is_anonymous
 from workbench.ir.context import ContextCall
-from workbench.ir.expr import Call, Const, Expr, Named, Var, walk
+from workbench.ir.expr import Call, Const, Expr, Named, Var, walk, with_origins
 from workbench.ir.indices import Below, is_index
 from workbench.ir.loops import Evaluate, Let, Load, Statement, Store, written_elements
 
@@ -22,10 +22,10 @@ class Lets:
         self._done: dict[Expr, Expr] = {}
         self._ops: dict[Expr, int] = {}
 
-    def bind(self, root: Expr) -> tuple[list[Let], Expr]:
+    def bind(self, root: Expr, origin: Origin = NOWHERE) -> tuple[list[Let], Expr]:
         """The lets that `root` needs beyond those of earlier calls, and `root` in terms of them."""
         lets: list[Let] = []
-        nodes = list(walk(root, skip=self._done))
+        nodes, origins = list(walk(root, skip=self._done)), with_origins([root], origin, self._done)
         names = {node.value: node.name for node in nodes if isinstance(node, Named)}
         for node in nodes:
             children = [self._done[child] for child in node.children]
@@ -34,7 +34,8 @@ class Lets:
             wanted = node in names or self._uses[node] > 1 or ops >= MAX_OPS_IN_A_LINE
             if wanted and not _is_trivial(value):
                 name = names.get(node, "%")
-                lets.append(Let(Var(_hint(value) if is_anonymous(name) else name, 0, node.dtype), value))
+                var = Var(_hint(value) if is_anonymous(name) else name, 0, node.dtype)
+                lets.append(Let(var, value, origin=origins[node]))
                 value, ops = lets[-1].var, 0
             self._done[node], self._ops[node] = value, ops
         return lets, self._done[root]
@@ -60,10 +61,10 @@ def in_sequence(assignments: Sequence[Sequence[Store | Evaluate]]) -> list[State
     for each in assignments:
         bound: list[Statement] = []
         for statement in each:
-            needed, values = zip(*map(lets.bind, _operands(statement)), strict=True)
+            needed, values = zip(*(lets.bind(root, statement.origin) for root in _operands(statement)), strict=True)
             body += [let for some in needed for let in some]
             if isinstance(statement, Store):
-                bound.append(Store(statement.target.buffer[values[1]], values[0], statement.atomic))
+                bound.append(replace(statement, target=statement.target.buffer[values[1]], value=values[0]))
             else:
                 args = (*statement.call.args[: statement.addresses], *values)
                 bound.append(replace(statement, call=Call(statement.call.op, args, statement.call.dtype)))

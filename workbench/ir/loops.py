@@ -3,16 +3,18 @@
 Memory is flat here: an element is a buffer and one index. Code generation only prints this IR.
 """
 
+import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import ClassVar, Literal, TypeAlias
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
-from workbench.ir.basics import DType, require
+from workbench.ir.basics import BOOL, NOWHERE, DType, Origin, require
 from workbench.ir.context import CURRENT_STREAM
 from workbench.ir.expr import TRUE, Call, Expr, Var, walk
-from workbench.ir.indices import ZERO
+from workbench.ir.indices import ZERO, Below
+from workbench.ir.lines import Line, Printable
 from workbench.ir.nest import BLOCKS, PARALLEL, THREADS
 from workbench.ir.stages import LibraryCall, Nested, Tensor
 
@@ -32,6 +34,10 @@ class Buffer:
 
     def __getitem__(self, index: Expr) -> "Load":
         return Load(self, index, TRUE, self.dtype)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
 
     @property
     def is_scalar(self) -> bool:
@@ -59,18 +65,28 @@ class Load(Expr):
 class Statement:
     """Fields that hold expressions and blocks are found by their values, so one walk serves every kind."""
 
+    origin: Origin = field(default=NOWHERE, kw_only=True)
+
     @cached_property
     def exprs(self) -> dict[str, Expr]:
         """The expressions that it evaluates or addresses. The variable that it binds is not one."""
         return {name: value for name, value in vars(self).items() if isinstance(value, Expr) and name != "var"}
 
     @cached_property
-    def blocks(self) -> dict[str, "Block"]:
+    def blocks(self) -> dict[str, "Body"]:
         """The blocks directly inside it, by field."""
         return {name: value for name, value in vars(self).items() if isinstance(value, tuple)}
 
+    def with_fields(self, fields: Mapping[str, Any]) -> Self:
+        """A copy with other expressions or blocks, by field."""
+        return replace(self, **fields) if fields else self
 
-Block: TypeAlias = tuple[Statement, ...]
+    def map_bodies(self, change: Callable[["Body"], "Body"]) -> Self:
+        """With `change(block)` for each block directly inside it."""
+        return self.with_fields({name: change(body) for name, body in self.blocks.items()})
+
+
+Body: TypeAlias = tuple[Statement, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +95,7 @@ class For(Statement):
 
     var: Var
     kind: str  # as in nest.Loop, or "unrolled"
-    body: Block
+    body: Body
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +107,7 @@ class PolyFor(Statement):
     condition: Expr
     step: Expr
     kind: str
-    body: Block
+    body: Body
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,8 +115,8 @@ class If(Statement):
     """Runs `body` where `condition` holds, and `otherwise` elsewhere."""
 
     condition: Expr
-    body: Block
-    otherwise: Block = ()
+    body: Body
+    otherwise: Body = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +133,7 @@ class Declare(Statement):
 
     buffer: Buffer
     fill: Expr | None = None
-    scratch: Expr | None = None  # on a CPU, a large array lies `offset` bytes into the thread's scratch buffer
+    scratch: Expr | None = None  # if it is given, the array lies `offset` bytes into the thread's scratch buffer
     offset: int = 0
 
 
@@ -160,7 +176,26 @@ class Comment(Statement):
     text: str
 
 
-def guarded(condition: Expr, body: Sequence[Statement]) -> Block:
+class Attribution:
+    """Which of the user's lines each statement stands for, as a printer goes through a kernel.
+
+    A loop or a barrier has no origin. It belongs to its phase, whose lines the latest comments name.
+    """
+
+    def __init__(self) -> None:
+        self._phase: frozenset[Origin] = frozenset()
+        self._follows_a_comment = False
+
+    def __call__(self, statement: Statement) -> frozenset[Origin]:
+        own = frozenset([statement.origin] if statement.origin.line else [])
+        names_a_line = isinstance(statement, Comment) and bool(own)
+        if names_a_line:
+            self._phase = self._phase | own if self._follows_a_comment else own
+        self._follows_a_comment = names_a_line
+        return own or self._phase
+
+
+def guarded(condition: Expr, body: Sequence[Statement]) -> Body:
     return tuple(body) if condition is TRUE or not body else (If(condition, tuple(body)),)
 
 
@@ -175,7 +210,7 @@ def written_elements(statement: Statement) -> list[Load]:
     return [statement.target] if isinstance(statement, Store | VectorCopy) else []
 
 
-def statements(block: Block) -> Iterator[Statement]:
+def statements(block: Body) -> Iterator[Statement]:
     """Every statement, nested ones included."""
     for statement in block:
         yield statement
@@ -183,23 +218,22 @@ def statements(block: Block) -> Iterator[Statement]:
             yield from statements(inner)
 
 
-def expressions(block: Block) -> Iterator[Expr]:
+def expressions(block: Body) -> Iterator[Expr]:
     """Every expression node, once."""
     return walk(*(expr for statement in statements(block) for expr in statement.exprs.values()))
 
 
-def map_statements(block: Block, rule: Callable[[Statement], Sequence[Statement]]) -> Block:
+def map_statements(block: Body, rule: Callable[[Statement], Sequence[Statement]]) -> Body:
     """Replace each statement, inner ones first, by those that `rule` returns."""
     result: list[Statement] = []
     for statement in block:
-        inner = {name: map_statements(body, rule) for name, body in statement.blocks.items()}
-        result += rule(replace(statement, **inner) if inner else statement)
+        result += rule(statement.map_bodies(partial(map_statements, rule=rule)))
     return tuple(result)
 
 
-def map_exprs(block: Block, change: Callable[[Expr], Expr]) -> Block:
+def map_exprs(block: Body, change: Callable[[Expr], Expr]) -> Body:
     """The block with `change(expr)` in place of each expression of its statements, nested ones too."""
-    return map_statements(block, lambda s: [replace(s, **{name: change(e) for name, e in s.exprs.items()})])
+    return map_statements(block, lambda s: [s.with_fields({name: change(e) for name, e in s.exprs.items()})])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -208,7 +242,7 @@ class Launch:
 
     name: str
     parameters: tuple[Buffer, ...]
-    body: Block
+    body: Body
     index_bits: int = 64
     # For the reader of the source: each axis of the stages in terms of the loops, and the loops over lanes.
     positions: tuple[tuple[str, Expr], ...] = ()
@@ -222,7 +256,7 @@ class Launch:
 
     @cached_property
     def grid(self) -> tuple[int, ...]:
-        """On a CPU, x counts the iterations of the parallel loop."""
+        """Where a loop is parallel, x counts its iterations."""
         x, *rest = self._extents(BLOCKS)
         return x * self._extents((PARALLEL,))[0], *rest
 
@@ -241,11 +275,11 @@ class Launch:
     @property
     def scratch_bytes(self) -> int:
         placed = (s for s in statements(self.body) if isinstance(s, Declare) and s.scratch)
-        return max((s.offset + s.buffer.size * s.buffer.dtype.itemsize for s in placed), default=0)
+        return max((s.offset + s.buffer.nbytes for s in placed), default=0)
 
     def declared_bytes(self, space: str) -> int:
         buffers = (s.buffer for s in statements(self.body) if isinstance(s, Declare))
-        return sum(buffer.size * buffer.dtype.itemsize for buffer in buffers if buffer.space == space)
+        return sum(buffer.nbytes for buffer in buffers if buffer.space == space)
 
 
 @dataclass(frozen=True, eq=False)
@@ -273,7 +307,7 @@ def tensors_of(step: HostStep) -> tuple[Tensor, ...]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Loops:
+class Loops(Printable):
     """A program as the host's `plan`, whose launches hold the kernels' statements."""
 
     level: ClassVar[str] = "loops"
@@ -305,11 +339,6 @@ class Loops:
         """With `change(launch)` for each launch of this plan."""
         return replace(self, plan=tuple(change(s) if isinstance(s, Launch) else s for s in self.plan))
 
-    def __str__(self) -> str:
-        from workbench.ir.text import loops_text
-
-        return loops_text(self)
-
     def verify(self, bound: frozenset[Var] = frozenset()) -> None:
         """Raise an error that names the fault, if the program is ill-formed."""
         planned = self.is_planned
@@ -334,7 +363,7 @@ class Loops:
                 _verify_block(step.name, step.body, set(step.parameters), divergent=False)
 
 
-def _verify_block(kernel: str, block: Block, outer: set[object], divergent: bool) -> None:
+def _verify_block(kernel: str, block: Body, outer: set[object], divergent: bool) -> None:
     scope = set(outer)
     for statement in block:
         loop = {statement.var} if isinstance(statement, For | PolyFor) else set()
@@ -358,15 +387,22 @@ def _verify_block(kernel: str, block: Block, outer: set[object], divergent: bool
 
 @dataclass(frozen=True)
 class Source:
-    """The text of one kernel, complete with the helpers that it calls."""
+    """The text of one kernel."""
 
     name: str
     text: str
     shape: str  # equal for kernels that differ only in names and comments
+    source_map: tuple[frozenset[Origin], ...] = field(default=(), compare=False)  # the user's lines, for each line
+    helpers: frozenset[str] | None = field(default=None, compare=False)  # that it calls; unknown, if a user wrote it
+
+    @property
+    def lines(self) -> list[str]:
+        pairs = itertools.zip_longest(self.text.split("\n"), self.source_map, fillvalue=())
+        return [Line(str(text), origins) for text, origins in pairs]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Emitted:
+class Emitted(Printable):
     """A host plan with the source of each launch. Launches that differ only in names share one."""
 
     level: ClassVar[str] = "source"
@@ -374,8 +410,13 @@ class Emitted:
     loops: Loops
     sources: dict[Launch, Source]
 
-    def __str__(self) -> str:
-        return "\n".join(source.text for source in dict.fromkeys(self.sources.values()))
-
     def verify(self) -> None:
         require(list(self.sources) == self.loops.launches, "plan", "has a launch with no source")
+
+
+def effect(function: str, *args: Expr, addresses: int = 0, outputs: int = 0) -> Evaluate:
+    return Evaluate(Call(function, args, BOOL), addresses, outputs)
+
+
+def index_conditions(block: Body) -> list[Below]:
+    return [node for node in expressions(block) if isinstance(node, Below)]

@@ -1,9 +1,9 @@
 """The table of pointwise ops. A row defines an op once, for every level.
 
-NumPy's ufunc of the same name is its spelling, gives its types and evaluates it. The keywords give
-its C spelling for operands of each dtype kind (b, i, u, f, c): an operator, or a function that is
-either CUDA's or one of codegen/headers. `{f}` is the suffix of a float32 function, and "" returns the
-operand. float16 is computed in float32, as NumPy does it.
+NumPy's ufunc of the same name is its spelling, gives its types and evaluates it. The keywords give its portable C for
+operands of each dtype kind (b, i, u, f, c): an operator, a function of C's maths library, or a helper in
+targets/c/headers. `{f}` is the suffix of a float32 function, and "" returns the operand. A target's `Dialect` has a
+spelling of its own only where that will not do. float16 is computed in float32, as NumPy does it.
 """
 
 import importlib
@@ -181,9 +181,9 @@ _op("box_muller", 2 * LIBM, philox.box_muller, f="box_muller")
 _op("where")
 _op("cast")
 _op("bitcast")
-for _name, _instruction in ("add", "add_rn"), ("subtract", "sub_rn"), ("multiply", "mul_rn"), ("divide", "div"):
-    _op(f"half_{_name}", CHEAP, partial(_ufunc, _name), f=f"__h{_instruction}")  # `_rn` is never half of an FMA
-_op("anew", 0, lambda xp, x: x, f="anew")  # a float16 that `recompute` starts from again
+for _name in "add", "subtract", "multiply", "divide":  # only for a target that has such instructions
+    _op(f"half_{_name}", CHEAP, partial(_ufunc, _name))
+_op("optimization_barrier", 0, lambda xp, x: x)  # hides a value from the back end's own `cse`
 _op("real", 0, c="real_part")
 _op("imag", 0, c="imag_part")
 _op("complex", 0, _make_complex, f="make_complex")

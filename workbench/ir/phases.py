@@ -1,50 +1,73 @@
 """The phases of a fused kernel.
 
-A thread sweeps over its share of a row, the threads combine their partial results, and then values
-that exist once per row are computed. A stage that needs a reduced value waits for the next sweep.
-Odd times are sweeps, and even times are the moments between them.
+A thread *sweeps* over its share of a row, the threads combine their partial results, and then the values that exist
+once for each row are computed. A stage that needs a reduced value waits for the next sweep. For softmax:
+
+    phase            stages
+    LOAD             x_reg = x[i, j]
+    Phase(0, True)   x_max = max(x_reg)
+    Phase(1, True)   e = exp(x_reg - x_max);  e_sum = sum(e)
+    Phase(2, True)   y = e / e_sum
+
+A mean's division would come in Phase(1, False), between the first sweep and the second.
 """
+
+from typing import NamedTuple
 
 from workbench.ir.stages import Group, Read, Stage, Tensor
 
-LOAD = -1  # cached loads get a sweep of their own, so that all of them are in flight at once
+
+class Phase(NamedTuple):
+    """Phases run in the order in which they sort: the row values of a step, and then its sweep."""
+
+    step: int
+    is_sweep: bool
+
+    @property
+    def next(self) -> "Phase":
+        return Phase(self.step + 1, False) if self.is_sweep else Phase(self.step, True)
 
 
-def timetable(group: Group) -> dict[Stage, int]:
-    times: dict[Stage, int] = {}
+LOAD = Phase(-1, True)  # cached loads get a sweep of their own, so that all of them are in flight at once
+START, FIRST_SWEEP = Phase(0, False), Phase(0, True)
+
+
+def phases_of(group: Group) -> dict[Stage, Phase]:
+    """Each stage first goes as early as its operands allow, and then as late as its readers do."""
+    phases: dict[Stage, Phase] = {}
     readers: dict[Stage, list[Stage]] = {stage: [] for stage in group.stages}
     for stage in group.stages:
         producers = [group.producers[tensor] for tensor in stage.operands if tensor in group.producers]
-        ready = max((times[producer] + bool(producer.reduced) for producer in producers), default=0)
-        times[stage] = ready + (ready % 2 == group.per_row(stage))
+        ready = max((phases[each].next if each.reduced else phases[each] for each in producers), default=START)
+        phases[stage] = ready.next if ready.is_sweep == group.per_row(stage) else ready
         for producer in producers:
             readers[producer].append(stage)
+    last = max(phase for phase in phases.values() if phase.is_sweep)
 
-    sweeps = [stage for stage in group.stages if not group.per_row(stage)]
-    last = max(times[stage] for stage in sweeps)
     # A value that is computed as late as possible holds no register until then.
     for stage in reversed(group.stages):
-        needed = min((times[reader] for reader in readers[stage]), default=last + 1)
+        needed = min((phases[reader] for reader in readers[stage]), default=last.next)
         if group.per_row(stage):
-            times[stage] = needed - needed % 2
+            phases[stage] = Phase(needed.step, False)
         elif stage.is_write_back:  # every other stage reads the old values
-            times[stage] = last
+            phases[stage] = last
         elif readers[stage] and not stage.reduced:
             is_load = isinstance(stage.body[0], Read) and not group.producers.keys() & stage.operands
-            times[stage] = LOAD if is_load and last > 1 and stage.tensors[0] in group.homes else needed
-    return times
+            is_cached = is_load and last > FIRST_SWEEP and stage.tensors[0] in group.storage
+            phases[stage] = LOAD if is_cached else needed
+    return phases
 
 
-def carried(group: Group) -> dict[Read, tuple[int, int]]:
-    """The elements that several sweeps need, with the first and the last of those times."""
-    times = timetable(group)
-    needed: dict[Read, list[int]] = {}
+def live_ranges(group: Group) -> dict[Read, tuple[Phase, Phase]]:
+    """The elements that several sweeps need, with the first and the last of those."""
+    phases = phases_of(group)
+    needed: dict[Read, list[Phase]] = {}
     for stage in group.stages:
         if not group.per_row(stage):
             own = () if stage.reduced or stage.is_write_back else stage.targets
             for read in (*own, *stage.reads):
                 if not _is_row_value(group, read.tensor):
-                    needed.setdefault(read, []).append(times[stage])
+                    needed.setdefault(read, []).append(phases[stage])
     return {read: (min(when), max(when)) for read, when in needed.items() if min(when) < max(when)}
 
 

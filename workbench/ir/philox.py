@@ -1,4 +1,4 @@
-"""Random numbers on NumPy or CuPy, bit for bit those of codegen/headers/random.cuh.
+"""Random numbers on NumPy or CuPy, bit for bit those of targets/c/headers/random.h.
 
 Philox 4x32-10 scrambles a counter under a key into four 32-bit words. The counters 0, 1, 2, ... make a
 stream, and an array's element is a function of its place in that stream alone.

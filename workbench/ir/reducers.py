@@ -21,6 +21,10 @@ class Reducer:
     name: str
     identity: Callable[[DType], State]  # from the dtype of the values
     combine: Callable[[State, State], State]
+    fields: tuple[str, ...] = ("value",)  # the names of a state's parts
+    result: str = "value"  # the field that the reduction is named after
+    start: Callable[[Expr, Expr], State] = lambda value, position: (value,)  # the state of one element
+    rounds: bool = False  # whether, on floats, its error grows with the number of terms
     # For a long formula: the device function that takes in another state, and what it is passed of that.
     device_call: Callable[[State], tuple[str, State]] | None = None
 
@@ -32,8 +36,10 @@ def _extreme(dtype: DType, greatest: bool) -> Any:
     return {"b": greatest, "f": infinity, "c": complex(infinity, infinity)}[dtype.kind]
 
 
-def _fold(name: str, op: str, identity: Callable[[DType], Any]) -> Reducer:
-    return Reducer(name, lambda dtype: (const(identity(dtype), dtype),), lambda a, b: (call(op, a[0], b[0]),))
+def _fold(name: str, op: str, identity: Callable[[DType], Any], rounds: bool = False) -> Reducer:
+    return Reducer(
+        name, lambda dtype: (const(identity(dtype), dtype),), lambda a, b: (call(op, a[0], b[0]),), rounds=rounds
+    )
 
 
 def _search(name: str, better: str) -> Reducer:
@@ -54,16 +60,16 @@ def _search(name: str, better: str) -> Reducer:
     def identity(dtype: DType) -> State:
         return const(_extreme(dtype, better == "less"), dtype), const(_extreme(INT64, True), INT64)
 
-    return Reducer(name, identity, combine)
+    return Reducer(name, identity, combine, ("value", "position"), "position", lambda *state: state)
 
 
 def welford_state(value: Expr) -> State:
-    """That of one element. Its squares are 0, or NaN if it is not finite."""
+    """The state of one element. Its squares are 0, or NaN if it is not finite."""
     return value, const(0, value.dtype), call("subtract", value, value), const(1, value.dtype)
 
 
 def _merge_moments(a: State, b: State) -> State:
-    """The state is (mean, its rounding error, squares, count). codegen/headers/welford.cuh explains the steps."""
+    """The state is (mean, its rounding error, squares, count). targets/c/headers/welford.h explains the steps."""
     (a_mean, a_error, a_squares, a_count), (b_mean, b_error, b_squares, b_count) = a, b
     zero, one = (const(n, a_mean.dtype) for n in (0, 1))
     add, subtract, multiply, divide = (partial(call, op) for op in ("add", "subtract", "multiply", "divide"))
@@ -85,8 +91,7 @@ def _welford_call(other: State) -> tuple[str, State]:
 REDUCERS = {
     reducer.name: reducer
     for reducer in (
-        _fold("sum", "add", lambda dtype: 0),
-        _fold("mma", "add", lambda dtype: 0),  # a sum of products that is meant for the tensor cores
+        _fold("sum", "add", lambda dtype: 0, rounds=True),
         _fold("prod", "multiply", lambda dtype: 1),
         _fold("max", "maximum", lambda dtype: _extreme(dtype, False)),
         _fold("min", "minimum", lambda dtype: _extreme(dtype, True)),
@@ -95,9 +100,18 @@ REDUCERS = {
         _fold("any_bits", "bitwise_or", lambda dtype: 0),
         _fold("all_bits", "bitwise_and", lambda dtype: ~dtype.type(0)),
         _fold("odd_bits", "bitwise_xor", lambda dtype: 0),
-        _fold("log_sum", "logaddexp", lambda dtype: -np.inf),
+        _fold("log_sum", "logaddexp", lambda dtype: -np.inf, rounds=True),
         _search("argmax", "greater"),
         _search("argmin", "less"),
-        Reducer("welford", lambda dtype: (const(0, dtype),) * 4, _merge_moments, _welford_call),
+        Reducer(
+            "welford",
+            lambda dtype: (const(0, dtype),) * 4,
+            _merge_moments,
+            fields=("centre", "error", "m2", "count"),
+            result="centre",
+            start=lambda value, position: welford_state(value),
+            rounds=True,
+            device_call=_welford_call,
+        ),
     )
 }

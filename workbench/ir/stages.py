@@ -11,12 +11,13 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeAlias, TypeVar
 
 from workbench.ir.basics import NOWHERE, DType, Origin, Shape, require
 from workbench.ir.expr import TRUE, Call, Expr, Var, substitute, variables, walk
 from workbench.ir.indices import Quotient, Remainder, linear
 from workbench.ir.layout import VECTOR_BYTES, Input, Layout
+from workbench.ir.lines import Printable
 from workbench.ir.nest import Nest, ScheduleStep
 from workbench.ir.ops import POINTWISE
 from workbench.ir.reducers import Reducer
@@ -24,8 +25,8 @@ from workbench.ir.reducers import Reducer
 Program = TypeVar("Program")
 Other = TypeVar("Other")
 
-MAX_KERNEL_ARGUMENTS = 200  # CUDA allows 4 KB of them, and a complex scalar takes 16 bytes
-MAX_KERNEL_COST = 1024  # instructions for each element; NVRTC's time grows faster than a kernel does
+MAX_KERNEL_ARGUMENTS = 200  # a GPU takes 4 KB of them, and a complex scalar takes 16 bytes
+MAX_KERNEL_COST = 1024  # instructions for each element; a compiler's time grows faster than a kernel does
 READ_COST = 2  # also that of a division in an index
 
 
@@ -87,8 +88,12 @@ class Read(Expr):
 class Stage:
     """For all `axes`: `tensors[index] = body`, reduced over `reduced`, wherever `guard` holds.
 
-    A reducer's state has a tensor and a formula for each of its parts. A stage with a reducer and
-    no reduced axes is a scatter: it combines its value, atomically, with what the tensor holds.
+    A reducer's state has a tensor and a formula for each of its fields. `kind` says what the stage does:
+
+        map           one value for each point
+        reduce        the reducer combines the values along `reduced`
+        contraction   a reduction that sums products of two tensors' elements, for a matrix unit
+        scatter       the reducer combines each value, atomically, with what the tensor holds at a computed index
     """
 
     tensors: tuple[Tensor, ...]
@@ -99,11 +104,12 @@ class Stage:
     reducer: Reducer | None = None
     reduced: tuple[Var, ...] = ()
     guard: Expr = TRUE
+    kind: Literal["map", "reduce", "contraction", "scatter"] = "map"
 
     @property
     def name(self) -> str:
-        """That of the tensor that it is for."""
-        return self.tensors[0 if len(self.tensors) > 2 else -1].name  # of (value, position), the position is wanted
+        """The name of the stage's main result."""
+        return self.tensors[self.reducer.fields.index(self.reducer.result) if self.reducer else 0].name
 
     @property
     def targets(self) -> tuple[Read, ...]:
@@ -123,7 +129,7 @@ class Stage:
     @property
     def is_scatter(self) -> bool:
         """Whether it combines values at computed places, with no reduced axis."""
-        return self.reducer is not None and not self.reduced
+        return self.kind == "scatter"
 
     @property
     def is_write_back(self) -> bool:
@@ -172,7 +178,7 @@ class Tile:
 
     @property
     def tensor(self) -> Tensor:
-        """The one in shared memory."""
+        """The tensor that lies in shared memory."""
         return self.stage.operands[0] if self.drains else self.stage.tensors[0]
 
     @property
@@ -193,7 +199,7 @@ class Group:
     steps: tuple[ScheduleStep, ...] = ()  # the schedule that made `nest`
     stored: frozenset[Tensor] = frozenset()  # those of its values that go to memory, once that is known
     tiles: tuple[Tile, ...] = ()  # each after those that it reads
-    homes: Mapping[Tensor, str] = field(default_factory=dict)  # where cached values wait between phases
+    storage: Mapping[Tensor, str] = field(default_factory=dict)  # where cached values wait between phases
 
     @staticmethod
     def of(stage: Stage) -> "Group":
@@ -209,18 +215,18 @@ class Group:
 
     @property
     def all_stages(self) -> tuple[Stage, ...]:
-        """With those of the tiles, in the order in which they run."""
+        """Its stages and its tiles' stages, in the order in which they run."""
         fills, drains = ([tile.stage for tile in self.tiles if tile.drains == last] for last in (False, True))
         return (*fills, *self.stages, *drains)
 
     @cached_property
-    def riders(self) -> tuple[Stage, ...]:
+    def cross_row_reductions(self) -> tuple[Stage, ...]:
         """The reductions that run across the rows. Once scheduled, they give partial results, on a first axis."""
         return tuple(stage for stage in self.stages if stage.reduced and set(stage.reduced) == set(self.rows))
 
     @property
     def is_product(self) -> bool:
-        return any(stage.reducer and stage.reducer.name == "mma" for stage in self.stages)
+        return any(stage.kind == "contraction" for stage in self.stages)
 
     @property
     def is_tensorized(self) -> bool:
@@ -229,7 +235,11 @@ class Group:
     @cached_property
     def producers(self) -> dict[Tensor, Stage]:
         """The stage that computes each of the group's own values."""
-        own = (stage for stage in self.stages if not (stage.is_write_back or stage.is_scatter or stage in self.riders))
+        own = (
+            stage
+            for stage in self.stages
+            if not (stage.is_write_back or stage.is_scatter or stage in self.cross_row_reductions)
+        )
         return {tensor: stage for stage in own for tensor in stage.tensors}
 
     @cached_property
@@ -274,7 +284,7 @@ class Nested(Generic[Program]):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Stages:
+class Stages(Printable):
     """A program as a formula for each tensor, in `groups` that become kernels."""
 
     level: ClassVar[str] = "stages"
@@ -285,7 +295,7 @@ class Stages:
 
     @property
     def stages(self) -> Iterator[Stage]:
-        """Those of every kernel, in order."""
+        """The stages of every kernel, in order."""
         return (stage for group in self.groups if isinstance(group, Group) for stage in group.stages)
 
     @cached_property
@@ -295,14 +305,14 @@ class Stages:
 
     @property
     def tensor_names(self) -> list[str]:
-        """Those of nested blocks too."""
+        """The names of all tensors, in nested blocks too."""
         bodies = (body for group in self.groups if isinstance(group, Nested) for body in group.bodies)
         own = [tensor.name for tensor in self.inputs] + [t.name for group in self.groups for t in group.tensors]
         return own + [name for body in bodies for name in body.tensor_names]
 
     @property
     def kernels(self) -> Iterator[Group]:
-        """Those of nested blocks too."""
+        """Every group that becomes a kernel, in nested blocks too."""
         for group in self.groups:
             if isinstance(group, Nested):
                 yield from (kernel for body in group.bodies for kernel in body.kernels)
@@ -321,11 +331,6 @@ class Stages:
         """With `change(body)` for the body of each `wb.cond` and `wb.fori_loop`."""
         groups = tuple(g.map(change) if isinstance(g, Nested) else g for g in self.groups)
         return self if groups == self.groups else replace(self, groups=groups)
-
-    def __str__(self) -> str:
-        from workbench.ir.text import stages_text
-
-        return stages_text(self)
 
     def verify(self) -> None:
         """Raise an error that names the fault, if the program is ill-formed."""
@@ -351,6 +356,8 @@ Item: TypeAlias = Group | LibraryCall | Nested[Stages]
 
 
 def _verify_stage(stage: Stage, group: Group) -> None:
+    has = {"map": (False, False), "scatter": (True, False)}.get(stage.kind, (True, True))
+    require((bool(stage.reducer), bool(stage.reduced)) == has, stage.name, f"is no {stage.kind} stage, as it says")
     free = variables(*stage.body, *stage.index, stage.guard)
     for stray in free.difference(stage.domain):
         require(False, stage.name, f"uses the variable {stray.name}, which is not one of its axes")
@@ -359,7 +366,11 @@ def _verify_stage(stage: Stage, group: Group) -> None:
     dtypes = [tensor.dtype for tensor in stage.tensors]
     require([value.dtype for value in stage.body] == dtypes, stage.name, "has a formula of another dtype")
     for read in stage.reads:
-        require(all(read.tensor not in each.tensors for each in group.riders), stage.name, f"reads {read.tensor} early")
+        require(
+            all(read.tensor not in each.tensors for each in group.cross_row_reductions),
+            stage.name,
+            f"reads {read.tensor} early",
+        )
         require(len(read.index) == len(read.tensor.shape), stage.name, f"misses an index of {read.tensor}")
         if producer := group.producers.get(read.tensor):
             require(read.index == producer.index, stage.name, f"reads {read.tensor} from another thread")

@@ -1,4 +1,4 @@
-"""Print Stages and Loops, in a notation close to Python."""
+"""Print the three IRs, in a notation close to Python."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,15 +6,19 @@ from typing import Any
 from workbench.ir.basics import Names, type_text
 from workbench.ir.context import ContextCall
 from workbench.ir.expr import TRUE, Call, Const, Expr, Named, Var, walk
+from workbench.ir.graph import Graph
 from workbench.ir.indices import Below, Permuted, Quotient, Remainder, Sum, Wrapped
 from workbench.ir.lets import Lets
+from workbench.ir.lines import Line, indented, lines_of
 from workbench.ir.loops import (
     Allocate,
+    Attribution,
     Barrier,
-    Block,
+    Body,
     Buffer,
     Comment,
     Declare,
+    Emitted,
     Evaluate,
     For,
     Free,
@@ -67,6 +71,7 @@ class Printer:
     def __init__(self) -> None:
         self._names = Names()
         self._named: dict[Var | Buffer, str] = {}
+        self._origins_of = Attribution()
 
     def name(self, thing: Var | Buffer) -> str:
         if thing not in self._named:
@@ -123,6 +128,9 @@ class Printer:
 
     def head(self, statement: Statement) -> str:
         """A statement without its blocks."""
+        return Line(self._head(statement), self._origins_of(statement))
+
+    def _head(self, statement: Statement) -> str:
         match statement:
             case For(var=var, kind=kind):
                 return f"for {self.name(var)} in {'range' if kind == 'serial' else kind}({var.extent}):"
@@ -151,7 +159,7 @@ class Printer:
                 return f"# {statement.text}"
         raise TypeError(f"cannot print {type(statement).__name__}")
 
-    def block(self, block: Block) -> Iterator[str]:
+    def block(self, block: Body) -> Iterator[str]:
         for statement in block:
             yield self.head(statement)
             for name, inner in statement.blocks.items():
@@ -160,18 +168,15 @@ class Printer:
                 yield from indented(self.block(inner))
 
 
-def brief_text(value: Expr) -> str:
+@lines_of.register
+def _expr_lines(value: Expr) -> list[str]:
     """Written out as a tree, a large DAG could be exponentially long."""
     size = sum(1 for _ in walk(value))
-    return Printer().expr(value) if size <= MAX_BRIEF_NODES else f"<an expression of {size} nodes>"
+    return [Printer().expr(value) if size <= MAX_BRIEF_NODES else f"<an expression of {size} nodes>"]
 
 
 def element_text(name: str, index: list[str]) -> str:
     return f"{name}[{', '.join(index)}]" if index else name
-
-
-def indented(lines: Iterator[str] | list[str]) -> list[str]:
-    return ["  " + line for line in lines]
 
 
 def ranges_text(axes: tuple[Var, ...]) -> str:
@@ -184,8 +189,8 @@ def stage_lines(stage: Stage) -> list[str]:
     for axis in stage.domain:
         printer.name(axis)
     binder = Lets(roots)
-    bound = [binder.bind(root) for root in roots]
-    lets = [printer.head(let).removeprefix("let ") for lets, _ in bound for let in lets]
+    bound = [binder.bind(root, stage.origin) for root in roots]
+    lets = [Line(printer.head(let).removeprefix("let "), [let.origin]) for lets, _ in bound for let in lets]
     texts = [printer.expr(root) for _, root in bound]
     targets = ", ".join(element_text(tensor.name, texts[: len(stage.index)]) for tensor in stage.tensors)
     value = ", ".join(texts[len(stage.index) :])
@@ -194,19 +199,22 @@ def stage_lines(stage: Stage) -> list[str]:
     if stage.guard is not TRUE:
         value += f" if {printer.expr(stage.guard)}"
     if stage.reducer:
-        value = f"{stage.reducer.name}({targets + ', ' if stage.is_scatter else ''}{value})"
-    return [f"{targets} = {value}" + (", where" if lets else ""), *indented(indented(lets))]
+        name = "mma" if stage.kind == "contraction" else stage.reducer.name
+        value = f"{name}({targets + ', ' if stage.is_scatter else ''}{value})"
+    return [Line(f"{targets} = {value}" + (", where" if lets else ""), [stage.origin]), *indented(indented(lets))]
 
 
 def placement_lines(group: Group, stage: Stage) -> list[str]:
     """What the schedule has decided for a stage, beyond the kernel's loops."""
     for tile in group.tiles:
         if tile.stage is stage:
-            notes = [f"{tile.swizzle} swizzle"] * bool(tile.swizzle) + [f"pipeline of {tile.depth}"] * (tile.depth > 1)
+            notes = [f"{tile.swizzle} swizzle"] if tile.swizzle else []
+            if tile.depth > 1:
+                notes.append(f"pipeline of {tile.depth}")
             return [", ".join([f"# in each {tile.at}, {'out of' if tile.drains else 'into'} shared memory", *notes])]
-    if group.nest and stage in group.riders:
+    if group.nest and stage in group.cross_row_reductions:
         return [f"# one of {stage.tensors[0].shape[0]} partial results"]
-    home = group.homes.get(stage.tensors[0], "registers")
+    home = group.storage.get(stage.tensors[0], "registers")
     return [f"# waits in {home} memory"] * (home != "registers")
 
 
@@ -222,7 +230,7 @@ def nest_lines(nest: Nest) -> list[str]:
 
 def library_text(call: LibraryCall) -> str:
     arguments = [tensor.name for tensor in call.operands] + [f"{key}={value!r}" for key, value in call.options]
-    return f"{call.result.name} = library.{call.function}({', '.join(arguments)})"
+    return Line(f"{call.result.name} = library.{call.function}({', '.join(arguments)})", [call.origin])
 
 
 def nested_text(block: Nested[Any]) -> str:
@@ -232,11 +240,11 @@ def nested_text(block: Nested[Any]) -> str:
         if block.trips is not None
         else f"cond({', '.join(arguments)})"
     )
-    return " = ".join(filter(None, [", ".join(tensor.name for tensor in block.tensors), call])) + ":"
+    return Line(" = ".join(filter(None, [", ".join(t.name for t in block.tensors), call])) + ":", [block.origin])
 
 
 def _bodies(block: Nested[Any]) -> list[str]:
-    return indented([line for body in block.bodies for line in str(body).splitlines()])
+    return indented([line for body in block.bodies for line in lines_of(body)])
 
 
 def group_head(group: Group) -> str:
@@ -248,7 +256,8 @@ def tensors_text(tensors: tuple[Tensor, ...]) -> str:
     return ", ".join(f"{tensor.name}: {type_text(tensor.dtype, tensor.shape)}" for tensor in tensors)
 
 
-def stages_text(program: Stages) -> str:
+@lines_of.register
+def _stages_lines(program: Stages) -> list[str]:
     lines = []
     for group in program.groups:
         if isinstance(group, LibraryCall):
@@ -260,7 +269,7 @@ def stages_text(program: Stages) -> str:
             stages = [line for stage in group.all_stages for line in placement_lines(group, stage) + stage_lines(stage)]
             lines += [group_head(group), *indented(nest + stages)]
     lines.append(f"return {', '.join(tensor.name for tensor in program.outputs)}".rstrip())
-    return "\n".join([f"stages({tensors_text(program.inputs)}):", *indented(lines)])
+    return [f"stages({tensors_text(program.inputs)}):", *indented(lines)]
 
 
 def host_text(step: HostStep) -> str:
@@ -280,7 +289,8 @@ def host_text(step: HostStep) -> str:
     return library_text(step)
 
 
-def loops_text(program: Loops) -> str:
+@lines_of.register
+def _loops_lines(program: Loops) -> list[str]:
     lines = []
     for step in program.plan:
         lines.append(host_text(step))
@@ -292,4 +302,23 @@ def loops_text(program: Loops) -> str:
                 printer.name(parameter)
             lines += indented(printer.block(step.body))
     lines.append(f"return {', '.join(tensor.name for tensor in program.outputs)}".rstrip())
-    return "\n".join([f"plan({tensors_text(program.inputs)}):", *indented(lines)])
+    return [f"plan({tensors_text(program.inputs)}):", *indented(lines)]
+
+
+@lines_of.register
+def _graph_lines(graph: Graph) -> list[str]:
+    inputs = ", ".join(f"{node.name}: {type_text(node.dtype, node.shape)}" for node in graph.inputs)
+    lines: list[str] = []
+    for node in graph.nodes:
+        if node.op != "constant":
+            lines.append(Line(repr(node), [node.origin]))
+        lines += indented(line for body in node.bodies for line in lines_of(body))
+    lines += [f"write {write.target.name} <- {write.value.label}" for write in graph.writes]
+    results = [out.name if out.name == out.value.label else f"{out.name}={out.value.label}" for out in graph.outputs]
+    lines.append(f"return {', '.join(results)}".rstrip())
+    return [f"graph({inputs}):", *indented(lines)]
+
+
+@lines_of.register
+def _emitted_lines(emitted: Emitted) -> list[str]:
+    return [line for source in dict.fromkeys(emitted.sources.values()) for line in source.lines]

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.driver.backends import HOST
 from workbench.errors import FuseError, KernelFault
 from workbench.ir.basics import Array
 from workbench.ir.layout import VECTOR_BYTES, Input
@@ -20,8 +21,7 @@ from workbench.ir.loops import Source
 from workbench.measure.benchmark import sample
 from workbench.measure.timings import statistics
 from workbench.runtime.arrays import address, signature_of
-from workbench.runtime.backends import HOST
-from workbench.runtime.cpu.loader import load_kernel
+from workbench.targets.cpu.loader import load_kernel
 
 _MARGIN_BYTES, _MARK = 2**16, 0xFF  # around each array: a stray read gives NaN, and a stray write shows
 

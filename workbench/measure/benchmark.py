@@ -6,6 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from workbench.driver import engine
+from workbench.driver.executable import Executable
 from workbench.frontend.program import Program
 from workbench.ir.basics import Array
 from workbench.ir.interpret_graph import run_graph
@@ -15,11 +17,9 @@ from workbench.measure import progress
 from workbench.measure.timings import Timing, shapes_text, statistics
 from workbench.measure.traffic import bytes_moved
 from workbench.passes.framework import Record, Settings
-from workbench.runtime import engine
 from workbench.runtime.arrays import copies, module_of, to_module
-from workbench.runtime.backends import Backend, Launcher
-from workbench.runtime.executable import Executable
-from workbench.schedule.language import Orders
+from workbench.schedule.language import UserSchedule
+from workbench.targets.backend import Backend, Launcher
 
 SECONDS_FOR_A_VARIANT = 0.25
 MIN_RUNS, MAX_RUNS = 3, 200
@@ -97,7 +97,7 @@ def benchmark(
         return row(variant, executable, records, seconds)
 
     with progress.task("benchmark", 3) as task:
-        apart = replace(settings, skip=settings.skip | {"inline", "fuse"}, schedule=Orders())
+        apart = replace(settings, skip=settings.skip | {"inline", "fuse"}, schedule=UserSchedule())
         unfused = engine.lower(program.graph, apart)
         rows = [compiled(*each) for each in task.over([("fused", fused), ("unfused", unfused)])]
         eager = row("eager", lambda inputs: run_graph(program.graph, inputs, xp), unfused, 0.0)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from workbench.driver.pipeline import lower_plainly
 from workbench.frontend.program import Program
 from workbench.ir.basics import Array
 from workbench.ir.graph import Graph
@@ -19,9 +20,8 @@ from workbench.measure.precision import all_nodes
 from workbench.measure.traffic import bytes_moved
 from workbench.measure.verdict import EXACT, Reference, Results, Verdict, are_equal
 from workbench.passes.framework import IR, Record, Settings
-from workbench.passes.pipeline import lower_plainly
-from workbench.runtime.backends import Backend, Launcher
-from workbench.schedule.language import Orders
+from workbench.schedule.language import UserSchedule
+from workbench.targets.backend import Backend, Launcher
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,7 +53,7 @@ class Audit:
         self, program: Program, records: Sequence[Record], arrays: Sequence[Array], settings: Settings, backend: Backend
     ) -> None:
         self._records, self._backend = records, backend
-        self._settings = replace(settings, schedule=Orders())  # the user's names kernels that only fusion makes
+        self._settings = replace(settings, schedule=UserSchedule())  # the user's names kernels that only fusion makes
         self.reference = Reference(program, arrays, settings.fast_math)
         self._kernels: dict[str, Launcher] = {}
         self._lowered: dict[IR, list[IR]] = {}

@@ -1,6 +1,6 @@
 """Count what each kernel asks of a GPU's memory, by running the host plan on the checked simulator."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -8,17 +8,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from workbench.errors import unknown
-from workbench.ir.basics import Array, Origin
+from workbench.ir.basics import NOWHERE, Array, Origin
+from workbench.ir.expr import Call, with_origins
 from workbench.ir.layout import Input
 from workbench.ir.loops import Emitted, Launch, Source
+from workbench.ir.stages import Group
 from workbench.measure import progress, roofline
 from workbench.measure.benchmark import last_stages, load
-from workbench.measure.by_line import Lines
 from workbench.passes.framework import Record, Settings
 from workbench.runtime.arrays import copies
-from workbench.runtime.backends import Launcher, Simulator
-from workbench.runtime.simulator.checked import load_checked
-from workbench.runtime.simulator.counters import TOTALS, Counters, Instruction
+from workbench.simulator.backend import Simulator
+from workbench.simulator.checked import load_checked
+from workbench.simulator.counters import TOTALS, Counters, Instruction
+from workbench.targets.backend import Launcher
+from workbench.targets.cuda.target import require_cuda
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,12 +39,28 @@ class Counted:
     """One kernel of the plan, over all the times that it was launched."""
 
     source: Source
-    lines: Lines
+    flops: Counter[Origin]  # of one launch
     runs: list[Counters] = field(default_factory=list)
 
     @property
     def instructions(self) -> list[Instruction]:
         return [instruction for run in self.runs for instruction in run.instructions]
+
+    def origin_of(self, instruction: Instruction) -> Origin:
+        """A barrier is in no line's formula, and goes to the last line of its phase."""
+        return max(self.source.source_map[instruction.line - 1], default=NOWHERE)
+
+
+def flops_by_line(group: Group | None) -> Counter[Origin]:
+    """For one launch. Any op on floats counts as one."""
+    flops: Counter[Origin] = Counter()
+    for stage in group.all_stages if group else ():
+        if stage.reducer and stage.body[0].dtype.kind in "fc":
+            flops[stage.origin] += stage.points
+        for node, origin in with_origins((*stage.body, *stage.index), stage.origin).items():
+            if isinstance(node, Call) and node.dtype.kind in "fc" and node.op not in ("cast", "bitcast", "where"):
+                flops[origin] += stage.points
+    return flops
 
 
 class _Counting(Simulator):
@@ -59,13 +78,12 @@ def count(
     records: Sequence[Record], arrays: Sequence[Array], signature: Sequence[Input], settings: Settings
 ) -> list[Counted]:
     """Run the finished pipeline's kernels on copies of `arrays`."""
-    settings.device.require_gpu("A profile")
+    require_cuda(settings.target, "A profile")
     emitted = records[-1].after
     assert isinstance(emitted, Emitted)
     groups = {group.name: group for group in last_stages(records).kernels}
     counted = {
-        launch: Counted(source, Lines(groups.get(launch.name), launch, source))
-        for launch, source in emitted.sources.items()
+        launch: Counted(source, flops_by_line(groups.get(launch.name))) for launch, source in emitted.sources.items()
     }
     # Launches that share their code would share a launcher, and so their counts.
     apart = {launch: replace(source, shape=str(i)) for i, (launch, source) in enumerate(emitted.sources.items())}
@@ -93,7 +111,7 @@ def as_frame(kernels: Sequence[Counted], by: str) -> "pd.DataFrame":
 
 def _kernel_rows(kernel: Counted) -> Iterator[dict[str, Any]]:
     counters, launches = Counters(tuple(kernel.instructions)), len(kernel.runs)
-    flops, moved = launches * kernel.lines.flops.total(), counters.bytes_read + counters.bytes_written
+    flops, moved = launches * kernel.flops.total(), counters.bytes_read + counters.bytes_written
     seconds, limit = roofline.estimate(counters, flops, launches, kernel.source.text)
     yield {
         **counters,
@@ -106,16 +124,16 @@ def _kernel_rows(kernel: Counted) -> Iterator[dict[str, Any]]:
 
 
 def _line_rows(kernel: Counted) -> Iterator[dict[str, Any]]:
-    groups: dict[Origin, list[Instruction]] = defaultdict(list, {origin: [] for origin in +kernel.lines.flops})
+    groups: dict[Origin, list[Instruction]] = defaultdict(list, {origin: [] for origin in +kernel.flops})
     for instruction in kernel.instructions:
-        groups[kernel.lines.origin_of(instruction)].append(instruction)
+        groups[kernel.origin_of(instruction)].append(instruction)
     for origin in sorted(groups):
-        flops = len(kernel.runs) * kernel.lines.flops[origin]
+        flops = len(kernel.runs) * kernel.flops[origin]
         yield {**Counters(tuple(groups[origin])), "line": origin.line, "code": origin.text, "flops": flops}
 
 
 def _instruction_rows(kernel: Counted) -> Iterator[dict[str, Any]]:
     for each in kernel.instructions:
-        origin = kernel.lines.origin_of(each)
+        origin = kernel.origin_of(each)
         place = {"line": origin.line, "code": origin.text, "kernel_line": each.line}
         yield {**Counters((each,)), **place, **{name: getattr(each, name) for name in _INSTRUCTION}}

@@ -167,4 +167,4 @@ def small_writes(graph: Graph, most: int) -> int:
     """How many different pieces, each less than one part in `most` of its array, it writes to."""
     targets = (node.args[0] for node in graph.nodes if node.kind == "inplace")
     small = (target for target in targets if target.size * most < base_of(target).size)
-    return len({tuple(view.meaning for view in views_to(target)) for target in small})
+    return len({tuple(view.cse_key for view in views_to(target)) for target in small})

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from workbench.codegen.helpers import identifiers
-from workbench.runtime.simulator.counters import BANK_BYTES, Counters
+from workbench.simulator.counters import BANK_BYTES, Counters
+from workbench.simulator.subset import identifiers
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from workbench.driver.backends import HOST
 from workbench.errors import FuseError
 from workbench.ir.basics import Array
 from workbench.ir.loops import Allocate, Emitted, Launch, Let, Source, tensors_of
@@ -18,10 +19,11 @@ from workbench.measure.timings import statistics
 from workbench.passes.framework import Settings
 from workbench.runtime import nvrtc
 from workbench.runtime.arrays import copies, signature_of
-from workbench.runtime.backends import Backend
-from workbench.runtime.simulator import subset
-from workbench.runtime.simulator.checked import load_checked
-from workbench.runtime.simulator.limits import check_launch
+from workbench.simulator import subset
+from workbench.simulator.checked import load_checked
+from workbench.simulator.limits import check_launch
+from workbench.targets.backend import Backend
+from workbench.targets.cuda.target import require_cuda
 
 Row: TypeAlias = dict[str, Any]
 Runner: TypeAlias = Callable[[Sequence[Array], bool], Row]  # launches once, and measures if it is asked to
@@ -52,7 +54,7 @@ class Trial:
         def runner(kernel: Candidate) -> Runner:
             if backend.simulated:
                 return _on_simulator(kernel, flops, timeout)
-            if backend.device.is_cpu:
+            if backend is HOST:
                 return _on_cpu(kernel, launch, settings, timeout)
             return _on_gpu(kernel, launch, settings, backend)
 
@@ -116,7 +118,10 @@ def _on_gpu(kernel: Candidate, launch: Launch, settings: Settings, backend: Back
     check_launch(name, kernel.grid, kernel.block, 1, head.most_threads)
     if len(head.parameters) != len(launch.parameters):
         raise FuseError(f"{name} must keep the {len(launch.parameters)} parameters of the generated kernel.")
-    if f".entry {name}(" not in nvrtc.compile_cuda(text, settings.device.arch, settings.fast_math).ptx:
+    if (
+        f".entry {name}("
+        not in nvrtc.compile_cuda(text, require_cuda(settings.target, "A GPU").arch, settings.fast_math).ptx
+    ):
         raise FuseError(f'{name} cannot be found by its name. Declare it `extern "C"`.')
     function = backend.load(kernel.source, launch, settings.fast_math)
 

@@ -11,15 +11,15 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from workbench.driver.pipeline import run_passes
 from workbench.errors import FuseError, KernelFault
 from workbench.frontend.program import Program
 from workbench.ir.basics import Array
 from workbench.measure import progress
 from workbench.measure.tuner_bench import Bench, Candidate
 from workbench.measure.tuner_moves import Move, moves
-from workbench.passes.pipeline import run_passes
-from workbench.runtime.backends import Backend
-from workbench.schedule.language import Orders, Schedule
+from workbench.schedule.language import Schedule, UserSchedule
+from workbench.targets.backend import Backend
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,7 +35,7 @@ class Trial:
     right: bool
     us: float  # NaN if it is wrong
     kernels: int
-    schedule: Orders
+    schedule: UserSchedule
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class Search:
             yield Move(f"{first.what}; {second.what}", second.orders)
             fruitless = fruitless + 1 if len(self._tuning.trials) == count else 0
 
-    def _lower(self, orders: Orders) -> Candidate | None:
+    def _lower(self, orders: UserSchedule) -> Candidate | None:
         settings = replace(self._best.settings, schedule=orders)
         with suppress(FuseError):
             return Candidate(settings, tuple(run_passes(self._program.graph, settings)))

@@ -7,6 +7,8 @@ from functools import partial
 from statistics import median
 from typing import Any
 
+from workbench.driver import engine
+from workbench.driver.executable import Executable
 from workbench.frontend.program import Program
 from workbench.ir.basics import Array
 from workbench.ir.interpret_graph import quietly, run_graph
@@ -15,12 +17,10 @@ from workbench.ir.stages import LibraryCall
 from workbench.measure import profile, roofline
 from workbench.measure.benchmark import sample
 from workbench.passes.framework import Record, Settings
-from workbench.runtime import engine
 from workbench.runtime.arrays import copies
-from workbench.runtime.backends import Backend
-from workbench.runtime.executable import Executable
-from workbench.runtime.simulator.counters import Counters
-from workbench.runtime.simulator.work import operations
+from workbench.simulator.counters import Counters
+from workbench.targets.backend import Backend, operations
+from workbench.targets.cuda.target import Cuda
 
 SAMPLE_SECONDS = 0.03
 MAX_MORE_WORK = 16  # times the first schedule's. A running kernel cannot be stopped, so a hopeless one is not started
@@ -89,9 +89,9 @@ class Bench:
     def _estimate(self, candidate: Candidate) -> float:
         """The profile's, lengthened for a kernel that has too few threads to fill the chip."""
         kernels = profile.count(candidate.records, self._arrays, self._program.graph.signature, candidate.settings)
-        total, wanted = 0.0, candidate.settings.device.multiprocessors * _BUSY_THREADS
+        total, wanted = 0.0, Cuda().multiprocessors * _BUSY_THREADS
         for launch, kernel in zip(candidate.emitted.sources, kernels, strict=True):
-            counters, flops = Counters(tuple(kernel.instructions)), len(kernel.runs) * kernel.lines.flops.total()
+            counters, flops = Counters(tuple(kernel.instructions)), len(kernel.runs) * kernel.flops.total()
             idle = max(1, wanted / math.prod(launch.grid + launch.block))
             total += roofline.estimate(counters, flops, 0, kernel.source.text)[0] * idle
             total += len(kernel.runs) * roofline.H100.launch_seconds

@@ -10,17 +10,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from workbench.driver import engine
+from workbench.driver.backends import HOST
 from workbench.errors import FuseError
 from workbench.frontend.program import Program
 from workbench.ir.basics import Array
 from workbench.measure.tuner import Search, Trial, Tuning
 from workbench.measure.tuner_bench import Candidate
 from workbench.passes.framework import Settings
-from workbench.runtime import engine, toolchain
-from workbench.runtime.backends import Backend
+from workbench.runtime import toolchain
 from workbench.runtime.cache import cached
-from workbench.runtime.cpu.pool import thread_count
-from workbench.schedule.language import Orders
+from workbench.schedule.language import UserSchedule
+from workbench.targets.backend import Backend
+from workbench.targets.cpu.pool import thread_count
 
 FORMAT = 1
 MAX_IN_MEMORY = 64
@@ -62,8 +64,8 @@ def tuned(program: Program, arrays: Sequence[Array], backend: Backend, settings:
 
 
 def _hardware(backend: Backend) -> object:
-    on_cpu = (toolchain.processor(toolchain.compiler()), thread_count()) if backend.device.is_cpu else ()
-    return backend.name, backend.device, repr(on_cpu)
+    on_cpu = (toolchain.processor(toolchain.compiler()), thread_count()) if backend is HOST else ()
+    return backend.name, backend.target, repr(on_cpu)
 
 
 def _encode(tuning: Tuning) -> bytes:
@@ -75,5 +77,5 @@ def _decode(entry: bytes) -> Tuning:
     fields = json.loads(entry)
     if fields["format"] != FORMAT:
         raise ValueError("another format")
-    trials = tuple(Trial(**trial | {"schedule": Orders.of(trial["schedule"])}) for trial in fields["trials"])
+    trials = tuple(Trial(**trial | {"schedule": UserSchedule.of(trial["schedule"])}) for trial in fields["trials"])
     return Tuning(trials, fields["best"], fields["estimated"], is_remembered=True)

@@ -9,10 +9,9 @@ from workbench.ir.nest import ScheduleStep
 from workbench.ir.stages import Group, Stages
 from workbench.measure.benchmark import last_stages
 from workbench.passes.framework import Record, Settings
-from workbench.schedule.heuristics import candidates
-from workbench.schedule.language import Orders, is_decision
+from workbench.schedule.context import Neighbours, ScheduleContext
+from workbench.schedule.language import UserSchedule, is_decision
 from workbench.schedule.primitives import SWIZZLES
-from workbench.schedule.site import Neighbours, Site
 
 _HOMES = ("registers", "shared", "global")
 _OPTIONAL = ("unroll", "vectorize", "align", "cache", "recompute", "swizzle", "pipeline", "compute_at")
@@ -24,7 +23,7 @@ Change = tuple[str, list[ScheduleStep]]  # what it is, in words, and all of a ke
 @dataclass(frozen=True)
 class Move:
     what: str
-    orders: Orders
+    orders: UserSchedule
 
 
 def moves(records: Sequence[Record], settings: Settings) -> list[Move]:
@@ -41,9 +40,9 @@ def moves(records: Sequence[Record], settings: Settings) -> list[Move]:
     return [move for turn in itertools.zip_longest(*queues) for move in turn if move and move.orders != orders]
 
 
-def _decisions(records: Sequence[Record], orders: Orders) -> Iterator[Move]:
+def _decisions(records: Sequence[Record], orders: UserSchedule) -> Iterator[Move]:
     """Those that the passes offer, the costliest first. They change the kernels, so the heuristics start afresh."""
-    decided = Orders()
+    decided = UserSchedule()
     for decision in orders.decisions:
         decided = decided.deciding(*decision)
     remarks = sorted((remark for record in records for remark in record.remarks), key=lambda remark: -remark.bytes)
@@ -59,8 +58,9 @@ def _other_candidates(records: Sequence[Record], settings: Settings) -> dict[str
         neighbours, names = Neighbours(program), Names(program.tensor_names)
         for place, item in enumerate(program.groups):
             if isinstance(item, Group):
-                site = Site(neighbours, place, settings.device, names)
-                proposals = candidates(replace(item, stored=site.stored.intersection(item.tensors)), site)
+                site = ScheduleContext(neighbours, place, settings.target, names)
+                group = replace(item, stored=site.stored.intersection(item.tensors))
+                proposals = settings.target.candidates(group, site, may_spread=True)
                 found[item.name] = [(f"the heuristics' choice {i}", steps) for i, steps in enumerate(proposals, 1)]
             waiting += getattr(item, "bodies", ())
     return found
@@ -108,11 +108,11 @@ def _swapped(steps: list[ScheduleStep], place: int, new: ScheduleStep) -> Change
     return _words(new[:3] if new[0] == "split" else new), [*steps[:place], new, *steps[place + 1 :]]
 
 
-def _with_steps(orders: Orders, kernel: str, steps: list[ScheduleStep]) -> Orders:
+def _with_steps(orders: UserSchedule, kernel: str, steps: list[ScheduleStep]) -> UserSchedule:
     """The kernel that finishes its partial results goes back to the heuristics, since it may change or vanish."""
     entries = {name: old for name, old in orders.entries if not name.startswith(f"{kernel}_finish")}
     entries[kernel] = (*(steps or [("naive",)]), *filter(is_decision, entries.get(kernel, ())))
-    return Orders(tuple(entries.items()))
+    return UserSchedule(tuple(entries.items()))
 
 
 def _words(step: ScheduleStep) -> str:

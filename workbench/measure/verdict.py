@@ -174,19 +174,19 @@ def _error(result: Array, precise: Array) -> float:
 
 def _rounded_constants(before: Graph, after: Graph) -> set[Node]:
     """A rewrite may round a constant, as `x / 3` to `x * (1 / 3)` does, or what is computed from constants alone."""
-    old, new = (Counter(n.meaning for n in all_nodes(graph) if n.op == "constant") for graph in (before, after))
+    old, new = (Counter(n.cse_key for n in all_nodes(graph) if n.op == "constant") for graph in (before, after))
     known: set[Node] = set()
     for node in (*all_nodes(before), *all_nodes(after)):
         if node.op == "constant" or (node.args and known.issuperset(node.args)):
             known.add(node)
     floats = (node for node in known if float_bytes(node.dtype))
-    return {node for node in floats if node.op != "constant" or old[node.meaning] != new[node.meaning]}
+    return {node for node in floats if node.op != "constant" or old[node.cse_key] != new[node.cse_key]}
 
 
 def _longest_serial_sum(stages: Stages) -> int:
     longest = 1
     for group in stages.kernels:
-        loops = [loop for loop in group.nest.loops if loop.reduces or group.riders] if group.nest else []
+        loops = [loop for loop in group.nest.loops if loop.reduces or group.cross_row_reductions] if group.nest else []
         serial = [loop.var.extent for loop in loops if loop.kind not in (*SIDE_BY_SIDE, "mma")]
         longest = max(longest, int(np.prod(serial)))
     return longest

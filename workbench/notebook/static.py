@@ -37,7 +37,7 @@ def stepper_html(desk: Desk) -> str:
         heads = "".join(f'<th style="text-align: left">After {escape(r.name)}</th>' for r in [records[0], *fused])
         images = "".join(f'<td style="vertical-align: top">{_image(r.after)}</td>' for r in [records[0], *fused])
         pieces.append(f"<table><tr>{heads}</tr><tr>{images}</tr></table>")
-        language = "C" if any(kernel._is_cpu for kernel in kernels) else "CUDA"
+        language = kernels[0]._target.languages[0] if kernels else "CUDA"
         pieces += [
             f"<details><summary>{language} of {escape(name)}</summary><pre>{escape(text, quote=False)}</pre></details>"
             for name, text in {kernel.name: kernel.source for kernel in kernels}.items()

@@ -1,1 +1,1 @@
-"""The passes, one in each file. `pipeline` lists their order."""
+"""The passes, one in each file. `driver/pipeline.py` lists their order."""

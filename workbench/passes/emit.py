@@ -1,4 +1,4 @@
-"""Print each kernel as CUDA C++ or, for the cpu target, as plain C++.
+"""Print each kernel in the target's dialect of C++.
 
     >>> show(emit, lambda x: x + 1, np.ones(1024, np.float32))
     - plan(x: f32[1024]):
@@ -31,31 +31,16 @@
     + }
 
 Every decision has been made by now: this pass only spells the loops in C, with the cell's names, and
-puts in front the helpers that they call. NVRTC and the simulator both compile this very text.
+puts in front the helpers that they call. What runs, on a simulator too, is compiled from this very text.
 """
 
-from workbench.codegen.c import CPrinter
-from workbench.codegen.cuda import CudaPrinter
-from workbench.codegen.names import identifier
-from workbench.ir.basics import Names, is_anonymous
-from workbench.ir.loops import Emitted, Launch, Loops, Source
+from workbench.ir.loops import Emitted, Loops
 from workbench.passes.framework import Context, compiler_pass
-from workbench.passes.loops.name_indices import name_indices
 
 
 @compiler_pass("loops", requires=["plan_memory"], opt_level=0, whole_program=True)
 def emit(program: Loops, context: Context) -> Emitted:
-    launches, names = program.launches, Names()
-    printer = CPrinter if context.settings.device.is_cpu else CudaPrinter
-    distinct: dict[str, Source] = {}
-    sources: dict[Launch, Source] = {}
-    for launch in launches:
-        shape = printer.shape(launch)
-        if shape not in distinct:
-            own = [] if len(launches) == 1 or is_anonymous(launch.name) else [launch.name]
-            name = names.fresh(identifier("_".join([context.settings.name, *own, "kernel"])))
-            distinct[shape] = Source(name, printer.source(name_indices(launch), name), shape)
-        sources[launch] = distinct[shape]
-    if len(distinct) < len(launches):
-        context.remark(f"{len(launches)} launches share {len(distinct)} kernels")
+    sources = context.settings.target.print_kernels(program.launches, context.settings.name)
+    if (distinct := len(set(sources.values()))) < len(sources):
+        context.remark(f"{len(sources)} launches share {distinct} kernels")
     return Emitted(program, sources)

@@ -15,8 +15,8 @@ from workbench.ir.loops import Emitted, Loops
 from workbench.ir.nest import ScheduleStep
 from workbench.ir.stages import Stages
 from workbench.passes.blame import describe_failure, inspect_closely
-from workbench.schedule.device import Device
-from workbench.schedule.language import Orders
+from workbench.passes.target import Target
+from workbench.schedule.language import UserSchedule
 
 IR: TypeAlias = Graph | Stages | Loops | Emitted
 LEVELS = ("graph", "stages", "loops")
@@ -27,11 +27,11 @@ MAX_OPT_LEVEL = 3
 class Settings:
     """All that a compilation depends on besides the traced graph."""
 
+    target: Target
     name: str = "fused"
-    device: Device = field(default_factory=Device)
     skip: frozenset[str] = frozenset()
     fast_math: bool = False
-    schedule: Orders = field(default_factory=Orders)
+    schedule: UserSchedule = field(default_factory=UserSchedule)
     passes: tuple["Pass", ...] = ()  # none stands for the default pipeline
 
 
@@ -61,7 +61,7 @@ class Context:
         carries: tuple[str, ...] | None = None,
     ) -> None:
         where = f"line {origin.line}: " if origin and origin.line else ""
-        remark = Remark(f"{where}{text}" + f" ({cost:,} bytes)" * bool(cost))
+        remark = Remark(f"{where}{text} ({cost:,} bytes)" if cost else f"{where}{text}")
         remark.reason, remark.origin, remark.offer = text, origin or NOWHERE, offer
         remark.bytes, remark.carries = cost, carries
         self.remarks.append(remark)
@@ -80,6 +80,7 @@ class Pass:
     precedes: tuple[str, ...] = ()  # passes that must not have run
     whole_program: bool = False  # if not, it is also called on the body of each nested block
     is_builtin: bool = True
+    part_of: str = ""  # for a target's extra pass, the one of the default pipeline that it comes and goes with
 
     @property
     def optional(self) -> bool:

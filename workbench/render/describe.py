@@ -8,7 +8,8 @@ from typing import TypeAlias
 from workbench.ir.array_ops import slices
 from workbench.ir.basics import type_text
 from workbench.ir.graph import Graph, Node
-from workbench.ir.loops import Block, Comment, Emitted, HostStep, Launch, Loops, Source
+from workbench.ir.lines import Line, lines_of, origins_of
+from workbench.ir.loops import Body, Comment, Emitted, HostStep, Launch, Loops, Source
 from workbench.ir.stages import Group, LibraryCall, Nested, Stages, Tensor
 from workbench.ir.text import (
     Printer,
@@ -48,8 +49,11 @@ def _result(text: str) -> Box:
 
 def _with_bodies(name: str, head: str, bodies: Sequence[Drawable]) -> Box:
     """A nested block holds the text of its bodies."""
-    parts = (str(body).splitlines() for body in bodies)
-    nests = (_line("nest", first, tuple(_line("statement", line[2:]) for line in rest)) for first, *rest in parts)
+    parts = map(lines_of, bodies)
+    nests = (
+        _line("nest", first, tuple(_line("statement", Line(line[2:], origins_of(line))) for line in rest))
+        for first, *rest in parts
+    )
     return Box("launch", name, (head,), "", tuple(nests))
 
 
@@ -69,13 +73,12 @@ def _graph(graph: Graph) -> Picture:
 
 def _operation(node: Node) -> Box:
     call = _subscript(node) if node.op == "slice" else repr(node).split(" = ", 1)[-1]
+    text = Line(call if node.kind == "inplace" else f"{node.name} = {call}", [node.origin])
     if node.bodies:
-        return _with_bodies(node.name, repr(node), node.bodies)
-    if node.kind == "multiple":
-        return Box("value", node.name, (repr(node),), "several results")
-    if node.kind == "inplace":
-        return Box("value", node.name, (call,), "in place")
-    return Box("view" if node.kind == "view" else "value", node.name, (f"{node.name} = {call}",), _type(node))
+        return _with_bodies(node.name, text, node.bodies)
+    if node.kind in ("multiple", "inplace"):
+        return Box("value", node.name, (text,), "in place" if node.kind == "inplace" else "several results")
+    return Box("view" if node.kind == "view" else "value", node.name, (text,), _type(node))
 
 
 def _subscript(node: Node) -> str:
@@ -84,7 +87,7 @@ def _subscript(node: Node) -> str:
     for each, size in zip(slices(node["starts"], node["steps"], node.shape), node.args[0].shape, strict=False):
         start = each.start if each.start or each.step < 0 else ""
         stop = each.stop if each.stop is not None and each.stop < size else ""
-        axes.append(f"{start}:{stop}" + f":{each.step}" * (each.step != 1))
+        axes.append(f"{start}:{stop}" if each.step == 1 else f"{start}:{stop}:{each.step}")
     return f"{node.args[0].label}[{', '.join(axes)}]"
 
 
@@ -164,7 +167,7 @@ def _host_step(step: HostStep, sources: Mapping[Launch, Source]) -> Box:
     return _line("launch", host_text(step), tuple(_statements(printer, step.body)))
 
 
-def _statements(printer: Printer, block: Block) -> Iterator[Box]:
+def _statements(printer: Printer, block: Body) -> Iterator[Box]:
     for statement in block:
         head = printer.head(statement)
         if not statement.blocks:

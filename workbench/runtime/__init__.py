@@ -1,1 +1,1 @@
-"""Compile kernels and run host plans: on a GPU, or on the simulator."""
+"""This computer: its arrays, its compilers, the cache on disk, and Ctrl-C."""

@@ -1,1 +1,1 @@
-"""Schedules: checked steps that map a kernel's axes onto a GPU, and the heuristics that choose them."""
+"""Schedules: checked steps that map a kernel's axes onto a target. Each target has heuristics that choose them."""

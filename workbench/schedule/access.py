@@ -1,16 +1,17 @@
 """How a kernel's axes walk through memory."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from workbench.ir.expr import Expr, Var, variables
-from workbench.ir.indices import Remainder, bounds, is_aligned_run, linear, parts, shifted, stride, unflatten
+from workbench.ir.expr import Expr, Var, variables, walk
+from workbench.ir.indices import Below, Remainder, bounds, is_aligned_run, linear, parts, shifted, stride, unflatten
 from workbench.ir.layout import VECTOR_BYTES
 from workbench.ir.nest import SECTOR_BYTES
 from workbench.ir.simplify import instantiate
-from workbench.ir.stages import Group, Read
+from workbench.ir.stages import Group, Read, Stage, Tensor
 
+MAX_PIECES = 4  # of a concatenation, that one thread takes
 MAX_REACH = 8  # how far apart the neighbours that a stencil reads may lie
 
 
@@ -74,3 +75,42 @@ def unwrapped(index: Expr, n: int) -> Expr:
             if low >= -MAX_REACH and high < n + MAX_REACH:
                 return straight
     return index
+
+
+def fastest_axis(access: Read, axes: Sequence[Var]) -> Var | None:
+    return next((axis for axis in axes if stride(access.address, axis) in (1, -1)), None)
+
+
+def neighbour_axes(stages: Sequence[Stage]) -> dict[Tensor, set[Var]]:
+    """The tensors that are read at two or more neighbouring elements, and the axes along which those differ."""
+    reads: dict[Tensor, set[Read]] = defaultdict(set)
+    for stage in stages:
+        for read in stage.reads:
+            reads[read.tensor].add(read)
+    found = {}
+    for tensor, some in reads.items():
+        sides = [{parts(unwrapped(read.index[axis], n)) for read in some} for axis, n in enumerate(tensor.shape)]
+        if len(some) > 1 and all(map(_is_near, sides)):
+            found[tensor] = variables(*(atom for side in sides if len(side) > 1 for atom, _ in next(iter(side))[0]))
+    return {tensor: axes for tensor, axes in found.items() if axes}
+
+
+def _is_near(side: set[tuple[tuple[tuple[Expr, int], ...], int]]) -> bool:
+    terms, offsets = zip(*side, strict=True)
+    is_axis = len(terms[0]) <= 1 and all(isinstance(atom, Var) and factor == 1 for atom, factor in terms[0])
+    return is_axis and len(set(terms)) == 1 and max(offsets) - min(offsets) <= MAX_REACH
+
+
+def even_pieces(group: Group, axis: Var, multiple: int) -> int:
+    """Into how many equal pieces the conditions of a concatenation cut an axis.
+
+    A thread that takes the same place in each piece never branches, and reads what they share once.
+    """
+    nodes = walk(*(value for stage in group.stages for value in stage.body))
+    cuts = sorted({node.n for node in nodes if isinstance(node, Below) and node.operand is axis})
+    is_even = cuts and [*cuts, axis.extent] == [cuts[0] * (i + 1) for i in range(len(cuts) + 1)]
+    return len(cuts) + 1 if is_even and len(cuts) < MAX_PIECES and cuts[0] % multiple == 0 else 1
+
+
+def is_plain_index(index: Expr) -> bool:
+    return len(parts(index)[0]) <= 1 and all(isinstance(a, Var) and factor == 1 for a, factor in parts(index)[0])

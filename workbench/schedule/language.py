@@ -58,18 +58,18 @@ def is_decision(step: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class Orders:
+class UserSchedule:
     """What the user's schedule says, checked for its form."""
 
     entries: tuple[tuple[str, tuple[ScheduleStep, ...]], ...] = ()
 
     @staticmethod
-    def of(schedule: Any) -> "Orders":
-        if isinstance(schedule, Orders):
+    def of(schedule: Any) -> "UserSchedule":
+        if isinstance(schedule, UserSchedule):
             return schedule
         try:
             items = ({} if schedule is None else schedule).items()
-            orders = Orders(tuple((name, tuple(map(_frozen, steps))) for name, steps in items))
+            orders = UserSchedule(tuple((name, tuple(map(_frozen, steps))) for name, steps in items))
             hash(orders)
         except (TypeError, AttributeError):
             raise FuseError(
@@ -85,7 +85,7 @@ class Orders:
     def decisions(self) -> Iterator[tuple[str, ScheduleStep]]:
         return ((name, step) for name, steps in self.entries for step in steps if is_decision(step))
 
-    def deciding(self, name: str, decision: ScheduleStep) -> "Orders":
+    def deciding(self, name: str, decision: ScheduleStep) -> "UserSchedule":
         """With one more decision, and without any that says the same or the opposite."""
 
         def subject(name: str, step: ScheduleStep) -> object:
@@ -96,13 +96,13 @@ class Orders:
             orders = orders.without(*old)
         entries = dict(orders.entries)
         entries[name] = (*(entries.get(name) or [("naive",)] * (name in entries)), decision)
-        return Orders(tuple(entries.items()))
+        return UserSchedule(tuple(entries.items()))
 
-    def without(self, name: str, decision: ScheduleStep) -> "Orders":
+    def without(self, name: str, decision: ScheduleStep) -> "UserSchedule":
         """An entry with no other step goes too, since an empty one would ask for the naive schedule."""
         entries = dict(self.entries)
         entries[name] = tuple(step for step in entries[name] if step != decision)
-        return Orders(tuple(entry for entry in entries.items() if entry != (name, ())))
+        return UserSchedule(tuple(entry for entry in entries.items() if entry != (name, ())))
 
     def names(self, decision: str) -> set[str]:
         """The tensors under which a decision stands."""

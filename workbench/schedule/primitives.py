@@ -16,12 +16,10 @@ from workbench.ir.indices import (
     stride,
     unflatten,
 )
-from workbench.ir.nest import BLOCKS, PARALLEL, THREADS, Loop, Nest
+from workbench.ir.nest import Loop, Nest
 from workbench.ir.stages import Group
 
 SWIZZLES = ("xor", "zigzag", "transpose", "shift")
-MAX_CLUSTER = 8  # blocks, on every GPU that has clusters
-MAX_CPU_LANES = 256  # the C compiler spreads them over as many registers as it takes
 
 
 def naive(group: Group) -> Nest:
@@ -101,46 +99,11 @@ def skew(nest: Nest, axis: str, offset: Expr, period: int) -> Nest:
     return replace(nest, guards=(*nest.guards, at_least(value, 0), Below(value, loop.var.extent)))
 
 
-def bind(nest: Nest, axis: str, index: str) -> Nest:
-    """Run a loop's iterations side by side, one for each block or thread, or for each block of a cluster."""
-    if index not in (*BLOCKS, *THREADS, "cluster"):
-        raise unknown("index", index, (*BLOCKS, *THREADS, "cluster"))
-    loop, kind = find_loop(nest, axis), BLOCKS[0] if index == "cluster" else index
-    if any(other.kind == kind for other in nest.loops):
-        raise FuseError(f"another loop is bound to {kind}")
-    if index in BLOCKS and loop.reduces:
-        raise FuseError(f"{axis!r} reduces, and blocks cannot wait for each other; `rfactor` it first")
-    if index == "cluster" and not (loop.reduces and 1 < loop.var.extent <= MAX_CLUSTER):
-        raise FuseError(f"a cluster takes a loop that reduces, of 2 to {MAX_CLUSTER} iterations")
-    return _mark(nest, axis, kind)
-
-
-def bind_on_cpu(nest: Nest, axis: str, index: str) -> Nest:
-    """Share a loop's iterations among the threads of the pool."""
-    if index != PARALLEL:
-        raise FuseError(f'a CPU has no {index!r}; it binds one loop, to "{PARALLEL}"')
-    if any(other.kind == PARALLEL for other in nest.loops):
-        raise FuseError("another loop is parallel; `merge` the two")
-    if find_loop(nest, axis).reduces:
-        raise FuseError(f"{axis!r} reduces, and threads do not wait for each other; `rfactor` it first")
-    return _mark(nest, axis, PARALLEL)
-
-
-def vectorize(nest: Nest, axis: str, is_cpu: bool = False) -> Nest:
-    """Let the innermost loop move its elements in one access, wherever they are aligned. A CPU also computes so."""
-    lanes = find_loop(nest, axis).var.extent
-    if is_cpu and lanes > MAX_CPU_LANES:
-        raise FuseError(f"a vector has at most {MAX_CPU_LANES} lanes; split the loop first")
-    if not is_cpu and lanes not in (2, 4, 8, 16):
-        raise FuseError("a vector has 2, 4, 8 or 16 lanes; split the loop first")
-    return _mark(nest, axis, "vector")
-
-
 def unroll(nest: Nest, axis: str) -> Nest:
     """Ask for a loop to be written out."""
     if find_loop(nest, axis).var.extent > 256:
         raise FuseError("it would copy the body more than 256 times; split the loop first")
-    return _mark(nest, axis, "unroll")
+    return mark(nest, axis, "unroll")
 
 
 def positive(what: str, value: object) -> int:
@@ -170,7 +133,7 @@ def _two_alike(nest: Nest, outer: str, inner: str) -> tuple[Loop, Loop]:
     return first, second
 
 
-def _mark(nest: Nest, axis: str, kind: str) -> Nest:
+def mark(nest: Nest, axis: str, kind: str) -> Nest:
     chosen = serial_loop(nest, axis)
     return replace(nest, loops=tuple(replace(loop, kind=kind) if loop is chosen else loop for loop in nest.loops))
 

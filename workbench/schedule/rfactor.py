@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from workbench.errors import FuseError
 from workbench.ir.basics import Names
-from workbench.ir.expr import Expr, Var, all_of, substitute, variables
+from workbench.ir.expr import TRUE, Expr, Var, all_of, substitute, variables
 from workbench.ir.indices import ZERO, Below
 from workbench.ir.nest import Loop, Nest
 from workbench.ir.phases import waits_for_a_row
@@ -27,7 +27,7 @@ def rfactor(group: Group, nest: Nest, names: Names, axis: str) -> tuple[Group, N
     if waits_for_a_row(group):
         raise FuseError("a later phase of this kernel needs the whole row's result")
 
-    if group.tiles or group.riders or any(other.kind == "mma" for other in nest.loops) or nest.cluster:
+    if group.tiles or group.cross_row_reductions or any(other.kind == "mma" for other in nest.loops) or nest.cluster:
         raise FuseError("it has to come before tiles, clusters and tensor cores, in a kernel with one kind of row")
     if not variables(*(nest.bindings[each] for each in group.reduced)) <= {loop.var, *inner}:
         raise FuseError("an aligned loop starts at another place in each row, so its parts would too")
@@ -54,9 +54,7 @@ def rfactor(group: Group, nest: Nest, names: Names, axis: str) -> tuple[Group, N
             partials = tuple(Tensor(names.fresh(f"{t.name}_partial"), t.dtype, shape) for t in stage.tensors)
             moved = replace(moved, tensors=partials, index=tuple(layout), axes=rows, reduced=inner)
             body = tuple(substitute(partial[layout], {part: last_part}) for partial in partials)
-            second.append(
-                Stage(stage.tensors, stage.index, stage.axes, body, stage.origin, stage.reducer, (last_part,))
-            )
+            second.append(replace(stage, body=body, reduced=(last_part,), guard=TRUE, kind="reduce"))
         first.append(moved)
 
     nest = Nest(
@@ -68,19 +66,19 @@ def rfactor(group: Group, nest: Nest, names: Names, axis: str) -> tuple[Group, N
     return replace(group, stages=tuple(first), rows=rows, reduced=inner), nest, finish
 
 
-def finish_riders(group: Group, names: Names) -> tuple[Group, list[Group]]:
+def finish_cross_row_reductions(group: Group, names: Names) -> tuple[Group, list[Group]]:
     """A reduction across the rows gets a partial result from each block or thread that has rows of its own."""
-    if not group.riders:
+    if not group.cross_row_reductions:
         return group, []
     assert group.nest
     count = math.prod(loop.var.extent for loop in group.nest.loops if loop.is_bound and not loop.reduces)
-    part, columns = Var("part", max(count, 2)), group.riders[0].axes
+    part, columns = Var("part", max(count, 2)), group.cross_row_reductions[0].axes
     shape = (count, *(axis.extent for axis in columns))
     first, second = list(group.stages), []
-    for stage in group.riders:
+    for stage in group.cross_row_reductions:
         partials = tuple(Tensor(names.fresh(f"{t.name}_partial"), t.dtype, shape) for t in stage.tensors)
         first[first.index(stage)] = replace(stage, tensors=partials, index=(ZERO, *columns))
         body: tuple[Expr, ...] = tuple(partial[part if count > 1 else ZERO, *columns] for partial in partials)
         guard = simplify(Below(part, count))
-        second.append(Stage(stage.tensors, stage.index, columns, body, stage.origin, stage.reducer, (part,), guard))
+        second.append(replace(stage, axes=columns, body=body, reduced=(part,), guard=guard))
     return replace(group, stages=tuple(first)), [Group(f"{group.name}_finish", tuple(second), columns, (part,))]

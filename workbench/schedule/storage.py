@@ -5,56 +5,55 @@ from dataclasses import replace
 from typing import Any
 
 from workbench.errors import FuseError
-from workbench.ir.basics import FLOAT16
 from workbench.ir.cloner import clone
-from workbench.ir.expr import call, walk
-from workbench.ir.phases import carried, timetable
+from workbench.ir.expr import walk
+from workbench.ir.phases import live_ranges, phases_of
 from workbench.ir.stages import Group, Read, Stage, Tensor
-from workbench.schedule.site import Site
+from workbench.schedule.context import ScheduleContext
 
-HOMES = ("registers", "shared", "global")
+STORAGE = ("registers", "shared", "global")
 
 
 def cacheable(group: Group) -> list[Read]:
     """The reads of memory that several phases make. Not gathers, whose indices may not be known so early."""
-    from_memory = (read for read in carried(group) if read.tensor not in group.producers)
+    from_memory = (read for read in live_ranges(group) if read.tensor not in group.producers)
     return [read for read in from_memory if not any(isinstance(node, Read) for node in walk(*read.index))]
 
 
-def cache(group: Group, site: Site, tensor: str, home: str) -> Group:
+def cache(group: Group, context: ScheduleContext, tensor: str, home: str) -> Group:
     """Keep a thread's share of a tensor for all the phases that need it. An operand is read only once."""
-    own = [read.tensor for read in carried(group) if read.tensor.name == tensor and read.tensor in group.producers]
-    if home == "global" and not (own and own[0] in site.stored):
+    own = [read.tensor for read in live_ranges(group) if read.tensor.name == tensor and read.tensor in group.producers]
+    if home == "global" and not (own and own[0] in context.stored):
         raise FuseError("only a value that this kernel stores anyway, and needs in a later phase, can be read back")
     if own:
-        return replace(group, homes={**group.homes, own[0]: home})
+        return replace(group, storage={**group.storage, own[0]: home})
     reads = [read for read in cacheable(group) if read.tensor.name == tensor]
     if not reads:
         raise FuseError(f"{tensor!r} is not an operand or a value that several phases of this kernel read")
-    stages, axes, homes = list(group.stages), group.domain, dict(group.homes)
+    stages, axes, homes = list(group.stages), group.domain, dict(group.storage)
     for read in reads:
-        name = site.names.fresh(f"{tensor}_{'reg' if home == 'registers' else home}")
+        name = context.names.fresh(f"{tensor}_{'reg' if home == 'registers' else home}")
         copy = Tensor(name, read.dtype, tuple(axis.extent for axis in axes))
         users = [i for i, stage in enumerate(stages) if read in stage.reads and not group.per_row(stage)]
         for i in users:
             stages[i] = stages[i].with_reads({read: copy[axes]})
         user, homes[copy] = stages[users[0]], home
         stages.insert(users[0], Stage((copy,), axes, axes, (read,), user.origin, guard=user.guard))
-    return replace(group, stages=tuple(stages), homes=homes)
+    return replace(group, stages=tuple(stages), storage=homes)
 
 
-def recompute(group: Group, site: Site, tensor: str, reader: str | None = None) -> Group:
+def recompute(group: Group, context: ScheduleContext, tensor: str, reader: str | None = None) -> Group:
     """Give one reader, or each later phase, its own copy of the stages that compute a value."""
     producer = next((stage for made, stage in group.producers.items() if made.name == tensor), None)
     if producer is None:
         raise FuseError(f"this kernel does not compute {tensor!r}; an input cannot be recomputed")
     if producer.reduced or group.per_row(producer):
         raise FuseError(f"{tensor!r} exists once for each row, and its whole reduction would run for each element")
-    if producer.tensors[0] in site.neighbours.program.outputs:
+    if producer.tensors[0] in context.neighbours.program.outputs:
         raise FuseError(
             f'{tensor!r} is a result, so it is stored anyway; ("cache", "{tensor}", "global") reads it back'
         )
-    times, phases = timetable(group), defaultdict(list)
+    times, phases = phases_of(group), defaultdict(list)
     for stage in group.stages:
         if producer.tensors[0] in stage.operands and (
             stage.name == reader if reader else times[stage] > times[producer]
@@ -65,7 +64,7 @@ def recompute(group: Group, site: Site, tensor: str, reader: str | None = None) 
 
     chain, stages = chain_of(group, producer), list(group.stages)
     for readers in phases.values():
-        copies = _copied(group, chain, site)
+        copies = _copied(group, chain, context)
         # The copies need the inputs' old values.
         first = next(i for i, stage in enumerate(stages) if stage is readers[0] or stage.is_write_back)
         values = {producer.targets[0]: copies[-1].targets[0]}
@@ -74,7 +73,7 @@ def recompute(group: Group, site: Site, tensor: str, reader: str | None = None) 
     # Without `dce`, a whole kernel can be unread. Only what the copies have replaced may go, or nothing would be left.
     read = {operand for stage in group.stages for operand in stage.operands}
     ends = {made for stage in group.stages if read.isdisjoint(stage.tensors) for made in stage.tensors}
-    return without_unread(replace(group, stages=tuple(stages)), site.stored | ends)
+    return without_unread(replace(group, stages=tuple(stages)), context.stored | ends)
 
 
 def chain_of(group: Group, last: Stage) -> list[Stage]:
@@ -83,22 +82,20 @@ def chain_of(group: Group, last: Stage) -> list[Stage]:
     for stage in reversed(group.stages):
         for tensor in stage.operands if stage in wanted else ():
             earlier = group.producers.get(tensor)
-            if earlier and not (earlier.reduced or group.per_row(earlier) or tensor in group.homes):
+            if earlier and not (earlier.reduced or group.per_row(earlier) or tensor in group.storage):
                 wanted.add(earlier)
     return [stage for stage in group.stages if stage in wanted]
 
 
-def _copied(group: Group, chain: list[Stage], site: Site) -> tuple[Stage, ...]:
+def _copied(group: Group, chain: list[Stage], context: ScheduleContext) -> tuple[Stage, ...]:
     """The copies keep the kernel's axes, and with them its splits and merges."""
     known: dict[Any, Any] = {each: each for stage in chain for each in (*stage.operands, *group.domain)}
     for stage in chain:
         (tensor,) = stage.tensors
-        known[tensor] = replace(tensor, name=site.names.fresh(f"{tensor.name}_again"))
+        known[tensor] = replace(tensor, name=context.names.fresh(f"{tensor.name}_again"))
     copies, own = clone(tuple(chain), known), {known[stage.tensors[0]] for stage in chain}
-    # CUDA's assembler has a `cse` of its own, which would keep the wide values after all.
-    narrow = {read for stage in copies for read in stage.reads if read.dtype == FLOAT16 and read.tensor not in own}
-    hidden = {read: call("anew", read) for read in narrow if not site.device.is_cpu}
-    return tuple(stage.with_reads(hidden) for stage in copies)
+    operands = {read for stage in copies for read in stage.reads if read.tensor not in own}
+    return tuple(stage.with_reads({read: context.target.rematerialized(read) for read in operands}) for stage in copies)
 
 
 def without_unread(group: Group, stored: frozenset[Tensor]) -> Group:

@@ -9,26 +9,26 @@ from workbench.ir.nest import Nest
 from workbench.ir.stages import Group, Read, Stage, Tensor, Tile
 from workbench.ir.substitution import indices_read
 from workbench.schedule.access import MAX_REACH, unwrapped
+from workbench.schedule.context import ScheduleContext
 from workbench.schedule.primitives import SWIZZLES, find_loop, positive
-from workbench.schedule.site import Site
 
 MAX_DEPTH = 8
 
 
-def cache_at(group: Group, site: Site, nest: Nest, name: str, loop: str) -> Group:
+def cache_at(group: Group, context: ScheduleContext, nest: Nest, name: str, loop: str) -> Group:
     """In each iteration of a loop, pass what it needs of an operand, or gives to a result, through a tile."""
     find_loop(nest, loop)
-    results = [tensor for tensor in group.producers if tensor in site.stored]
+    results = [tensor for tensor in group.producers if tensor in context.stored]
     tensor = _named(name, [*group.operands, *results])
     if tensor not in results and any(each.memory == tensor.memory for each in group.tensors):
         raise FuseError(f"this kernel also writes to {name!r}, which other blocks' tiles would then miss or see")
-    if tensor.size == 1 or tensor in group.homes:
+    if tensor.size == 1 or tensor in group.storage:
         raise FuseError(f"{name!r} is a single value" if tensor.size == 1 else f"{name!r} is cached already")
     # Where reads go round the end of an axis, as those of `roll` do, the tile's tensor has a margin of copies.
     reads = indices_read(group.all_stages, tensor)
     margins = [MAX_REACH * any(unwrapped(i[a], n) is not i[a] for i in reads) for a, n in enumerate(tensor.shape)]
     shape = tuple(n + 2 * margin for n, margin in zip(tensor.shape, margins, strict=True))
-    inner = Tensor(site.names.fresh(f"{name}_tile"), tensor.dtype, shape, tensor.layout.order)
+    inner = Tensor(context.names.fresh(f"{name}_tile"), tensor.dtype, shape, tensor.layout.order)
 
     def redirect(node: Expr) -> Expr:
         if not (isinstance(node, Read) and node.tensor is tensor):
@@ -51,10 +51,10 @@ def cache_at(group: Group, site: Site, nest: Nest, name: str, loop: str) -> Grou
     return replace(group, stages=tuple(map(changed, group.stages)), tiles=tuple(tiles))
 
 
-def compute_at(group: Group, site: Site, nest: Nest, name: str, loop: str) -> Group:
+def compute_at(group: Group, context: ScheduleContext, nest: Nest, name: str, loop: str) -> Group:
     """In each iteration of a loop, compute what it needs of another kernel's tensor, halo included."""
     find_loop(nest, loop)
-    stage = site.movable(_named(name, list(group.operands)), group)
+    stage = context.movable(_named(name, list(group.operands)), group)
     if isinstance(stage, str):
         raise FuseError(f"{name!r} cannot move here: {stage}")
     return replace(group, tiles=(Tile(stage, loop, name), *group.tiles))

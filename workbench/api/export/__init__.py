@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.api.export.module import Module
+from workbench.driver.backends import backend_for
 from workbench.errors import FuseError
-from workbench.runtime.backends import backend_for
+from workbench.targets.cuda.target import Cuda
 
 if TYPE_CHECKING:
     from workbench.api.compilation import Compilation
@@ -22,7 +23,7 @@ def export(compilation: "Compilation", path: Any) -> Path:
             f"This code has a graph break{where}. The Python around its regions cannot be exported. Remove the break "
             "(`wb.cond` and `wb.fori_loop` can replace `if` and `for`), or compile and export each piece by itself."
         )
-    if compilation._settings.device.is_cpu:
+    if not isinstance(compilation._settings.target, Cuda):
         compilation = copy.copy(compilation)
         compilation._backend = backend_for("cuda")
         compilation._recompile("target", target="cuda")

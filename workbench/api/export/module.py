@@ -16,6 +16,7 @@ from workbench.ir.basics import Array, Names
 from workbench.ir.loops import Emitted
 from workbench.passes.framework import Settings
 from workbench.runtime.nvrtc import language_options
+from workbench.targets.cuda.target import require_cuda
 
 _ERRORS: dict[type, str] = {np.linalg.LinAlgError: "np.linalg.LinAlgError", FuseError: "RuntimeError"}
 Keys = tuple[Sequence[int | None], Sequence[tuple[int, np.uint64]]]  # as `WholeCall.keys` gives them
@@ -26,7 +27,7 @@ class Module:
         self, program: Program, emitted: Emitted, held: Sequence[Array], keys: Keys, settings: Settings
     ) -> None:
         self._program, self._emitted, self._held, self._settings = program, emitted, held, settings
-        self._names = Names()
+        self._names, self._gpu = Names(), require_cuda(settings.target, "An export")
         self._inputs = [self._names.fresh(python_name(node.name)) for node in program.graph.inputs]
         self._kernels = {s: self._names.fresh(python_name(s.name)) for s in dict.fromkeys(emitted.sources.values())}
         self._name = python_name(settings.name)
@@ -44,7 +45,7 @@ class Module:
         helpers = _helpers_for(function)
         imports = "import cupy as cp\n" + "import cupyx\n" * ("with cupyx." in function) + "import numpy as np"
         head = (
-            f'"""{self._name}, as CUDA kernels that Fuse Workbench scheduled for sm_{self._settings.device.arch}.'
+            f'"""{self._name}, as CUDA kernels that Fuse Workbench scheduled for sm_{self._gpu.arch}.'
             '\n\nCuPy compiles them at the first call, and flushes subnormal float32 numbers to zero.\n"""\n\n'
             + "from typing import Any\n\n"
             * bool(helpers)

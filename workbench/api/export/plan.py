@@ -1,12 +1,12 @@
-"""A host plan as lines of Python. runtime/host_code.py does the same for speed, and this for a reader."""
+"""A host plan as lines of Python. driver/host_code.py does the same for speed, and this for a reader."""
 
 from collections.abc import Iterator, Mapping
 
 from workbench.api.export.text import comment, literal, python_name
 from workbench.ir.basics import Names
+from workbench.ir.lines import indented
 from workbench.ir.loops import Allocate, Free, Launch, Loops
 from workbench.ir.stages import LibraryCall, Nested, Tensor
-from workbench.ir.text import indented
 
 
 def _block(lines: Iterator[str]) -> list[str]:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from workbench.codegen.names import identifier
 from workbench.errors import FuseError
 from workbench.ir.array_ops import slices
 from workbench.ir.graph import Node
+from workbench.targets.c.names import identifier
 
 RESERVED = frozenset([*keyword.kwlist, *dir(builtins), "cp", "np", "cupyx", "Any"])
 

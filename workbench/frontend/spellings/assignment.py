@@ -61,7 +61,7 @@ def setitem(a: Any, key: Any, value: Any) -> None:
 
 
 def _same_view(a: Node, b: Node) -> bool:
-    paths = ([(view.meaning, view.args[1:]) for view in views_to(node)] for node in (a, b))
+    paths = ([(view.cse_key, view.args[1:]) for view in views_to(node)] for node in (a, b))
     return base_of(a) is base_of(b) and operator.eq(*paths)
 
 

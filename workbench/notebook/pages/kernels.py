@@ -11,8 +11,8 @@ from workbench.api.kernel import Kernel
 from workbench.errors import FuseError
 from workbench.measure.comparison import size_text
 from workbench.notebook.driver import Driver
-from workbench.notebook.provenance import Provenance
 from workbench.notebook.summary import counted
+from workbench.targets.cuda.target import Cuda
 
 MAX_ASSEMBLY_LINES = 3000
 
@@ -38,14 +38,13 @@ def kernels(driver: Driver) -> dict[str, Any]:
 
 def kernel(driver: Driver, index: int) -> dict[str, Any]:
     """Each row of code has its tokens, as pairs of a class and a text, and its lines."""
-    finished = driver.history.finished
-    shown = finished.kernels[index]
+    shown = driver.history.finished.kernels[index]
     tokens = CudaLexer(stripnl=False).get_tokens(shown.source)
     rows = _rows((next((name for k, name in _TOKEN_CLASSES.items() if token in k), ""), text) for token, text in tokens)
-    found = Provenance(finished._records).of_text(finished._emitted, shown.source.split("\n"))
+    found = map(driver.history.provenance.of_line, shown._source.lines)
     return {
         "facts": facts_of(shown),
-        "languages": ["C", "Assembly"] if shown._is_cpu else ["CUDA", "PTX", "SASS"],
+        "languages": list(shown._target.languages),
         "source": shown.source,
         "rows": [[row, sorted(lines)] for row, lines in zip(rows, found, strict=False)],
     }
@@ -61,7 +60,7 @@ def assembly(driver: Driver, index: int, language: str) -> dict[str, Any]:
 
 
 def facts_of(shown: Kernel) -> list[str]:
-    if shown._is_cpu:
+    if not isinstance(shown._target, Cuda):
         scratch = size_text(shown.resources["scratch_bytes"])
         return [counted(shown.grid[0], "task"), f"{scratch} of scratch for each thread"]
     facts = [f"grid {_extents(shown.grid)}", f"block {_extents(shown.block)}"]

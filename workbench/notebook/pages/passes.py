@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from workbench.ir.graph import Graph
+from workbench.ir.lines import lines_of
 from workbench.ir.stages import Stages
 from workbench.measure.comparison import size_text, time_text
 from workbench.measure.traffic import bytes_moved
@@ -80,7 +81,10 @@ def diff(driver: Driver, number: int, against_pin: bool) -> dict[str, Any]:
     """Each row has a sign, its pieces, of which every second one changed, and its lines."""
     both = sides(driver, number, against_pin)
     old, new = texts = [_printed(side.ir) for side in both]
-    found = [side.history.provenance.of_text(side.ir, text) for side, text in zip(both, texts, strict=True)]
+    found = [
+        [side.history.provenance.of_line(line, side.ir) for line in text]
+        for side, text in zip(both, texts, strict=True)
+    ]
     rows = diff_rows(old, new, by_word=both[0].ir.level == both[1].ir.level)
     return {"rows": [[sign, pieces, sorted(found[sign != "-"][at])] for sign, at, pieces in rows]}
 
@@ -92,7 +96,7 @@ def entry_text(name: str, step: tuple[Any, ...]) -> str:
 
 @lru_cache(maxsize=8)
 def _printed(ir: IR) -> list[str]:
-    return str(ir).splitlines()
+    return lines_of(ir)
 
 
 @lru_cache(maxsize=8)

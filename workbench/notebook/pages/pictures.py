@@ -25,10 +25,15 @@ def graphs(driver: Driver, number: int, against_pin: bool) -> dict[str, Any]:
     pages = []
     for side, picture in zip(both, _marked(both[0].ir, both[1].ir), strict=True):
         starts, first = windows(picture, _limit(side))
-        found = side.history.provenance.of_boxes(side.ir, picture.boxes)
+        provenance = side.history.provenance
         boxes = [
-            [" ".join((*box.lines, box.detail)), sorted(lines), box.name, box in picture.changes]
-            for box, lines in zip(flattened(picture.boxes), found, strict=True)
+            [
+                " ".join((*box.lines, box.detail)),
+                sorted(provenance.of_box(box, side.ir)),
+                box.name,
+                box in picture.changes,
+            ]
+            for box in flattened(picture.boxes)
         ]
         facts = {"title": side.title, "facts": side.facts, "boxes": boxes, "starts": starts, "limit": _limit(side)}
         pages.append(facts | _drawn(side, picture, first))

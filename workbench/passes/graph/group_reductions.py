@@ -11,18 +11,17 @@
 
 Reductions are grouped if they run over the same axes and none waits for another. A variance does wait
 for its mean, so that pair needs another algorithm: a sum of squares around the mean, whether from
-`var` or written by hand, becomes one `welford`, which gives the mean as well. On a CPU, that
-is only for rows that do not stay in cache, since a second pass over the others costs less.
+`var` or written by hand, becomes one `welford`, which gives the mean as well. Where the target
+can read a row again cheaply, from its cache, two passes are kept.
 """
 
 import math
 from collections import defaultdict
 from collections.abc import Hashable
 
-from workbench.ir.basics import BOOL, Shape
+from workbench.ir.basics import SEVERAL, Shape
 from workbench.ir.graph import Builder, Graph, Node, needed_by, reduced_shape, rewrite
 from workbench.passes.framework import Context, compiler_pass
-from workbench.schedule.heuristics.cpu import ROW_BYTES
 
 MAX_MEMBERS = 8  # each needs registers and shared memory
 
@@ -68,15 +67,15 @@ def _holds_integers(x: Node) -> bool:
     return x.op == "cast" and x.args[0].dtype.kind in "biu"
 
 
-def _stays_in_cache(x: Node, axes: Shape) -> bool:
-    """A CPU takes the axes behind the last reduced one along with each row."""
-    return _count(x, axes) * math.prod(x.shape[max(axes) + 1 :]) * x.dtype.itemsize <= ROW_BYTES
+def _row_bytes(x: Node, axes: Shape) -> int:
+    """The axes behind the last reduced one are read along with each row."""
+    return _count(x, axes) * math.prod(x.shape[max(axes) + 1 :]) * x.dtype.itemsize
 
 
 def _use_welford(graph: Graph, context: Context) -> Graph:
     variances = {}
     for node in graph.nodes:
-        if (x := _squares_around_mean(node)) and context.settings.device.is_cpu and _stays_in_cache(x, node["axes"]):
+        if (x := _squares_around_mean(node)) and context.settings.target.rereads_cheaply(_row_bytes(x, node["axes"])):
             context.remark(f"the variance of {x.name} takes a second pass, over rows that are in cache", node.origin)
         elif x:
             variances[node.name] = x.name
@@ -92,7 +91,7 @@ def _use_welford(graph: Graph, context: Context) -> Graph:
         else:
             return None
         if key not in made:  # the mean comes first
-            made[key] = build.add("welford", node.args[0].args, BOOL, (), axes=key[1])
+            made[key] = build.add("welford", node.args[0].args, SEVERAL, (), axes=key[1])
         if index == 0 and _holds_integers(made[key].args[0]):
             return None  # their sum is exact in any order, and a running mean is not
         shape = reduced_shape(made[key].args[0].shape, key[1], keepdims=True)
@@ -139,7 +138,7 @@ def _group(graph: Graph, context: Context) -> Graph:
 def _grouped(build: Builder, members: list[Node], operands: list[Node], context: Context) -> list[Node]:
     build.origin, parts = members[0].origin, []
     ops, dtypes = zip(*((member.op, member.dtype) for member in members), strict=True)
-    group = build.add("grouped", operands, BOOL, (), ops=ops, dtypes=dtypes, **members[0].attrs)
+    group = build.add("grouped", operands, SEVERAL, (), ops=ops, dtypes=dtypes, **members[0].attrs)
     for index, member in enumerate(members):
         build.origin = member.origin
         parts.append(build.inherit(build.part(group, index, member.dtype, member.shape), member))

@@ -23,7 +23,7 @@ def choose_products(graph: Graph, context: Context) -> set[str]:
             if a.dtype != FLOAT16 or not node.size or min(*a.shape[-2:], *b.shape[-2:]) < 2
             else None
         )
-        obstacle = obstacle or (None if context.settings.device.has_tensor_cores else "this device has no `mma.sync`")
+        obstacle = obstacle or (None if context.settings.target.has_tensor_cores else "this device has no `mma.sync`")
         if obstacle:
             if node in generate:
                 raise FuseError(f"The step ('generate',) is refused for the product at {node.origin}: {obstacle}.")

@@ -171,7 +171,7 @@ class _Versions:
         while path and path[-1].op != "slice":
             path.pop()
         regions = self._regions.setdefault(base_of(target), {})
-        regions[tuple(view.meaning for view in path)] = path[-1] if path else base_of(target)
+        regions[tuple(view.cse_key for view in path)] = path[-1] if path else base_of(target)
 
     def write_backs(self) -> tuple[Write, ...]:
         writes = []

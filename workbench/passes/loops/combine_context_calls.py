@@ -27,7 +27,7 @@ from workbench.ir.basics import Names
 from workbench.ir.context import ContextCall
 from workbench.ir.expr import Call, Expr, Var, transform, variables, walk
 from workbench.ir.indices import bounds, is_index
-from workbench.ir.loops import Allocate, Block, Buffer, For, HostStep, Launch, Let, Load, Loops, PolyFor, Statement
+from workbench.ir.loops import Allocate, Body, Buffer, For, HostStep, Launch, Let, Load, Loops, PolyFor, Statement
 from workbench.ir.nest import SIDE_BY_SIDE
 from workbench.ir.ops import POINTWISE
 from workbench.ir.stages import Nested
@@ -80,7 +80,7 @@ class _Kernel:
     def __init__(self, launch: Launch, context: Context) -> None:
         self._launch, self._context, self._names = launch, context, Names()
 
-    def scope(self, block: Block, visible: set[Var]) -> Block:
+    def scope(self, block: Body, visible: set[Var]) -> Body:
         uses: Counter[ContextCall] = Counter()
         for call, count in Counter(_calls(block)).items():
             if reason := self._why_not(call, visible):
@@ -91,7 +91,7 @@ class _Kernel:
         lets = (Let(var, call) for call, var in bound.items())
         return (*lets, *self._rewritten(block, dict(bound.items()), visible))
 
-    def _rewritten(self, block: Block, done: dict[Expr, Expr], visible: set[Var]) -> Block:
+    def _rewritten(self, block: Body, done: dict[Expr, Expr], visible: set[Var]) -> Body:
         result: list[Statement] = []
         for statement in block:
             inside = visible | {statement.var} if isinstance(statement, For | PolyFor) else visible
@@ -100,7 +100,7 @@ class _Kernel:
                 continue
             exprs = {name: transform(value, None, done) for name, value in statement.exprs.items()}
             blocks = {name: self._rewritten(body, done, inside) for name, body in statement.blocks.items()}
-            result.append(replace(statement, **exprs, **blocks))
+            result.append(statement.with_fields({**exprs, **blocks}))
             visible = visible | {statement.var} if isinstance(statement, Let) else visible
         return tuple(result)
 

@@ -1,13 +1,13 @@
 """Clean up a block in which conditions have become known."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from workbench.ir.cloner import clone
-from workbench.ir.expr import FALSE, TRUE, Expr, Var, const, transform, walk
+from workbench.ir.expr import FALSE, TRUE, Expr, Var, const, substitute, transform, walk
 from workbench.ir.loops import (
-    Block,
+    Body,
     Buffer,
     Comment,
     Declare,
@@ -28,7 +28,7 @@ from workbench.ir.simplify import simplify
 from workbench.ir.substitution import free_variables
 
 
-def tidy(block: Block, launch: Launch) -> Block:
+def tidy(block: Body, launch: Launch) -> Body:
     def unmasked(node: Expr) -> Expr:
         return const(0, node.dtype) if isinstance(node, Load) and node.mask is FALSE else node
 
@@ -38,7 +38,7 @@ def tidy(block: Block, launch: Launch) -> Block:
     return _without_unused(_share_loads(_merge_neighbours(block), constant))
 
 
-def fresh_copy(block: Block) -> Block:
+def fresh_copy(block: Body) -> Body:
     """With variables and arrays of its own. It shares those from outside."""
     own = {statement.buffer for statement in statements(block) if isinstance(statement, Declare)}
     outside = {node.buffer for node in expressions(block) if isinstance(node, Load)} - own
@@ -55,7 +55,7 @@ def fold(statement: Statement) -> Sequence[Statement]:
     return [statement]
 
 
-def _merge_neighbours(block: Block) -> Block:
+def _merge_neighbours(block: Body) -> Body:
     """The copies of a body repeat its comments and its guard."""
     result: list[Statement] = []
     for statement in block:
@@ -76,7 +76,7 @@ def _loads(value: Expr) -> bool:
     return any(isinstance(node, Load) for node in walk(value))
 
 
-def _share_loads(block: Block, constant: set[Buffer]) -> Block:
+def _share_loads(block: Body, constant: set[Buffer]) -> Body:
     """A vector that has been read already is not read again."""
     first: dict[Load, Buffer] = {}
     same: dict[Buffer, Buffer] = {}
@@ -94,7 +94,7 @@ def _share_loads(block: Block, constant: set[Buffer]) -> Block:
             if is_only_copy and first.setdefault(statement.source, vector) is not vector:
                 same[vector] = first[statement.source]
                 continue
-        result.append(replace(statement, **{name: _share_loads(b, constant) for name, b in statement.blocks.items()}))
+        result.append(statement.map_bodies(lambda body: _share_loads(body, constant)))
 
     def renamed(node: Expr) -> Expr:
         return (
@@ -106,7 +106,7 @@ def _share_loads(block: Block, constant: set[Buffer]) -> Block:
     return map_exprs(tuple(result), lambda value: transform(value, renamed))
 
 
-def _without_unused(block: Block) -> Block:
+def _without_unused(block: Body) -> Body:
     while True:
         rest = map_statements(block, lambda s: [replace(s, target=s.source)] if isinstance(s, VectorCopy) else [s])
         used: set[Var | Buffer] = {
@@ -127,3 +127,9 @@ def _without_unused(block: Block) -> Block:
         if not any(map(is_dead, statements(block))):
             return block
         block = map_statements(block, lambda statement: [] if is_dead(statement) else [statement])
+
+
+def specialised(block: Body, values: Mapping[Any, Expr], launch: Launch) -> Body:
+    """The block as it is where these expressions have these values. It is empty if it then does nothing."""
+    body = tidy(map_exprs(block, lambda value: substitute(value, values)), launch)
+    return body if any(statement.exprs for statement in statements(body)) else ()

@@ -23,16 +23,15 @@ from workbench.ir.context import WORKSPACE
 from workbench.ir.loops import Allocate, HostStep, Loops
 from workbench.ir.stages import Group, Nested, Stages
 from workbench.passes.framework import Context, compiler_pass
-from workbench.passes.loops.lower_kernel import lower_kernel
-from workbench.schedule.device import Device
+from workbench.passes.target import Target
 
 
 @compiler_pass("stages", requires=["schedule"], opt_level=0, whole_program=True)
 def to_loops(program: Stages, context: Context) -> Loops:
-    device = context.settings.device
-    loops = _host_plan(program, device)
+    target = context.settings.target
+    loops = _host_plan(program, target)
     for launch in loops.launches:
-        for space, limit in ("shared", device.shared_bytes), ("local", device.local_bytes):
+        for space, limit in ("shared", target.shared_bytes), ("local", target.local_bytes):
             if (needed := launch.declared_bytes(space)) > limit:
                 raise FuseError(
                     f"The schedule of kernel {launch.name!r} is refused: it needs {needed} bytes of {space} memory, "
@@ -41,14 +40,14 @@ def to_loops(program: Stages, context: Context) -> Loops:
     return loops
 
 
-def _host_plan(program: Stages, device: Device) -> Loops:
+def _host_plan(program: Stages, target: Target) -> Loops:
     plan: list[HostStep] = []
     known = {*program.inputs, *program.outputs}
     for item in program.groups:
         if isinstance(item, Group):
             scratch = [tensor for tensor in item.tensors if tensor in program.stored and tensor not in known]
-            plan += [*(Allocate(tensor, WORKSPACE) for tensor in scratch), lower_kernel(item, program.stored, device)]
+            plan += [*(Allocate(tensor, WORKSPACE) for tensor in scratch), target.lower(item, program.stored)]
             known.update(scratch)
         else:
-            plan.append(item.map(lambda body: _host_plan(body, device)) if isinstance(item, Nested) else item)
+            plan.append(item.map(lambda body: _host_plan(body, target)) if isinstance(item, Nested) else item)
     return Loops(program.inputs, tuple(plan), program.outputs)

@@ -1,4 +1,4 @@
-"""Mark the loops that the CUDA compiler must write out.
+"""Mark the loops that the back end must write out.
 
     >>> show(unroll, lambda x: x + 1, np.ones(1024, np.float32))
       plan(x: f32[1024]):
@@ -55,10 +55,10 @@ def unroll(program: Loops, context: Context) -> Loops:
         reasons: dict[str, str] = {}
 
         def mark(loop: Statement) -> Sequence[Statement]:
-            if context.settings.device.is_cpu and not (isinstance(loop, For) and loop.kind == "unroll"):
-                return [loop]  # its arrays may have addresses, and its lanes are for the C compiler
-            if isinstance(loop, For | PolyFor) and (loop.var in indexing or loop.kind in ("unroll", "vector")):
-                reasons[loop.var.name] = "it indexes registers" if loop.var in indexing else "it is short"
+            if isinstance(loop, For | PolyFor) and (
+                why := context.settings.target.why_unrolled(loop, loop.var in indexing)
+            ):
+                reasons[loop.var.name] = why
                 return [replace(loop, kind="unrolled")]
             return [loop]
 

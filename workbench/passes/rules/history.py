@@ -32,7 +32,7 @@ class History:
         seen = self._seen[node] = [self._version(arg) for arg in _reads(node)]
         value: Hashable = node
         if node.kind == "view" or not (node.op == "input" or node.bodies or self._all_writes[node.name]):
-            value = node.meaning, *map(self._numbers.get, node.args), *seen
+            value = node.cse_key, *map(self._numbers.get, node.args), *seen
         self._numbers[node] = self._values.setdefault(value, len(self._values))
         self._writes.update(map(_memory_of, written_by(node)))
 

@@ -86,7 +86,7 @@ class Sketch:
 
 def _details(node: Node) -> Hashable:
     """All of its meaning but the op, which may be mirrored."""
-    return (node.dtype, node.shape) if node.op in _MIRROR else node.meaning
+    return (node.dtype, node.shape) if node.op in _MIRROR else node.cse_key
 
 
 def match_exactly(

@@ -25,15 +25,13 @@ from workbench.errors import FuseError
 from workbench.ir.dependences import Dependences
 from workbench.ir.expr import Var, substitute
 from workbench.ir.indices import shifted
-from workbench.ir.phases import timetable, waits_for_a_row
+from workbench.ir.phases import phases_of, waits_for_a_row
 from workbench.ir.stages import MAX_KERNEL_ARGUMENTS, MAX_KERNEL_COST, Group, Item, Read, Stage, Stages
 from workbench.passes.framework import Context, compiler_pass
 from workbench.passes.stages.boundaries import explain_boundaries
 from workbench.passes.stages.narrow import narrow_boundaries
+from workbench.passes.target import Target
 from workbench.schedule.access import memory_order, streams
-from workbench.schedule.device import Device
-from workbench.schedule.heuristics import cpu
-from workbench.schedule.heuristics.reductions import can_carry_riders, spreads_over_blocks
 
 MAX_STAGES = 48  # in a kernel; more would run out of registers
 MAX_REDUCTIONS = 8  # each needs shared memory
@@ -97,8 +95,12 @@ def _place(
         elif any(plan.follows(other, home) for other in needs):
             joined = "another kernel has to run between them"
         else:
-            joined = _join(group, stage)
-        loss = isinstance(joined, Group) and home not in wanted and _loss(group, joined, context.settings.device)
+            joined = _check_legality(group, stage)
+        loss = (
+            isinstance(joined, Group)
+            and home not in wanted
+            and _check_profitability(group, joined, context.settings.target)
+        )
         if isinstance(joined, Group) and not loss:
             offer = stage.name, ("no_fuse", group.name)
             context.remark(f"{stage.name} joins the kernel of {group.name}", stage.origin, offer)
@@ -117,9 +119,9 @@ def _partners(stage: Stage, pairs: Pairs, plan: "_Plan") -> dict[int, str]:
     }
 
 
-def _join(group: Group, stage: Stage) -> Group | str:
+def _check_legality(group: Group, stage: Stage) -> Group | str:
     """The kernel with the stage in it, or the reason why that would be wrong."""
-    if any(tensor in stage.operands for rider in group.riders for tensor in rider.tensors):
+    if any(tensor in stage.operands for each in group.cross_row_reductions for tensor in each.tensors):
         return "it needs a sum down the columns, which is done only when all blocks are"
     axes = _align(group, stage)
     if isinstance(axes, str):
@@ -128,7 +130,7 @@ def _join(group: Group, stage: Stage) -> Group | str:
     moved = replace(moved, axes=tuple(axes[a] for a in stage.axes), reduced=tuple(axes[a] for a in stage.reduced))
     rows, reduced = (moved.axes, moved.reduced) if moved.reduced and not group.reduced else (group.rows, group.reduced)
     joined = Group(stage.name, (*group.stages, moved), rows, reduced)
-    if moved in joined.riders and not group.riders and memory_order(joined)[-1] in rows:
+    if moved in joined.cross_row_reductions and not group.cross_row_reductions and memory_order(joined)[-1] in rows:
         # The columns came first. They have to ride in the rows' kernel, since threads run along the rows.
         if any(map(group.per_row, group.stages)) or waits_for_a_row(joined):
             return "they reduce different axes"
@@ -141,7 +143,7 @@ def _join(group: Group, stage: Stage) -> Group | str:
     return joined
 
 
-def _loss(group: Group, joined: Group, device: Device) -> str | None:
+def _check_profitability(group: Group, joined: Group, target: Target) -> str | None:
     """Why a legal fusion would be slower. A schedule can overrule these."""
     stage = joined.stages[-1]
     if len(joined.stages) > MAX_STAGES:
@@ -151,7 +153,7 @@ def _loss(group: Group, joined: Group, device: Device) -> str | None:
     if sum(bool(each.reduced) for each in joined.stages) > MAX_REDUCTIONS:
         return "that kernel has all the reductions that it can hold"
     shared = set(stage.operands) & {*group.operands, *group.tensors}
-    if not shared and (bool(group.reduced) != bool(stage.reduced) or joined.riders):
+    if not shared and (bool(group.reduced) != bool(stage.reduced) or joined.cross_row_reductions):
         return "they have nothing in common"
     if joined.is_product and not (group.is_product and joined.per_row(stage)):
         return "the tensor cores take one product, and nothing else, in a sweep"
@@ -160,13 +162,7 @@ def _loss(group: Group, joined: Group, device: Device) -> str | None:
         reads_own_values = any(t in group.producers and t.size == stage.points for t in stage.operands)
         if memory_order(alone)[-1] is not memory_order(group)[-1] and not reads_own_values:
             return "they walk through memory in different directions"
-    if device.is_cpu:
-        return cpu.loss(joined)
-    if waits_for_a_row(joined) and not waits_for_a_row(group) and spreads_over_blocks(joined, device):
-        return "there are few rows, so each is spread over many blocks, and blocks cannot wait for each other"
-    if joined.riders and not can_carry_riders(joined, device):
-        return "they reduce different axes, and a thread cannot keep all its columns' results over enough rows"
-    return None
+    return target.check_fusion(group, joined)
 
 
 def _align(group: Group, stage: Stage) -> dict[Var, Var] | str:
@@ -215,7 +211,7 @@ def _would_race(group: Group, write: Stage) -> bool:
     def place(access: Read) -> object:
         return access.dtype, shifted(access.address, access.tensor.layout.offset // access.dtype.itemsize)
 
-    (target,), times = write.targets, timetable(group)
+    (target,), times = write.targets, phases_of(group)
     for stage in group.stages[:-1]:
         if stage.tensors[0].memory == target.tensor.memory:
             return True

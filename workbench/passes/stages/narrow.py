@@ -9,9 +9,9 @@ from workbench.ir.expr import Expr, Named, transform
 from workbench.ir.simplify import instantiate
 from workbench.ir.stages import READ_COST, Group, Item, Read, Stage, Stages
 from workbench.passes.framework import Context
-from workbench.schedule.carrying import Verdict
-from workbench.schedule.regions import axes_at
-from workbench.schedule.site import Neighbours
+from workbench.schedule.context import Neighbours
+from workbench.schedule.footprints import axes_at
+from workbench.schedule.remat_cost import Verdict
 from workbench.schedule.storage import without_unread
 
 

@@ -16,13 +16,13 @@
           wide_sum = sum(wide[i] for i < 32)
           %1 = wide_sum * 0.03125
     -     out[i] = wide[i] - %1
-    +     wide_again[i] = f32(anew(x_reg[i]))
+    +     wide_again[i] = f32(optimization_barrier(x_reg[i]))
     +     out[i] = wide_again[i] - %1
         return out
 
 A value that a later phase needs waits in registers. If it is wider than what it is computed from,
 and cheap, the later phase gets a copy of its stages, and the narrow operand waits in its place. The
-copies are new tensors, made after `cse` has run, so nothing merges them again, and `anew` hides them
+copies are new tensors, made after `cse` has run, so nothing merges them again, and `optimization_barrier` hides them
 from CUDA's own optimiser.
 
 Reductions, inputs and results are never copied. A kernel that you scheduled keeps your steps.
@@ -33,8 +33,8 @@ from dataclasses import replace
 from workbench.ir.basics import Names
 from workbench.ir.stages import Group, Stages
 from workbench.passes.framework import Context, compiler_pass
-from workbench.schedule.carrying import weigh, with_operands_cached
-from workbench.schedule.site import Neighbours, Site
+from workbench.schedule.context import Neighbours, ScheduleContext
+from workbench.schedule.remat_cost import weigh
 
 
 @compiler_pass("stages", requires=["schedule"], opt_level=3)
@@ -43,12 +43,14 @@ def recompute(program: Stages, context: Context) -> Stages:
     groups = list(program.groups)
     for place, group in enumerate(groups):
         if isinstance(group, Group) and group.reduced and group.name not in given:
-            groups[place] = _across_phases(group, Site(neighbours, place, context.settings.device, names), context)
+            groups[place] = _across_phases(
+                group, ScheduleContext(neighbours, place, context.settings.target, names), context
+            )
     return program if tuple(groups) == program.groups else replace(program, groups=tuple(groups))
 
 
-def _across_phases(group: Group, site: Site, context: Context) -> Group:
-    lighter, steps, home = group, group.steps, "caches" if site.device.is_cpu else "registers"
+def _across_phases(group: Group, site: ScheduleContext, context: Context) -> Group:
+    lighter, steps, home = group, group.steps, context.settings.target.holds_values_in
     for verdict, lighter in weigh(group, site):  # noqa: B007
         name, held = verdict.stage.name, f"{verdict.after} bytes for each element in place of {verdict.before}"
         if verdict.pays:
@@ -59,5 +61,4 @@ def _across_phases(group: Group, site: Site, context: Context) -> Group:
             context.remark(f"{name} waits in {home}: to compute it again would {why}", verdict.stage.origin)
     if lighter is group:
         return group
-    lighter = replace(lighter, steps=steps)
-    return lighter if site.device.is_cpu else with_operands_cached(lighter, site)  # a CPU's cache holds them
+    return context.settings.target.after_recompute(replace(lighter, steps=steps), site)

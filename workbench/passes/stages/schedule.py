@@ -24,8 +24,7 @@ from workbench.ir.stages import Group, Item, Nested, Stages
 from workbench.passes.framework import Context, compiler_pass
 from workbench.passes.stages.boundaries import nbytes
 from workbench.schedule.apply import apply_steps
-from workbench.schedule.heuristics import candidates
-from workbench.schedule.site import Neighbours, Site
+from workbench.schedule.context import Neighbours, ScheduleContext
 
 _NOTES = {
     "align": "each row starts on a sector of {1}",
@@ -60,7 +59,7 @@ class _Scheduler:
             if not isinstance(item, Group):
                 done.append([item.map(self.whole) if isinstance(item, Nested) else item])
             elif moved.isdisjoint(item.tensors):
-                site = Site(neighbours, place, self._context.settings.device, self._tensor_names)
+                site = ScheduleContext(neighbours, place, self._context.settings.target, self._tensor_names)
                 kernels = list(self._scheduled(item, site, may_spread=True))
                 moved.update(tile.tensor for tile in kernels[0].tiles)
                 done.append([*kernels])
@@ -72,9 +71,11 @@ class _Scheduler:
     def _named(self, group: Group) -> Group:
         return replace(group, name=self._kernel_names.fresh(group.name))
 
-    def _scheduled(self, group: Group, site: Site, may_spread: bool) -> Iterator[Group]:
+    def _scheduled(self, group: Group, site: ScheduleContext, may_spread: bool) -> Iterator[Group]:
         group = replace(group, stored=site.stored.intersection(group.tensors))
-        *hopes, last = [self._given[group.name]] if group.name in self._given else candidates(group, site, may_spread)
+        *hopes, last = (
+            [self._given[group.name]] if group.name in self._given else site.target.candidates(group, site, may_spread)
+        )
         for steps in hopes:
             try:
                 kernel, later = apply_steps(group, steps, site)
@@ -110,5 +111,5 @@ def _describe(group: Group) -> str:
             notes.append(f"{arguments[0]} {'passes through' if is_tile else 'waits in'} {where}")
         elif name in _NOTES:
             notes.append(_NOTES[name].format(*arguments))
-    notes += ["the columns' partial results ride along"] * bool(group.riders)
+    notes += ["the columns' partial results ride along"] * bool(group.cross_row_reductions)
     return "; ".join([", ".join(parts) or "one thread", *notes])

@@ -25,13 +25,13 @@ def write_out_short_sums(program: Stages, context: Context) -> Stages:
         context.remark(
             f"the {axis.extent} terms of {stage.name} are written out, since all pairs share them", stage.origin
         )
-        return replace(stage, body=total, reducer=None, reduced=())
+        return replace(stage, body=total, reducer=None, reduced=(), kind="map")
 
     return program.map_stages(written_out) if any(map(_is_short, program.stages)) else program
 
 
 def _is_short(stage: Stage) -> bool:
-    if len(stage.reduced) != 1 or len(stage.tensors) > 1 or not stage.reducer or stage.reducer.name == "mma":
+    if stage.kind != "reduce" or len(stage.reduced) != 1 or len(stage.tensors) > 1:
         return False
     terms = stage.reduced[0].extent
     is_reused = bool(stage.reads) and all(read.tensor.size * MIN_REUSE <= stage.points for read in stage.reads)

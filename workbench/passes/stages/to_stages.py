@@ -34,9 +34,8 @@ from workbench.ir.stages import Group, Item, LibraryCall, Nested, Read, Stage, S
 from workbench.passes.framework import IR, Context, compiler_pass, run_pass
 from workbench.passes.graph.decompose import decompose, is_composite
 from workbench.passes.stages.formulas import Index, as_value, formula, gathered_index, source_index
-from workbench.schedule.tensorize import is_plain
+from workbench.schedule.access import is_plain_index
 
-_WELFORD_PARTS = ("centre", "error", "m2", "count")
 _ONLY_INDICES = ("constant", "arange", "slice", "transpose", "reshape", "broadcast", "diagonal", "windows")
 _NEVER_STORED = (*_ONLY_INDICES, *RANDOM_OPS)
 
@@ -181,16 +180,19 @@ class _Lowering:
         reducer, axes = REDUCERS[op], options["axes"]
         reduced = [source[axis] for axis in axes]
         index = tuple(i for axis, i in enumerate(_kept(source, axes)) if options["keepdims"] or axis not in axes)
-        tensors = [self._tensor(result, _hint(x, op))]
-        state = [self.read(x, source)]
-        if len(reducer.identity(x.dtype)) == 2:
-            state.append(as_value(flatten(reduced, [x.shape[axis] for axis in axes])))
-            tensors.insert(0, Tensor(self._names.fresh(f"{tensors[0].name}_value"), x.dtype, result.shape))
-        if x.size and _axes(reduced):
-            return Stage(tuple(tensors), index, _axes(index), tuple(state), result.origin, reducer, _axes(reduced))
-        identity = reducer.identity(x.dtype)  # a row of one element, or of none
-        value = reducer.combine(identity, tuple(state)) if x.size else identity
-        return Stage((tensors[-1],), index, _axes(index), (value[-1],), result.origin)
+        tensor = self._tensor(result, _hint(x, op))
+        state = reducer.start(self.read(x, source), as_value(flatten(reduced, [x.shape[axis] for axis in axes])))
+        if not (x.size and _axes(reduced)):  # a row of one element, or of none
+            identity = reducer.identity(x.dtype)
+            state = reducer.combine(identity, state) if x.size else identity
+            return Stage((tensor,), index, _axes(index), (state[reducer.fields.index(reducer.result)],), result.origin)
+        tensors = tuple(
+            tensor
+            if field == reducer.result
+            else Tensor(self._names.fresh(f"{tensor.name}_{field}"), part.dtype, result.shape)
+            for field, part in zip(reducer.fields, state, strict=True)
+        )
+        return Stage(tensors, index, _axes(index), state, result.origin, reducer, _axes(reduced), kind="reduce")
 
     def _product(self, node: Node, index: Index) -> None:
         (a, b), (*batch, i, j) = node.args, index
@@ -198,7 +200,9 @@ class _Lowering:
         for x, position in (a, (*batch, i, k)), (b, (*batch, k, j)):
             read = self.read(x, position)
             # A tile is a box of one tensor, and each factor needs its own.
-            is_boxed = isinstance(read, Read) and all(map(is_plain, read.index)) and variables(read) >= {*position[-2:]}
+            is_boxed = (
+                isinstance(read, Read) and all(map(is_plain_index, read.index)) and variables(read) >= {*position[-2:]}
+            )
             if not is_boxed or any(
                 isinstance(other, Read) and other.tensor is getattr(read, "tensor", None) for other in walk(*factors)
             ):
@@ -206,7 +210,16 @@ class _Lowering:
             factors.append(cast(read, FLOAT32))
         value = call("multiply", *factors)
         self._add(
-            Stage((self._tensor(node, "product"),), index, _axes(index), (value,), node.origin, REDUCERS["mma"], (k,))
+            Stage(
+                (self._tensor(node, "product"),),
+                index,
+                _axes(index),
+                (value,),
+                node.origin,
+                REDUCERS["sum"],
+                (k,),
+                kind="contraction",
+            )
         )
 
     def _grouped(self, node: Node) -> None:
@@ -223,9 +236,9 @@ class _Lowering:
         (x,), source = node.args, _fresh_index(node.args[0].shape)
         index, reduced = _kept(source, node["axes"]), _axes([source[axis] for axis in node["axes"]])
         shape = reduced_shape(x.shape, node["axes"], keepdims=True)
-        state = tuple(Tensor(self._names.fresh(_hint(x, part)), x.dtype, shape) for part in _WELFORD_PARTS)
+        state = tuple(Tensor(self._names.fresh(_hint(x, part)), x.dtype, shape) for part in REDUCERS["welford"].fields)
         value = welford_state(self.read(x, source))
-        self._add(Stage(state, index, _axes(index), value, node.origin, REDUCERS["welford"], reduced))
+        self._add(Stage(state, index, _axes(index), value, node.origin, REDUCERS["welford"], reduced, kind="reduce"))
         for i, hint in enumerate(["mean", "squares"]):
             if part := self._parts.get((node, i)):
                 index = _fresh_index(shape)
@@ -266,4 +279,8 @@ class _Lowering:
         if value.size:
             index, reducer = _fresh_index(value.shape), REDUCERS["sum" if node.op == "scatter_add" else "max"]
             position = gathered_index(x.shape, indices, index, self.read)
-            self._add(Stage((tensor,), position, _axes(index), (self.read(value, index),), node.origin, reducer))
+            self._add(
+                Stage(
+                    (tensor,), position, _axes(index), (self.read(value, index),), node.origin, reducer, kind="scatter"
+                )
+            )

@@ -1,1 +1,0 @@
-"""Print the Loops IR as CUDA C++."""

@@ -1,0 +1,45 @@
+"""Load the kernels of a host plan, and run it."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from workbench.driver.host_code import HostCode
+from workbench.errors import OutOfMemory
+from workbench.ir.basics import Array
+from workbench.ir.loops import Emitted, Source
+from workbench.targets.backend import Backend, Launcher
+
+Report = Callable[[int, int], None]  # is told how many kernels are loaded, and of how many
+
+
+class Executable:
+    def __init__(
+        self, emitted: Emitted, backend: Backend, fast_math: bool, loaded: dict[str, Launcher], report: Report
+    ) -> None:
+        """`loaded` has the kernels, by shape, that need no compiling. The others are added to it."""
+        start = time.perf_counter()
+        distinct = {source: launch for launch, source in emitted.sources.items() if source.shape not in loaded}
+
+        def load(source: Source) -> Launcher:
+            return backend.load(source, distinct[source], fast_math)
+
+        pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
+        try:
+            for done, (source, launcher) in enumerate(zip(distinct, pool.map(load, distinct), strict=True), 1):
+                loaded[source.shape] = launcher
+                report(done, len(distinct))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+        launchers = {launch: loaded[source.shape] for launch, source in emitted.sources.items()}
+        self._run = HostCode(emitted.loops, backend, launchers).script.function()
+        self.load_seconds = time.perf_counter() - start
+
+    def __call__(self, inputs: Sequence[Array]) -> list[Array]:
+        """`inputs` are the backend's arrays, laid out as the program was compiled for."""
+        try:
+            return self._run(inputs)
+        except MemoryError as error:
+            failure = str(error)
+        raise OutOfMemory.of(failure)  # out here, no traceback keeps the run's arrays alive

@@ -1,0 +1,59 @@
+"""The running state of a reduction in a kernel, and the statements that update it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from workbench.ir.basics import BOOL, NOWHERE, Origin
+from workbench.ir.expr import Call, Expr, Named, call, walk
+from workbench.ir.loops import Body, Evaluate, For, Load, Statement, Store
+from workbench.ir.nest import Loop
+from workbench.ir.reducers import Reducer, State
+
+
+@dataclass(frozen=True)
+class Accumulator:
+    reducer: Reducer
+    state: tuple[Load, ...]
+    origin: Origin = NOWHERE
+
+    @property
+    def identity(self) -> State:
+        return self.reducer.identity(self.state[0].dtype)
+
+    def taking_in(self, other: State) -> list[Store | Evaluate]:
+        if self.reducer.device_call:
+            function, operands = self.reducer.device_call(other)
+            return [
+                Evaluate(
+                    Call(function, (*self.state, *operands), BOOL), len(self.state), len(self.state), origin=self.origin
+                )
+            ]
+        new = self.reducer.combine(self.state, other)
+        # Every part of a state is computed before any is stored.
+        return self.set_to(new if len(new) == 1 else tuple(Named("%", NOWHERE, part, part.dtype) for part in new))
+
+    def set_to(self, values: State) -> list[Store | Evaluate]:
+        return [Store(*pair, origin=self.origin) for pair in zip(self.state, values, strict=True)]
+
+
+def within(loops: Sequence[Loop], body: Sequence[Statement]) -> Body:
+    for loop in reversed(loops):
+        body = [For(loop.var, loop.kind, tuple(body))]
+    return tuple(body)
+
+
+def accumulate(accumulator: Accumulator, term: tuple[Expr, ...], others: Iterable[Expr]) -> list[Store | Evaluate]:
+    """Take one term into a reduction. `others` are the other formulas of its sweep.
+
+    This forms the only multiply-adds in a kernel. One skips the rounding of its product, so nothing else may see that
+    product: with `y = x * 1.1`, the difference `y - y.min()` could be negative. A sum may keep more precision anyway.
+    """
+    product = term[0]
+    while isinstance(product, Named):
+        product = product.value
+    is_float_sum = accumulator.reducer.name == "sum" and product.dtype.char in "fd"
+    is_product = isinstance(product, Call) and product.op in ("multiply", "square")
+    if not (is_float_sum and is_product) or product in walk(*others):
+        return accumulator.taking_in(term)
+    factors = product.children
+    return accumulator.set_to((call("multiply_add", factors[0], factors[-1], accumulator.state[0]),))

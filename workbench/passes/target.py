@@ -1,0 +1,58 @@
+"""What the passes ask of the machine that they compile for. `targets/` has the answers."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+from workbench.ir.loops import For, Launch, PolyFor, Source
+from workbench.ir.stages import Group, Tensor
+from workbench.schedule.context import ScheduleContext, ScheduleRules
+
+
+class Target(ScheduleRules):
+    """A target is a value: it can be hashed, and equal targets get the same kernels."""
+
+    languages: ClassVar[tuple[str, ...]]  # of a kernel's source, and then of each listing that its compiler makes
+    alignment: ClassVar[int]  # how many bytes of an input's address its kernels rely on
+    holds_values_in: ClassVar[str]  # between the phases of a kernel, for remarks
+
+    @property
+    def has_tensor_cores(self) -> bool:
+        return False
+
+    @property
+    @abstractmethod
+    def own_passes(self) -> Mapping[str, tuple[Any, ...]]:
+        """Under the name of a pass of the default pipeline, the passes that this target runs in its place."""
+
+    @abstractmethod
+    def rereads_cheaply(self, row_bytes: int) -> bool:
+        """Whether a second pass over rows of this size costs less than a cleverer single one."""
+
+    @abstractmethod
+    def check_fusion(self, group: Group, joined: Group) -> str | None:
+        """Why `joined`, which is `group` with one more stage, would be slower than the two apart."""
+
+    def after_recompute(self, group: Group, context: ScheduleContext) -> Group:
+        """A chance to keep the operands that the recomputed values now need."""
+        return group
+
+    @abstractmethod
+    def lower(self, group: Group, stored: frozenset[Tensor]) -> Launch:
+        """Write a scheduled kernel out as loops. Of its values, the `stored` ones go to memory."""
+
+    @abstractmethod
+    def why_unrolled(self, loop: For | PolyFor, indexes_registers: bool) -> str | None:
+        """The reason to have the back end write this loop out, if there is one."""
+
+    @abstractmethod
+    def print_kernels(self, launches: Sequence[Launch], name: str) -> dict[Launch, Source]:
+        """The source of each launch. Those that differ only in names share one."""
+
+    @abstractmethod
+    def listing(self, source: Source, language: str, fast_math: bool) -> str:
+        """What the back end makes of a kernel, in one of the later `languages`."""
+
+    @abstractmethod
+    def resources(self, launch: Launch, source: Source, fast_math: bool) -> dict[str, int]:
+        """What a kernel takes of the machine."""

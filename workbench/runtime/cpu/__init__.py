@@ -1,1 +1,0 @@
-"""Generated C, and the threads that run it."""

@@ -1,0 +1,1 @@
+"""Print the Loops IR in a language of the C family."""

@@ -1,0 +1,203 @@
+// What CPU kernels build on, after vector_math.h. It includes no system header, which keeps compiling quick.
+
+//!
+// All that a kernel calls is inlined into it, or its loops could not be vectorised.
+#define KERNEL [[gnu::flatten, gnu::noinline]] static void
+
+//!
+// Ahead of a loop whose iterations are independent: the compiler makes them the lanes of its vectors.
+#ifdef __clang__
+#define SIMD _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define SIMD _Pragma("omp simd")
+#endif
+
+//!
+using half = unsigned short;  // the bits of a float16
+using truth = unsigned char;  // 0 or 1; GCC vectorises few loops over an array of `bool`
+
+//!
+// The calling thread's own memory. It stays the same until a call asks for more.
+static char* (*scratch_buffer)(long bytes);
+
+//!
+// The C library's functions, for floats and for doubles.
+#define MATH(name, parameters, arguments)                                                   \
+  namespace for_double { using T = double; inline T name parameters { return __builtin_##name arguments; } } \
+  namespace for_float {                                                                     \
+    using T = float;                                                                        \
+    inline T name parameters { return __builtin_##name##f arguments; }                      \
+    inline T name##f parameters { return __builtin_##name##f arguments; }                   \
+  }                                                                                         \
+  using for_double::name, for_float::name, for_float::name##f;
+#define MATH1(name) MATH(name, (T x), (x))
+#define MATH2(name) MATH(name, (T x, T y), (x, y))
+#define MATH3(name) MATH(name, (T x, int n), (x, n))
+#define MATH4(name) MATH(name, (T x, int* n), (x, n))
+
+//! exp2 exp2f
+MATH1(exp2)
+//! expm1 expm1f
+MATH1(expm1)
+//! log2 log2f
+MATH1(log2)
+//! log10 log10f
+MATH1(log10)
+//! log1p log1pf
+MATH1(log1p)
+//! sqrt sqrtf
+MATH1(sqrt)
+//! cbrt cbrtf
+MATH1(cbrt)
+//! tan tanf
+MATH1(tan)
+//! asin asinf
+MATH1(asin)
+//! acos acosf
+MATH1(acos)
+//! atan atanf
+MATH1(atan)
+//! sinh sinhf
+MATH1(sinh)
+//! cosh coshf
+MATH1(cosh)
+//! asinh asinhf
+MATH1(asinh)
+//! acosh acoshf
+MATH1(acosh)
+//! atanh atanhf
+MATH1(atanh)
+//! erfc erfcf
+MATH1(erfc)
+//! lgamma lgammaf
+MATH1(lgamma)
+//! fabs fabsf
+MATH1(fabs)
+//! floor floorf
+MATH1(floor)
+//! ceil ceilf
+MATH1(ceil)
+//! trunc truncf
+MATH1(trunc)
+//! rint rintf
+MATH1(rint)
+//! fmod fmodf
+MATH2(fmod)
+//! atan2 atan2f
+MATH2(atan2)
+//! copysign copysignf
+MATH2(copysign)
+//! nextafter nextafterf
+MATH2(nextafter)
+//! fmax fmaxf
+MATH2(fmax)
+//! fmin fminf
+MATH2(fmin)
+//! ldexp ldexpf
+MATH3(ldexp)
+//! frexp frexpf
+MATH4(frexp)
+
+//!
+#define memcpy __builtin_memcpy
+
+//! __fdividef __int_as_float __popcll
+// CUDA's intrinsics, for the helpers that both targets share.
+inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
+inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
+inline float __fdividef(float a, float b) { return a / b; }
+
+//! add_product: lacks_fma multiply_add
+// A term of a sum of products. Without the instruction, rounding twice is much faster than the C library.
+template <class T> inline T add_product(T a, T b, T sum) { return lacks_fma() ? a * b + sum : multiply_add(a, b, sum); }
+
+//! exp: vector_exp
+// The shared helpers call these by their names in the C library.
+template <class... T> inline auto exp(T... x) { return vector_exp(x...); }
+//! log: vector_log
+template <class... T> inline auto log(T... x) { return vector_log(x...); }
+//! tanh: vector_tanh
+template <class... T> inline auto tanh(T... x) { return vector_tanh(x...); }
+//! erf: vector_erf
+template <class... T> inline auto erf(T... x) { return vector_erf(x...); }
+//! sin: vector_sin
+template <class... T> inline auto sin(T... x) { return vector_sin(x...); }
+//! cos: vector_cos
+template <class... T> inline auto cos(T... x) { return vector_cos(x...); }
+//! pow: vector_pow
+template <class... T> inline auto pow(T... x) { return vector_pow(x...); }
+//! hypot: vector_hypot
+template <class... T> inline auto hypot(T... x) { return vector_hypot(x...); }
+//! fma: add_product
+template <class... T> inline auto fma(T... x) { return add_product(x...); }
+
+//! double_to_half: float_to_half round_to_half
+inline half double_to_half(double x) { return float_to_half(round_to_half(x)); }
+
+//! widen: halves_to_floats
+// A vector's worth of float16, converted in hardware.
+template <int N> inline void widen(float* to, const half* from) { halves_to_floats(from, to, N); }
+
+//! narrow: floats_to_halves
+template <int N> inline void narrow(half* to, const float* from) { floats_to_halves(from, to, N); }
+
+//! round_like_half: narrow widen
+template <int N> inline void round_like_half(float* lanes) {
+  half rounded[N];
+  narrow<N>(rounded, lanes);
+  widen<N>(lanes, rounded);
+}
+
+//! sin_lanes: sine_run
+template <int N, class T> inline void sin_lanes(T* to, const T* from) { sine_run<false>(from, to, N); }
+
+//! cos_lanes: sine_run
+template <int N, class T> inline void cos_lanes(T* to, const T* from) { sine_run<true>(from, to, N); }
+
+//! scalar_sin
+template <class T> inline T scalar_sin(T x) { return sizeof(T) == 4 ? __builtin_sinf(x) : __builtin_sin(x); }
+
+//! scalar_cos
+template <class T> inline T scalar_cos(T x) { return sizeof(T) == 4 ? __builtin_cosf(x) : __builtin_cos(x); }
+
+//! maximum
+// NumPy's maximum keeps a NaN. Written so, the rest is one instruction.
+template <class T> inline T maximum(T a, T b) { const T larger = a > b ? a : b; return a != a ? a : larger; }
+
+//! minimum
+template <class T> inline T minimum(T a, T b) { const T smaller = a < b ? a : b; return a != a ? a : smaller; }
+
+//! prefetch
+// Asks for the N elements that lie `ahead` of these. That never faults, even past the end of an array.
+template <int N, class T> inline void prefetch(const T* from, long ahead) {
+  for (unsigned byte = 0; byte < N * sizeof(T); byte += 64) __builtin_prefetch((char*)(from + ahead) + byte, 0, 2);
+}
+
+//! write_past_cache
+// Writes N elements past the caches, if they are aligned for that. A fence must follow before others read them.
+template <int N, class T> inline void write_past_cache(T* to, const T* from) {
+#ifdef __SSE2__
+  using Piece [[gnu::vector_size(16)]] = long long;
+  if ((unsigned long)to % 16 == 0) {
+    for (unsigned i = 0; i < N * sizeof(T) / 16; ++i) {
+      Piece piece;
+      memcpy(&piece, (const char*)from + 16 * i, 16);
+#ifdef __clang__
+      __builtin_nontemporal_store(piece, (Piece*)to + i);
+#else
+      __builtin_ia32_movntdq((Piece*)to + i, piece);
+#endif
+    }
+    return;
+  }
+#endif
+  memcpy(to, from, N * sizeof(T));
+}
+
+//! wrap_index
+// Python's i % n. The empty `asm` hides where i came from: GCC 12 gathers from element -1 when it is a true comparison.
+inline long long wrap_index(long long i, long long n) {
+  asm("" : "+r"(i));
+  if (i < -n || i >= n) i %= n;
+  return i < 0 ? i + n : i;
+}

@@ -1,0 +1,1 @@
+"""Choose a CPU kernel's schedule. `kernels` has the plan."""

@@ -1,0 +1,173 @@
+"""Schedules for a CPU. Every kernel gets the same three layers of loops:
+
+    tasks     one parallel loop, of which each iteration is worth handing to a thread
+    serial    what is left, in the order in which it lies in memory
+    lanes     the fastest axis that is long enough, be it reduced or not
+
+A row that several phases need stays in cache between them. Where there are too few rows for the threads,
+or they are too long for the cache, `rfactor` cuts them into parts. How many threads there are is never
+asked, so it cannot change a result.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from workbench.ir.basics import FLOAT16
+from workbench.ir.expr import Call, Var, variables, walk
+from workbench.ir.indices import stride
+from workbench.ir.nest import SECTOR_BYTES, ScheduleStep
+from workbench.ir.phases import waits_for_a_row
+from workbench.ir.stages import Group
+from workbench.schedule.access import even_pieces, starts_inside_sectors, streams, traffic
+from workbench.schedule.context import ScheduleContext
+from workbench.schedule.remat_cost import computed_values, held_bytes, holding_nothing
+from workbench.schedule.shorthand import ceil, power_of_two, size
+from workbench.targets.cpu.heuristics.tiles import stencils, transposes
+from workbench.targets.cpu.heuristics.writer import RUN, Span, Writer, iterations, runs_of
+
+LANE_BYTES = 128  # a few registers, so that the instructions of one hide the latency of another's
+MIN_LANES = {False: 8, True: 16}  # of a loop that does not reduce, and of one that does
+HEAVY_COST = 100  # instructions for each element
+TASK_COST = 2**17  # instructions, before vectorising
+MIN_PARALLEL_COST = 2**20  # below this, waking a thread takes longer than the work
+MIN_TASKS = 8
+ROW_BYTES = 2**20  # of one operand, that stay in a core's cache
+COLUMN_BYTES = 4096  # side by side, when a reduction runs down the columns
+SHORT_RUN = 32  # terms that are reduced for one vector of rows before the next is begun
+ALIGNED_ROW = 2048  # elements, from which it pays to start each row of a result on a whole vector
+ROWS_FOR_A_PARTIAL = 64  # for each partial result of a column
+
+
+@dataclass(frozen=True)
+class _Plan:
+    runs: list[list[Var]]
+    along: list[Var]  # the run that the lanes take
+    lanes: int
+    cost: int  # of one element
+    columns: int  # rows that are reduced side by side
+    spreads: bool
+
+
+def candidates(group: Group, context: ScheduleContext) -> Iterator[list[ScheduleStep]]:
+    if not group.domain or any(stage.is_scatter for stage in group.stages):
+        yield []
+        return
+    plan = _plan(group)
+    if not group.reduced:
+        yield from stencils(group, context, plan.lanes)
+        yield from transposes(group, plan.lanes)
+    may_spread = not (waits_for_a_row(group) or group.cross_row_reductions)
+    yield _loops(group, replace(plan, spreads=plan.spreads and may_spread)) + _across_phases(group, plan, context)
+
+
+def loss(joined: Group) -> str | None:
+    """Why a kernel that `fuse` has put together would be slower than its two parts."""
+    if waits_for_a_row(joined) and _plan(joined).spreads:
+        return "its rows are few or long, so each is cut into parts, and threads do not wait for each other"
+    state = sum(tensor.dtype.itemsize for stage in joined.cross_row_reductions for tensor in stage.tensors)
+    fits = state * size(joined.reduced) <= ROW_BYTES // 4 and size(joined.rows) >= ROWS_FOR_A_PARTIAL
+    if joined.cross_row_reductions and not (fits and _plan(joined).along[0] in joined.reduced):
+        return "they reduce different axes, and a thread cannot keep all its columns' results over enough rows"
+    return None
+
+
+def _plan(group: Group) -> _Plan:
+    runs = runs_of(group)
+    long = [run for run in runs if size(run) >= MIN_LANES[run[0] in group.reduced]]
+    along = long[-1] if long else max(reversed(runs), key=size)
+    is_all_pairs = _is_all_pairs(group, along) and any(run[0] in group.rows for run in long)
+    if is_all_pairs:
+        along = [run for run in long if run[0] in group.rows][-1]
+        runs = [*(run for run in runs if run is not along), along]
+    itemsize = max((access.dtype.itemsize for access in streams(group)), default=4)
+    cost = sum(stage.cost + 2 for stage in group.stages if not group.per_row(stage))
+    lanes, reduces = _lanes(group, along, itemsize, cost), along[0] in group.reduced
+
+    length, inside = size(group.reduced), [run for run in runs[runs.index(along) + 1 :] if run[0] in group.rows]
+    columns = size(axis for run in inside for axis in run)
+    if not reduces:
+        columns *= min(size(along), lanes if length <= SHORT_RUN or is_all_pairs else COLUMN_BYTES // itemsize)
+    is_few = ceil(size(group.rows), columns) < MIN_TASKS and size(group.domain) * cost >= 4 * MIN_PARALLEL_COST
+    is_long = length > 4 * RUN * (lanes if reduces else 1) and length * columns * itemsize > ROW_BYTES
+    spreads = length >= 4 * SHORT_RUN if is_few else is_long
+    return _Plan(runs, along, lanes, cost, columns, spreads and bool(group.reduced))
+
+
+def _lanes(group: Group, along: list[Var], itemsize: int, cost: int) -> int:
+    """Fewer where the registers would run out, or where combining them would outweigh a short row."""
+    states = sum(
+        len(stage.tensors) for stage in group.stages if stage.reduced and stage not in group.cross_row_reductions
+    )
+    has_halves = any(access.dtype == FLOAT16 for access in traffic(group))
+    computed = (node.dtype.itemsize for s in group.stages for node in walk(*s.body) if isinstance(node, Call))
+    widest, is_crowded = max(itemsize, min(max(computed, default=1), 4)), states > 2 or has_halves or cost > HEAVY_COST
+    lanes = LANE_BYTES // widest // (2 if is_crowded else 1)
+    if along[0] in group.reduced:
+        lanes = min(lanes, power_of_two(size(along) + 1) // 8)
+    elif not group.reduced and any(tensor.dtype.itemsize == 1 for tensor in group.tensors):
+        lanes = max(lanes, LANE_BYTES // 2)  # GCC uses no register that the lanes of the narrowest result do not fill
+    return max(lanes, MIN_LANES[False])
+
+
+def _is_all_pairs(group: Group, along: list[Var]) -> bool:
+    """Whether each row meets the same scattered operand, as points meet centroids. Rows then make better lanes."""
+    shared = (each for each in traffic(group) if variables(each) <= set(group.reduced))
+    return not streams(group) and any(stride(each.address, along[-1]) not in (0, 1) for each in shared)
+
+
+def _loops(group: Group, plan: _Plan) -> list[ScheduleStep]:
+    writer, place = Writer(group), plan.runs.index(plan.along)
+    loops = [
+        writer.merge([Span(a.name, a.extent, a in group.reduced) for a in run], "".join(a.name for a in run))
+        for run in plan.runs
+    ]
+    ahead, lanes, behind = loops[:place], loops[place], loops[place + 1 :]
+    if not group.reduced and (count := even_pieces(group, plan.along[-1], plan.lanes)) > 1 and len(plan.along) == 1:
+        piece, lanes = writer.split(lanes, lanes.extent // count, "piece", lanes.name)
+        writer.steps.append(("unroll", piece.name))
+        behind.append(piece)
+    elif not group.reduced and len(plan.along) == 1 and lanes.extent >= ALIGNED_ROW:
+        results = (each for each in streams(group) if each.tensor in group.tensors and not each.tensor.input)
+        if odd := next((each for each in results if starts_inside_sectors(each, plan.along[0])), None):
+            writer.steps.append(("align", lanes.name, odd.tensor.name))
+            lanes = replace(lanes, extent=lanes.extent + SECTOR_BYTES // odd.dtype.itemsize - 1)
+    if lanes.extent > plan.lanes:
+        step, lanes = writer.split(lanes, plan.lanes, "step", "lane")
+        ahead.append(step)
+    rows, reducing = ([loop for loop in ahead if loop.reduces == which] for which in (False, True))
+    vector = lanes.extent * iterations(behind)
+
+    columns: list[Span] = []
+    if reducing and not lanes.reduces and lanes.name == "lane":
+        blocks, columns = writer.cut(rows[-1:], ceil(plan.columns, vector), "block")
+        rows[-1:] = blocks
+    sweep = iterations(columns) * vector * plan.cost
+    parts: list[Span] = []
+    if plan.spreads and iterations(reducing) > 2:
+        terms = min(max(4 * TASK_COST // sweep, 2 * RUN), ceil(iterations(reducing), 2 * MIN_TASKS))
+        parts, reducing = writer.cut(reducing, max(terms, 2), "part")
+        parts = [writer.merge(parts, "part")]
+    runs, reducing = writer.cut(reducing, RUN, "run")
+    writer.steps += [("rfactor", part.name) for part in parts]
+
+    is_parallel = size(group.domain) * plan.cost >= MIN_PARALLEL_COST
+    budget = (
+        ROWS_FOR_A_PARTIAL if group.cross_row_reductions else max(TASK_COST // (sweep * iterations(runs + reducing)), 1)
+    )
+    is_cut = is_parallel or (
+        bool(group.cross_row_reductions) and iterations(rows) > RUN
+    )  # a rider's runs are its tasks
+    tasks, rows = writer.cut(rows, budget, "task") if is_cut else ([], rows)
+    serial = [*rows, *runs, *reducing, *columns, *behind]
+    if group.cross_row_reductions and not lanes.reduces:  # as only a schedule's `fuse` brings about
+        writer.arrange(tasks, [*serial, lanes], [], is_cut)
+    else:
+        writer.arrange([*parts, *tasks], serial, [lanes], is_cut)
+    return writer.steps
+
+
+def _across_phases(group: Group, plan: _Plan, context: ScheduleContext) -> list[ScheduleStep]:
+    """A result is read back from where it is stored. Other values wait in the scratch buffer, if they fit the cache."""
+    if held_bytes(group) * size(group.reduced) * plan.columns > 2 * ROW_BYTES:
+        return holding_nothing(group, replace(context))[1]
+    return [("cache", stage.name, "global") for stage in computed_values(group) if stage.tensors[0] in context.stored]

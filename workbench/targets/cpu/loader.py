@@ -1,0 +1,70 @@
+"""Compile a CPU kernel for this very processor, and make a launcher of it."""
+
+import ctypes
+import time
+from functools import lru_cache, partial
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from workbench.ir.loops import Source
+from workbench.runtime import toolchain
+from workbench.targets.cpu.pool import pool
+from workbench.targets.cpu.printer import header_for
+
+SLICE_SECONDS = 0.1
+LONG_OPERATIONS = 2e9  # a kernel with fewer ends within a fraction of a second
+_OBJECT_LAYOUT = {"OBJECT_BYTES": object.__basicsize__, "TUPLE_BYTES": tuple.__basicsize__}
+
+
+def _headers(source: Source) -> dict[str, str]:
+    return {"cpu.h": header_for(source)}
+
+
+def _flags(fast_math: bool) -> list[str]:
+    flags = ["-O3", "-fno-trapping-math", "-fopenmp-simd"]
+    return [*flags, "-ffp-contract=fast"] if fast_math else flags
+
+
+def assembly(source: Source, fast_math: bool) -> str:
+    """The kernel's instructions."""
+    unit = f"{source.text}auto* keep = {source.name};\n"
+    return toolchain.build_native(unit, _headers(source), _flags(fast_math), as_assembly=True).decode(errors="replace")
+
+
+@lru_cache(maxsize=1024)
+def load_kernel(source: Source, parameters: int, tasks: int, scratch_bytes: int, fast_math: bool, is_long: bool) -> Any:
+    """A foreign function of the grid, the block and a tuple of arguments. Calling it releases the GIL."""
+    arguments = [f"Argument{{tuple, {i}}}" for i in range(parameters)] + ["first", "end"] * (tasks > 1)
+    call = f"{source.name}({', '.join(arguments)})"
+    defines = _OBJECT_LAYOUT | {"TASKS": tasks, "SCRATCH_BYTES": scratch_bytes, "CALL": call}
+    launcher = (files(__package__) / "launcher.h").read_text("utf-8")
+    unit = source.text + "".join(f"#define {name} {value}\n" for name, value in defines.items()) + launcher
+    library = toolchain.Library(toolchain.build_native(unit, _headers(source), _flags(fast_math)))
+    threads = pool() if tasks > 1 or scratch_bytes else None
+    addresses = (threads.parallel_for, threads.scratch_buffer) if threads else (0, 0)
+    library.function("cpu_connect", None, *[ctypes.c_void_p] * 3)(id(np.ndarray), *addresses)
+    if is_long and threads and tasks > 1:
+        part: Any = library.function("cpu_launch_slice", ctypes.c_bool, ctypes.py_object, ctypes.c_long, ctypes.c_long)
+        part.errcheck = _check_memory
+        return partial(_in_slices, part, tasks, threads.threads)
+    launch: Any = library.function("cpu_launch", ctypes.c_bool, *[ctypes.py_object] * 3)
+    if scratch_bytes:
+        launch.errcheck = _check_memory
+    return launch
+
+
+def _in_slices(launch: Any, tasks: int, threads: int, grid: Any, block: Any, arguments: tuple[Any, ...]) -> None:
+    """Python sees Ctrl-C between two slices. Their sizes follow the clock, which cannot change a result."""
+    first, count = 0, threads
+    while first < tasks:
+        start, count = time.perf_counter(), min(count, tasks - first)
+        launch(arguments, first, count)
+        first, seconds = first + count, time.perf_counter() - start
+        count = threads * max(1, int(min(SLICE_SECONDS / max(seconds, 1e-6), 64) * count / threads))
+
+
+def _check_memory(has_run: bool, *_: object) -> None:
+    if not has_run:
+        raise MemoryError("A kernel's thread could not allocate its scratch buffer.")

@@ -1,0 +1,145 @@
+"""What lowering does for a CPU alone: one thread takes a whole row or tile, with running results in vector lanes."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeAlias
+
+from workbench.ir.expr import TRUE, Expr, Var
+from workbench.ir.indices import ZERO, Below, linear, number, shifted
+from workbench.ir.lets import in_sequence
+from workbench.ir.loops import (
+    Body,
+    Buffer,
+    Comment,
+    Declare,
+    For,
+    Statement,
+    Store,
+    guarded,
+)
+from workbench.ir.nest import Loop, Nest, position
+from workbench.ir.simplify import simplify
+from workbench.ir.stages import Stage
+from workbench.passes.loops.accumulators import Accumulator, within
+from workbench.passes.loops.lower_kernel import Accumulators, Lowering
+from workbench.passes.loops.lower_tiles import InMemory, Tiles, tile_comments
+from workbench.schedule.footprints import Footprint
+from workbench.targets.cpu.heuristics.writer import RUN
+
+TILE_LANES = 16
+SERIAL_LANES = 4  # so few are combined one by one
+
+Within: TypeAlias = Callable[[Sequence[Loop], Sequence[Statement]], Body]
+
+
+class CpuLowering(Lowering):
+    def _make_tiles(self, in_memory: InMemory) -> Tiles:
+        return CpuTiles(self.group, in_memory)
+
+    def _sweep_loops(self, stages: list[Stage], own: Accumulators, across_rows: Accumulators) -> Body:
+        lanes = RunningResults(self.nest, own)
+        body = self._element_code(stages, across_rows | lanes.innermost)
+        return lanes.around(body, partial(self.tiles.within, footprints=self.tiles.needed_by(stages)))
+
+
+class CpuTiles(Tiles):
+    barrier = ()
+
+    def _transfer(self, footprint: Footprint) -> list[Statement]:
+        """A CPU's thread takes the whole box, one row after another."""
+        *slow, fast = footprint.order
+        rows = {axis: Var("row", footprint.shape[axis]) for axis in slow}
+        lane = Var("lane", min(footprint.shape[fast], TILE_LANES))
+        step = Var("step", -(-footprint.shape[fast] // lane.extent))
+        place: dict[int, Expr] = {**rows, fast: linear([(step, lane.extent), (lane, 1)])}
+        local = [place.get(axis, ZERO) for axis in range(len(footprint.shape))]
+        index = [simplify(linear([(i, 1), (start, 1)])) for i, start in zip(local, footprint.corner, strict=True)]
+        slot, inside = self.buffers[footprint.tile.tensor][footprint.offset(local)], self._inside(footprint, index)
+        if footprint.tile.drains:
+            body = guarded(inside, [Store(self._in_memory(footprint.tile.stage.tensors[0][index], TRUE), slot)])
+        else:
+            body = tuple(self._computed(footprint, slot, index, inside))
+        body = (For(lane, "vector", guarded(simplify(Below(place[fast], footprint.shape[fast])), body)),)
+        for var in step, *reversed(rows.values()):
+            body = (For(var, "serial", body),)
+        return [*tile_comments(footprint), *body]
+
+
+class RunningResults:
+    """The accumulators of one sweep.
+
+    If the vector loop reduces, each lane has its own, and they are combined at the end. A long sum is
+    a sum of short ones, so that its rounding error does not grow with its length.
+    """
+
+    def __init__(self, nest: Nest, results: Mapping[Stage, Accumulator]) -> None:
+        self._loops, self._results = nest.inner, results
+        self._rows = [loop for loop in nest.inner if not loop.reduces]
+        self._lanes = [loop for loop in nest.inner if loop.reduces and loop.kind == "vector"]
+        self._cut = _start_of_short_run(nest.inner)
+        self._in_lanes = {s: self._twin(each, "lanes") for s, each in results.items() if self._lanes}
+        self._totals = {**results, **self._in_lanes}
+        self._runs = {
+            s: self._twin(each, "run")
+            for s, each in results.items()
+            if self._cut and each.reducer.rounds and each.state[0].dtype.kind in "fc"
+        }
+        self.innermost = self._totals | self._runs
+
+    def around(self, body: Sequence[Statement], within_tiles: Within) -> Body:
+        """The sweep's loops, around a body that adds to `innermost`."""
+        body = within_tiles(self._loops[self._cut :], body)
+        if self._runs:
+            totals = in_sequence([self._totals[stage].taking_in(run.state) for stage, run in self._runs.items()])
+            body = [*self._start(self._runs), *body, *within(self._rows + self._lanes, totals)]
+        body = within_tiles(self._loops[: self._cut], body)
+        if not self._in_lanes:
+            return body
+        return (*self._start(self._in_lanes), *body, Comment("combine the lanes"), *self._fold())
+
+    def _twin(self, accumulator: Accumulator, suffix: str) -> Accumulator:
+        loops = self._rows + self._lanes
+        size = math.prod(loop.var.extent for loop in loops)
+        names = (f"{part.buffer.name.removesuffix('_reg')}_{suffix}" for part in accumulator.state)
+        buffers = (Buffer(name, part.dtype, size, "local") for name, part in zip(names, accumulator.state, strict=True))
+        return replace(accumulator, state=tuple(buffer[position(loops)] for buffer in buffers))
+
+    def _start(self, accumulators: Mapping[Stage, Accumulator]) -> list[Statement]:
+        declarations = [Declare(part.buffer) for each in accumulators.values() for part in each.state]
+        stores = [store for each in accumulators.values() for store in each.set_to(each.identity)]
+        return [*declarations, *within(self._rows + self._lanes, stores)]
+
+    def _fold(self) -> list[Statement]:
+        """The upper half of the lanes joins the lower half, until few are left."""
+        width = lanes = self._lanes[0].var.extent
+        body: list[Statement] = []
+
+        def at(lane: Expr) -> list[Accumulator]:
+            index = linear([(position(self._rows), lanes), (lane, 1)])
+            return [replace(e, state=tuple(p.buffer[index] for p in e.state)) for e in self._in_lanes.values()]
+
+        def joining(into: Sequence[Accumulator], others: Sequence[Accumulator]) -> Body:
+            return tuple(in_sequence([each.taking_in(other.state) for each, other in zip(into, others, strict=True)]))
+
+        while width > SERIAL_LANES and width % 2 == 0:
+            lane = Var("lane", width := width // 2)
+            body.append(For(lane, "vector", joining(at(lane), at(shifted(lane, width)))))
+        results, lane = list(self._results.values()), Var("lane", width)
+        if not self._rows or width > SERIAL_LANES:
+            return list(within(self._rows, [*body, For(lane, "serial", joining(results, at(lane)))]))
+        across = [*self._rows[:-1], replace(self._rows[-1], kind="vector")]  # the rows now make the vector
+        rest = [statement for i in range(width) for statement in joining(results, at(number(i)))]
+        return [*(within(self._rows, body) if body else ()), *within(across, rest)]
+
+
+def _start_of_short_run(loops: Sequence[Loop]) -> int:
+    """How many loops lie outside the innermost RUN terms; 0 if that is all of them."""
+    terms = 1
+    for place, loop in reversed(list(enumerate(loops))):
+        if loop.reduces and loop.kind != "vector":
+            if terms > 1 and terms * loop.var.extent > RUN:
+                return place + 1
+            terms *= loop.var.extent
+    return 0

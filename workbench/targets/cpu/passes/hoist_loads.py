@@ -1,0 +1,66 @@
+"""Move a load out of a loop that would repeat it, if its lanes lie apart and so take many instructions to gather.
+
+    for k: for lane: s[lane] += x[lane * 3] * w[k]     becomes     for lane: x_lanes[lane] = x[lane * 3]
+                                                                   for k: for lane: s[lane] += x_lanes[lane] * w[k]
+
+This is *loop-invariant code motion*.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from workbench.ir.expr import TRUE, Expr, substitute, variables, walk
+from workbench.ir.indices import stride
+from workbench.ir.loops import (
+    Buffer,
+    Declare,
+    Evaluate,
+    For,
+    If,
+    Launch,
+    Let,
+    Load,
+    Loops,
+    Statement,
+    Store,
+    expressions,
+    guarded,
+    map_exprs,
+    map_statements,
+)
+from workbench.passes.framework import Context, compiler_pass
+
+
+@compiler_pass("loops", requires=["to_loops"], opt_level=2)
+def hoist_loads(program: Loops, context: Context) -> Loops:
+    return program.map_kernels(
+        lambda launch: replace(launch, body=map_statements(launch.body, partial(_hoisted, launch)))
+    )
+
+
+def _hoisted(launch: Launch, loop: Statement) -> Sequence[Statement]:
+    if not (isinstance(loop, For) and loop.kind == "serial"):
+        return [loop]
+    match loop.body:
+        case (For(kind="vector", body=(If(otherwise=()) as guard,)) as lanes,):
+            condition, body = guard.condition, guard.body
+        case (For(kind="vector") as lanes,):
+            condition, body = TRUE, lanes.body
+        case _:
+            return [loop]
+    if not all(isinstance(each, Let | Store | Evaluate) for each in body):
+        return [loop]
+    changing = {loop.var, *(each.var for each in body if isinstance(each, Let))}
+    written = {buffer.tensor.memory for buffer in launch.written if buffer.tensor}
+    held: dict[Expr, Load] = {}
+    for node in expressions(body):
+        if isinstance(node, Load) and node.buffer.tensor and node.buffer.tensor.memory not in written:
+            is_plain = not any(isinstance(each, Load) for each in walk(node.index, node.mask))
+            if is_plain and stride(node.index, lanes.var) not in (0, 1) and not variables(node, condition) & changing:
+                held[node] = Buffer(f"{node.buffer.name}_lanes", node.dtype, lanes.var.extent, "local")[lanes.var]
+    if not held:
+        return [loop]
+    fill = replace(lanes, body=guarded(condition, [Store(element, load) for load, element in held.items()]))
+    rest = map_exprs((loop,), lambda value: substitute(value, held))
+    return [*(Declare(element.buffer) for element in held.values()), fill, *rest]

@@ -1,0 +1,58 @@
+"""Write large results past the caches. A plain store would first read the line that it overwrites.
+
+    for lane: y[i + lane] = ...     becomes     for lane: y_lanes[lane] = ...
+                                                write_past_cache(y[i], y_lanes)
+
+These are *non-temporal stores*.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from workbench.ir.expr import Var, walk
+from workbench.ir.indices import ZERO, stride
+from workbench.ir.loops import Body, Buffer, Declare, For, Launch, Load, Loops, Statement, Store, effect, statements
+from workbench.ir.simplify import instantiate
+from workbench.passes.framework import Context, compiler_pass
+from workbench.targets.cpu.passes.streams import is_stream, vector_loops, with_replaced
+
+CACHE_BYTES = 3 * 2**23  # of all that a kernel touches
+FRESH_BYTES = 2**25  # so large a result always gets new pages, which the system has just zeroed in the cache
+PIECE_BYTES = 16  # that one store writes past the caches
+
+
+@compiler_pass("loops", requires=["to_loops"], opt_level=2)
+def stream_stores(program: Loops, context: Context) -> Loops:
+    return program.map_kernels(lambda launch: replace(launch, body=_streamed(launch)))
+
+
+def _streamed(launch: Launch) -> Body:
+    if sum(buffer.nbytes for buffer in launch.parameters) < CACHE_BYTES:
+        return launch.body
+    values = (value for each in statements(launch.body) for name, value in each.exprs.items() if name != "target")
+    read = {node.buffer for node in walk(*values) if isinstance(node, Load)}
+    streamed: dict[Statement, Sequence[Statement]] = {}
+    for loop, around in vector_loops(launch.body):
+        stores = (each for each in loop.body if isinstance(each, Store) and each.target.buffer not in read)
+        arrays = {
+            store: Buffer(f"{store.target.buffer.name}_lanes", store.target.dtype, loop.var.extent, "local")
+            for store in stores
+            if _fills_lines(store.target, loop.var, around)
+        }
+        body = (
+            replace(s, target=arrays[s][loop.var]) if isinstance(s, Store) and s in arrays else s for s in loop.body
+        )
+        firsts = ((instantiate(store.target, {loop.var: ZERO}), lanes[ZERO]) for store, lanes in arrays.items())
+        writes = (effect(f"write_past_cache<{loop.var.extent}>", *pair, addresses=2, outputs=1) for pair in firsts)
+        streamed[loop] = [*map(Declare, arrays.values()), replace(loop, body=tuple(body)), *writes]
+    return with_replaced(launch.body, streamed)
+
+
+def _fills_lines(target: Load, lane: Var, around: Sequence[For]) -> bool:
+    """Whether a result's next vector follows this one at once. Half a cache line takes longer to write than a whole."""
+    tensor, size = target.buffer.tensor, lane.extent * target.dtype.itemsize
+    is_result = tensor is not None and not tensor.input and is_stream(target, lane)
+    is_result &= target.buffer.nbytes < FRESH_BYTES
+    return (
+        is_result and size % PIECE_BYTES == 0 and bool(around) and stride(target.index, around[-1].var) == lane.extent
+    )

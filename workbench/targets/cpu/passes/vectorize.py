@@ -1,0 +1,49 @@
+"""Leave no branch in a loop over lanes, so that the C compiler makes vector instructions of it.
+
+    y[j] = c ? exp(x[j]) : 0     becomes     t = exp(x[j])
+                                             y[j] = c ? t : 0
+
+This is *if-conversion*, the last of the steps that clear the C compiler's way. To skip `vectorize` skips them all.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from workbench.ir.expr import Call, Expr, Var, transform, walk
+from workbench.ir.loops import For, Let, Load, Loops, Statement, Store, map_statements, statements
+from workbench.ir.ops import LIBM, POINTWISE
+from workbench.passes.framework import Context, compiler_pass
+
+_LONG_OPS = {name for name, op in POINTWISE.items() if op.cost >= LIBM}
+
+
+@compiler_pass("loops", requires=["to_loops"], opt_level=2)
+def vectorize(program: Loops, context: Context) -> Loops:
+    for launch in program.launches:
+        lanes = [s.var.extent for s in statements(launch.body) if isinstance(s, For) and s.kind == "vector"]
+        context.remark(f"{launch.name}: " + (f"loops have up to {max(lanes)} lanes" if lanes else "no loop has lanes"))
+    return program.map_kernels(lambda launch: replace(launch, body=map_statements(launch.body, _without_branches)))
+
+
+def _without_branches(loop: Statement) -> Sequence[Statement]:
+    """C's `?:` skips an operand, which a vector cannot. So what it chooses from is computed first."""
+    if not (isinstance(loop, For) and loop.kind == "vector"):
+        return [loop]
+    body: list[Statement] = []
+
+    def ahead(operand: Expr) -> Expr:
+        if not any(isinstance(n, Load) or (isinstance(n, Call) and n.op in _LONG_OPS) for n in walk(operand)):
+            return operand
+        body.append(Let(var := Var("t", 0, operand.dtype), operand, origin=statement.origin))
+        return var
+
+    def rule(node: Expr) -> Expr:
+        if isinstance(node, Call) and node.op == "where":
+            return node.with_children([node.args[0], *map(ahead, node.args[1:])])
+        return node
+
+    for statement in loop.body:
+        if isinstance(statement, Let | Store):
+            statement = replace(statement, value=transform(statement.value, rule))
+        body.append(statement)
+    return [replace(loop, body=tuple(body))]

@@ -1,0 +1,78 @@
+"""Give a loop over lanes a copy with no conditions, for the vectors that lie wholly on one side of them all.
+
+    for lane: if i + lane < n: ...     becomes     if i + 15 < n: for lane: ...
+                                                   else: for lane, one by one: if i + lane < n: ...
+
+This *loop versioning* is for what `peel_loops` leaves: conditions that depend on which task a thread has.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from workbench.ir.expr import FALSE, TRUE, Expr, Var, all_of, variables, walk
+from workbench.ir.indices import ZERO, Below, at_least, bounds, number, stride
+from workbench.ir.loops import (
+    Body,
+    For,
+    If,
+    Launch,
+    Let,
+    Load,
+    Loops,
+    Statement,
+    index_conditions,
+    map_statements,
+    statements,
+)
+from workbench.ir.simplify import instantiate, simplify
+from workbench.passes.framework import Context, compiler_pass
+from workbench.passes.loops.tidy import fold, specialised
+from workbench.targets.cpu.passes.peel_loops import MAX_PIECES
+
+MIN_SHARE = 16  # a stretch is wide if it has more than one in so many of an index's values
+
+
+@compiler_pass("loops", requires=["to_loops"], opt_level=2)
+def version_loops(program: Loops, context: Context) -> Loops:
+    return program.map_kernels(
+        lambda launch: replace(launch, body=map_statements(launch.body, lambda loop: _by_whole_vectors(loop, launch)))
+    )
+
+
+def _by_whole_vectors(loop: Statement, launch: Launch) -> Sequence[Statement]:
+    """A vector that lies within a wide stretch runs a copy of the loop with no conditions. Others go lane by lane."""
+    if not (isinstance(loop, For) and loop.kind == "vector"):
+        return [loop]
+    limits: dict[Expr, set[int]] = defaultdict(set)
+    bound = {statement.var for statement in statements(loop.body) if isinstance(statement, Let)}
+    for each in index_conditions(loop.body):
+        is_data = variables(each) & bound or any(isinstance(node, Load) for node in walk(each))
+        if not is_data and stride(each.operand, loop.var) is not None:
+            limits[each.operand].add(each.n)
+    choices = itertools.product(*(_stretches(index, sorted(ns), loop.var) for index, ns in limits.items()))
+    cases = []
+    for choice in itertools.islice(choices, 4 * MAX_PIECES if limits else 0):
+        known = {condition: value for _, values in choice for condition, value in values.items()}
+        if (inside := all_of(test for test, _ in choice)) is not FALSE and (
+            body := specialised(loop.body, known, launch)
+        ):
+            cases.append((inside, replace(loop, body=body)))
+    if not 0 < len(cases) <= MAX_PIECES:
+        return [loop]
+    result: Body = (replace(loop, kind="serial"),)
+    for inside, plain in reversed(cases):
+        result = tuple(fold(If(inside, (plain,), result)))
+    return result
+
+
+def _stretches(index: Expr, limits: list[int], lane: Var) -> Iterator[tuple[Expr, dict[Expr, Expr]]]:
+    """For each wide gap between an index's limits: whether all lanes are in it, and what the conditions are then."""
+    ends = [instantiate(index, {lane: end}) for end in (ZERO, number(lane.extent - 1))]
+    first, last = ends if (stride(index, lane) or 0) >= 0 else ends[::-1]
+    low, high = bounds(index)
+    for start, end in itertools.pairwise([low, *limits, high + 1]):
+        if (end - start) * MIN_SHARE > high - low:
+            inside = all_of(map(simplify, [at_least(first, start), Below(last, end)]))
+            yield inside, {Below(index, n): TRUE if end <= n else FALSE for n in limits}

@@ -1,0 +1,94 @@
+"""Print a kernel for a CPU: C, with C++'s templates for the helpers that it shares with CUDA."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from workbench.ir.basics import BOOL, FLOAT16, FLOAT32, Names
+from workbench.ir.context import ContextCall
+from workbench.ir.expr import cast
+from workbench.ir.loops import Buffer, Declare, For, Let, Source, Statement, Store
+from workbench.ir.nest import PARALLEL
+from workbench.ir.reducers import REDUCERS
+from workbench.targets.c.expressions import Dialect, Expressions
+from workbench.targets.c.helpers import Helper, names_in, needed_helpers, portable_helpers, read_headers
+from workbench.targets.c.printer import KernelPrinter
+
+# A call into the C library would keep a loop from being vectorised, so these have versions in headers/vector_math.h.
+_OWN_OPS = {name: f"vector_{name}" for name in ("exp", "log", "tanh", "erf", "sin", "cos", "hypot")}
+_OWN_OPS |= {"power": "vector_pow", "multiply_add": "add_product"}
+DIALECT = Dialect("half", "half_to_float", "float_to_half", "double_to_half", _OWN_OPS, skips_operands=False)
+
+
+@cache
+def _header() -> list[Helper]:
+    return read_headers(__package__, ("vector_math.h", "cpu.h"))
+
+
+@cache
+def _shared_helpers() -> list[Helper]:
+    """The portable helpers, but for those of which the header has a version."""
+    portable, own = portable_helpers(function="inline", unroll="#pragma GCC unroll 32"), names_in(_header())
+    return [helper for helper in portable if not helper.names & own]
+
+
+def header_for(source: Source) -> str:
+    """The `cpu.h` that a kernel includes. Reading all of it would take a fifth of a build's time."""
+    library = _header() + _shared_helpers()
+    needed = set(library if source.helpers is None else needed_helpers(library, source.helpers))
+    return "\n\n".join(helper.text for helper in _header() if helper in needed) + "\n"
+
+
+class CPrinter(KernelPrinter):
+    def _expressions(self) -> Expressions:
+        return Expressions(self._name, DIALECT)
+
+    def _reserved(self) -> frozenset[str]:
+        return names_in(_header()) | {"first", "end", "half", "truth", "scratch_buffer"}
+
+    def _preamble(self, used: frozenset[str]) -> list[str]:
+        return ['#include "cpu.h"', *(helper.text for helper in needed_helpers(_shared_helpers(), used))]
+
+    def _kernel(self, name: str) -> list[str]:
+        if (tasks := self._launch.grid[0]) == 1:
+            return self._function(f"KERNEL {name}", self._parameters())
+        note = f"// Each thread of the pool calls this for some of the {tasks} iterations."
+        return [note, *self._function(f"KERNEL {name}", [*self._parameters(), "long first", "long end"])]
+
+    def _statement(self, statement: Statement) -> Iterator[str]:
+        outside = self._names, self._named
+        if statement.blocks:  # its names are free again after it
+            self._names, self._named = Names([*self._reserved(), *self._named.values()]), dict(self._named)
+        yield from self._lines(statement)
+        self._names, self._named = outside
+
+    def _lines(self, statement: Statement) -> Iterator[str]:
+        match statement:
+            case For(kind=kind) if kind == PARALLEL and statement.var.extent > 1:
+                var = self._name(statement.var)
+                yield from self._braces(f"for ({self._index} {var} = first; {var} < end; ++{var})", statement.body)
+            case For(kind="vector"):
+                yield from self._braces(f"SIMD {self._loop_head(statement)}", statement.body)
+            case For(kind="unrolled"):
+                yield f"#pragma GCC unroll {statement.var.extent}"
+                yield from super()._statement(statement)
+            case Let(value=ContextCall(function="scratch_buffer")):
+                yield f"char* const {self._name(statement.var)} = {self._expr(statement.value)};"
+            case _:
+                yield from super()._statement(statement)
+
+    def _element_type(self, buffer: Buffer) -> str:
+        return "truth" if buffer.dtype == BOOL and not buffer.is_scalar else self._expr.type(buffer.dtype)
+
+    def _array(self, declaration: Declare) -> str:
+        buffer, kind = declaration.buffer, self._element_type(declaration.buffer)
+        if not declaration.scratch:
+            return f"{kind} {self._name(buffer)}[{buffer.size}]{' = {}' if declaration.fill else ''};"
+        place = self._expr(declaration.scratch)
+        place = f"({place} + {declaration.offset})" if declaration.offset else place
+        return f"{kind}* const {self._name(buffer)} = ({kind}*){place};  // {buffer.size} elements"
+
+    def _atomic(self, store: Store) -> str:
+        """One thread makes all the stores of a scatter, so none has to be atomic."""
+        wide = FLOAT32 if store.value.dtype == FLOAT16 else store.value.dtype
+        (value,) = REDUCERS[store.atomic].combine((cast(store.target, wide),), (cast(store.value, wide),))
+        return self._store(Store(store.target, cast(value, store.value.dtype)))

@@ -1,0 +1,109 @@
+"""The cpu target."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from workbench.errors import FuseError
+from workbench.ir.loops import For, Launch, PolyFor, Source
+from workbench.ir.nest import PARALLEL, Nest, ScheduleStep
+from workbench.ir.stages import Group, Tensor
+from workbench.passes.framework import Pass
+from workbench.passes.loops.to_loops import to_loops
+from workbench.passes.target import Target
+from workbench.schedule.context import ScheduleContext
+from workbench.schedule.primitives import find_loop, mark
+from workbench.targets.cpu import loader
+from workbench.targets.cpu.heuristics import kernels
+from workbench.targets.cpu.lowering import CpuLowering
+from workbench.targets.cpu.passes.distribute_loops import distribute_loops
+from workbench.targets.cpu.passes.hoist_loads import hoist_loads
+from workbench.targets.cpu.passes.peel_loops import peel_loops
+from workbench.targets.cpu.passes.place_scratch import place_scratch
+from workbench.targets.cpu.passes.prefetch import prefetch
+from workbench.targets.cpu.passes.stream_stores import stream_stores
+from workbench.targets.cpu.passes.vectorize import vectorize
+from workbench.targets.cpu.passes.version_loops import version_loops
+from workbench.targets.cpu.printer import CPrinter
+
+MAX_LANES = 256  # the C compiler spreads them over as many registers as it takes
+
+_BEFORE_VECTORIZE = (
+    hoist_loads,
+    prefetch,  # while each loop over lanes is still whole, so that each operand is asked for once
+    peel_loops,
+    version_loops,  # for the conditions that peeling has left
+    stream_stores,  # only a loop with no conditions writes whole vectors
+    distribute_loops,
+)
+_OWN_PASSES = {
+    "to_loops": (to_loops, replace(place_scratch, part_of="to_loops")),
+    "vectorize": (*(replace(each, part_of="vectorize") for each in _BEFORE_VECTORIZE), vectorize),
+}
+
+
+@dataclass(frozen=True)
+class Cpu(Target):
+    """It says nothing of cores or of vector widths, so that a program adds its numbers in one order everywhere."""
+
+    languages = "C", "Assembly"
+    alignment = 0
+    holds_values_in = "caches"
+    shared_bytes = local_bytes = 2**22
+
+    @property
+    def own_passes(self) -> Mapping[str, tuple[Pass, ...]]:
+        return _OWN_PASSES
+
+    def rereads_cheaply(self, row_bytes: int) -> bool:
+        return row_bytes <= kernels.ROW_BYTES
+
+    def check_fusion(self, group: Group, joined: Group) -> str | None:
+        return kernels.loss(joined)
+
+    def candidates(self, group: Group, context: ScheduleContext, may_spread: bool) -> Iterator[list[ScheduleStep]]:
+        return kernels.candidates(group, context)
+
+    def bind(self, nest: Nest, axis: str, index: str) -> Nest:
+        """Share a loop's iterations among the threads of the pool."""
+        if index != PARALLEL:
+            raise FuseError(f'a CPU has no {index!r}; it binds one loop, to "{PARALLEL}"')
+        if any(other.kind == PARALLEL for other in nest.loops):
+            raise FuseError("another loop is parallel; `merge` the two")
+        if find_loop(nest, axis).reduces:
+            raise FuseError(f"{axis!r} reduces, and threads do not wait for each other; `rfactor` it first")
+        return mark(nest, axis, PARALLEL)
+
+    def check_lanes(self, lanes: int) -> None:
+        if lanes > MAX_LANES:
+            raise FuseError(f"a vector has at most {MAX_LANES} lanes; split the loop first")
+
+    def tensorize(self, group: Group, nest: Nest, rows: str, columns: str, terms: str) -> Nest:
+        raise FuseError("a CPU has no tensor cores, and so no `mma.sync`")
+
+    def check_kernel(self, group: Group) -> None:
+        assert group.nest
+        loops = group.nest.loops
+        if any(stage.is_scatter for stage in group.stages) and {PARALLEL, "vector"} & {loop.kind for loop in loops}:
+            raise FuseError("a CPU scatters one element after another, since two may go to the same place")
+        if group.cross_row_reductions and any(loop.kind == "vector" and not loop.reduces for loop in loops):
+            raise FuseError("the lanes of a vector of rows would all add to the same column's result")
+
+    def lower(self, group: Group, stored: frozenset[Tensor]) -> Launch:
+        return CpuLowering(group, stored).lower()
+
+    def why_unrolled(self, loop: For | PolyFor, indexes_registers: bool) -> str | None:
+        """Its arrays may have addresses, and its lanes are for the C compiler. So only the schedule asks for this."""
+        if not (isinstance(loop, For) and loop.kind == "unroll"):
+            return None
+        return "it indexes registers" if indexes_registers else "it is short"
+
+    def print_kernels(self, launches: Sequence[Launch], name: str) -> dict[Launch, Source]:
+        return CPrinter.sources(launches, name)
+
+    def listing(self, source: Source, language: str, fast_math: bool) -> str:
+        if language == "PTX":
+            return "// No PTX: this kernel is for the cpu target. `sass` has its machine code."
+        return loader.assembly(source, fast_math)
+
+    def resources(self, launch: Launch, source: Source, fast_math: bool) -> dict[str, int]:
+        return {"scratch_bytes": launch.scratch_bytes}
