@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from workbench.frontend.spellings import SPELLINGS
-from workbench.ir.array_ops import OPS
+from workbench.ir.node import OPS
 from workbench.ir.ops import POINTWISE
 
 PAGE = Path(__file__).with_name("ops.md")

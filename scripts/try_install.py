@@ -45,7 +45,7 @@ def try_install(kind, interpreter, folder):
         "--quiet",
         "--no-project",
         f"--python={interpreter}",
-        *["--seed"] * (kind != "wheel"),
+        *(["--seed"] if kind != "wheel" else []),
         folder / "env",
     )
     if kind != "git":

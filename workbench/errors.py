@@ -49,3 +49,7 @@ def ignoring(category: type[Warning]) -> Iterator[None]:
     finally:
         with suppress(ValueError):  # another thread has reset the filters
             filters.remove(entry)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from workbench.ir.graph import Node
+from workbench.ir.node import Node
 
 Axis: TypeAlias = tuple[Node, int]
 Link: TypeAlias = tuple[Axis, Axis]

@@ -25,7 +25,8 @@ from workbench.errors import FuseError
 from workbench.frontend.program import Check, Program, Result
 from workbench.frontend.trees import leaves, map_leaves
 from workbench.ir.basics import DTYPES, Array, type_text
-from workbench.ir.graph import Graph, Node, Output
+from workbench.ir.graph import Graph, Output
+from workbench.ir.node import Node
 from workbench.runtime.arrays import is_array, is_dask_array, kernels_can_take, module_of, signature_of
 
 MAX_ITEMS = 100  # a longer list is not searched for Dask arrays

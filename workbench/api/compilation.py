@@ -20,13 +20,14 @@ from workbench.driver import engine
 from workbench.driver.backends import backend_for
 from workbench.driver.pipeline import lower_plainly, pipeline_for, remaining
 from workbench.driver.placement import Placement, Runnable
-from workbench.errors import FuseError, unknown
+from workbench.errors import FuseError, counted, unknown
 from workbench.frontend.program import Program, Split
 from workbench.ir.basics import Array
-from workbench.ir.graph import Graph, Node
+from workbench.ir.graph import Graph
 from workbench.ir.interpret_graph import run_graph
 from workbench.ir.interpret_stages import run_stages
 from workbench.ir.loops import Emitted, Loops
+from workbench.ir.node import Node
 from workbench.ir.stages import Stages
 from workbench.measure import profile, timings
 from workbench.measure.benchmark import benchmark, last_stages, load
@@ -388,4 +389,4 @@ class Compilation:
     def __repr__(self) -> str:
         if not isinstance(last := self._records[-1].after, Emitted):
             return f"<Compilation {self.name}: after {self._records[-1].name}>"
-        return f"<Compilation {self.name}: {len(last.sources)} kernel{'s' * (len(last.sources) != 1)}>"
+        return f"<Compilation {self.name}: {counted(len(last.sources), 'kernel')}>"

@@ -11,8 +11,9 @@ from fractions import Fraction
 
 from workbench.api.axis_links import Axis, Link, axes_of, counting_indices, links_of
 from workbench.ir.basics import Shape
-from workbench.ir.graph import Graph, Node
+from workbench.ir.graph import Graph
 from workbench.ir.layout import Input, Layout
+from workbench.ir.node import Node
 
 _WORDS = {"library": "works along", "reduction": "reduces over", "source": "depends on the position along"}
 

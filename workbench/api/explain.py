@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from workbench.api.function import state_of
-from workbench.errors import FuseError
+from workbench.errors import FuseError, counted
 from workbench.frontend.regions import report
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def explain(function: Callable[..., Any]) -> "pd.DataFrame":
     compilations = len(rows)
     rows += [_row("graph break", at.origin, each.times, at.reason) for at, each in report.graph_breaks(account).items()]
     rows += [_row("left to NumPy", at.origin, times, at.reason) for at, times in report.back_offs(account).items()]
-    whole = f"{_counted(len(regions), 'region')}, {_counted(compilations, 'compilation')}"
+    whole = f"{counted(len(regions), 'region')}, {counted(compilations, 'compilation')}"
     first = {"event": "calls", "count": state.calls, "reason": whole, "code": state.session.name}
     frame = _table()([first, *sorted(rows, key=lambda row: row["line"])], columns=COLUMNS)
     frame = frame.astype(dict.fromkeys(["line", "region", "kernels"], "Int64"))
@@ -48,10 +48,6 @@ def explain(function: Callable[..., Any]) -> "pd.DataFrame":
 
 def _row(event: str, origin: Any, count: int, reason: str) -> dict[str, Any]:
     return {"event": event, "line": origin.line, "count": count, "reason": reason, "code": origin.text}
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 @functools.cache

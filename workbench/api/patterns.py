@@ -11,7 +11,8 @@ import numpy as np
 from workbench.errors import FuseError
 from workbench.frontend.template import Dialect, Type, Untraceable, template
 from workbench.ir.basics import DType, Origin, Shape, type_text
-from workbench.ir.graph import Graph, Node, needed_by
+from workbench.ir.graph import Graph, needed_by
+from workbench.ir.node import Node
 from workbench.passes.framework import Pass, Settings, run_pass
 from workbench.passes.graph.cast_inplace import cast_inplace
 from workbench.passes.graph.decompose import decompose, is_composite
@@ -67,7 +68,7 @@ def _dialects(types: Iterable[Type]) -> Iterator[Dialect]:
 
 def _tidied(graph: Graph, *passes: Pass) -> Graph:
     """Without writes or unused nodes."""
-    for a_pass in [cast_inplace, remove_inplace] * bool(graph.effects) + list(passes):
+    for a_pass in ([cast_inplace, remove_inplace] if graph.effects else []) + list(passes):
         graph = run_pass(a_pass, graph, Settings(Cuda())).after  # type: ignore[assignment]
     needed = needed_by([graph.outputs[0].value])
     return replace(graph, nodes=tuple(node for node in graph.nodes if node in needed))
@@ -100,7 +101,7 @@ class Patterns:
             except Untraceable as failure:
                 self.failures.append(failure)
                 break
-            openings = [(decompose,), (decompose, simplify)] * any(map(is_composite, pattern.nodes))
+            openings = [(decompose,), (decompose, simplify)] if any(map(is_composite, pattern.nodes)) else []
             for form in [pattern, *(_tidied(pattern, *passes) for passes in openings)]:
                 forms.setdefault(form.key(), (dialect, form))
         return list(forms.values())

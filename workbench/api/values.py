@@ -10,8 +10,9 @@ import numpy as np
 from workbench.driver.pipeline import lower_plainly
 from workbench.errors import FuseError, unknown
 from workbench.ir.basics import Array, is_anonymous
-from workbench.ir.graph import Graph, Node, Output, needed_by
+from workbench.ir.graph import Graph, Output, needed_by
 from workbench.ir.loops import Emitted, Free, Loops, tensors_of
+from workbench.ir.node import Node
 from workbench.ir.stages import Stages, Tensor
 from workbench.measure import progress
 from workbench.passes.framework import IR

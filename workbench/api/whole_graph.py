@@ -8,7 +8,8 @@ from workbench.errors import FuseError
 from workbench.frontend.program import Check, Program
 from workbench.frontend.regions.whole import trace_whole_call
 from workbench.ir.basics import Array
-from workbench.ir.graph import Builder, Graph, Node, Output, needed_by
+from workbench.ir.graph import Builder, Graph, Output, needed_by
+from workbench.ir.node import Node
 from workbench.passes.framework import Settings, run_pass
 from workbench.passes.graph.cast_inplace import cast_inplace
 from workbench.passes.graph.remove_inplace import remove_inplace

@@ -49,9 +49,10 @@ def doctor() -> int:
             found = check()
         except Exception as error:  # a broken install can raise anything; a FuseError has its own way out
             found = Diagnosis("broken", str(error).strip(), fix)
-        lines = [found.fact, *[f"Fix: {found.fix}"] * bool(found.fix)]
+        lines = [found.fact, *([f"Fix: {found.fix}"] if found.fix else [])]
         print(f"{name:9} {found.state:7}", textwrap.indent("\n".join(lines), " " * 18).lstrip(), flush=True)
-        broken += [name] * (found.state == "broken")
+        if found.state == "broken":
+            broken.append(name)
     print(f"Broken: {', '.join(broken)}." if broken else "Nothing is broken.")
     return int(bool(broken))
 
@@ -89,7 +90,7 @@ def _cupy(extra: str | None) -> Diagnosis:
 
 def _nvrtc(version: int, capabilities: list[tuple[int, ...]]) -> Diagnosis:
     if reason := nvrtc.missing():
-        fix = "Run `pip install cuda-bindings 'cuda-toolkit[cudart,nvrtc]'`." * (sys.platform == "linux")
+        fix = "Run `pip install cuda-bindings 'cuda-toolkit[cudart,nvrtc]'`." if sys.platform == "linux" else ""
         return Diagnosis("broken" if capabilities else "absent", reason, fix)
     for major, minor in capabilities:
         check_toolkit(nvrtc.version()[0], version // 1000, major * 10 + minor)

@@ -8,6 +8,7 @@ import numpy as np
 import workbench as wb
 from workbench.course.exercises import Exercise, at_most, checker, require, require_same
 from workbench.course.loops import stages_of
+from workbench.errors import counted
 from workbench.measure.traffic import bytes_moved
 
 
@@ -15,7 +16,7 @@ def _profiled(ex: Exercise, schedule: Any, threads: int, tolerance: float = 1e-4
     c = ex.compile(schedule=schedule)
     for kernel in c.kernels[:1]:
         count = math.prod(kernel.block)
-        require(count >= threads, f"A block has {count} thread{'s' * (count > 1)}, and should have at least {threads}.")
+        require(count >= threads, f"A block has {counted(count, 'thread')}, and should have at least {threads}.")
     require_same(c.run(), ex.program(*ex.args), tolerance=tolerance)
     return c, c.profile()
 
@@ -68,7 +69,7 @@ def _by_shuffles(ex: Exercise, answer: str) -> str:
 def _many_blocks(ex: Exercise, answer: Any) -> str:
     c, profile = _profiled(ex, {"y": answer}, 128, tolerance=1e-3)
     blocks = math.prod(c.kernels[0].grid)
-    require(blocks >= 16, f"The first kernel has {blocks} block{'s' * (blocks > 1)}, and should have at least 16.")
+    require(blocks >= 16, f"The first kernel has {counted(blocks, 'block')}, and should have at least 16.")
     return f"{blocks} blocks. {_near_floor(ex, profile, 1.05)}"
 
 

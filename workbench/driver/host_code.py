@@ -69,7 +69,10 @@ class HostCode:
                 case Let():
                     make = self._backend.current_stream if step.value is CURRENT_STREAM else Workspace
                     variable = script.let(step.var.name, f"{script.constant(make, 'context')}()")
-                    bound, workspaces = bound | {step.var: variable}, workspaces + [variable] * (make is Workspace)
+                    bound, workspaces = (
+                        bound | {step.var: variable},
+                        workspaces + ([variable] if make is Workspace else []),
+                    )
                 case LibraryCall():
                     call = script.constant(_library_caller(self._backend.xp, step), "library")
                     names[step.result] = script.let(

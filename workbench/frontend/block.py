@@ -13,8 +13,9 @@ from workbench.frontend.state import NotABlock, standing_for
 from workbench.frontend.trace import current_trace
 from workbench.frontend.values import GraphBreak
 from workbench.ir.basics import BOOL, SEVERAL, Shape
-from workbench.ir.graph import Node, base_of
+from workbench.ir.graph import base_of
 from workbench.ir.layout import Layout
+from workbench.ir.node import Node
 from workbench.runtime.arrays import overlap
 
 

@@ -16,8 +16,8 @@ from workbench.frontend.lazy import LazyArray
 from workbench.frontend.spellings import operands as o
 from workbench.frontend.trace import current_trace
 from workbench.ir.basics import DTYPES, FLOAT16, Array, DType, Shape
-from workbench.ir.graph import Node
 from workbench.ir.interpret_graph import quietly
+from workbench.ir.node import Node
 from workbench.ir.ops import POINTWISE
 from workbench.ir.philox import draw
 from workbench.runtime.arrays import is_array, module_of

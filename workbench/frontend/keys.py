@@ -13,7 +13,7 @@ from workbench.frontend.spellings import operands as o
 from workbench.frontend.spellings.python_numbers import scalar_of
 from workbench.frontend.trace import current_trace
 from workbench.frontend.values import GraphBreak, Host
-from workbench.ir.graph import Node
+from workbench.ir.node import Node
 from workbench.ir.philox import UINT64
 
 

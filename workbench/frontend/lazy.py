@@ -16,8 +16,8 @@ from workbench.frontend.registry import SPELLINGS
 from workbench.frontend.trace import current_trace
 from workbench.frontend.values import Variable
 from workbench.ir.basics import Array, DType, Shape
-from workbench.ir.graph import Node
 from workbench.ir.layout import Layout
+from workbench.ir.node import Node
 from workbench.runtime.arrays import layout_of, module_of
 
 

@@ -30,7 +30,8 @@ from workbench.frontend.state import (
 )
 from workbench.frontend.trace import current_trace
 from workbench.ir.basics import Shape
-from workbench.ir.graph import Node, base_of
+from workbench.ir.graph import base_of
+from workbench.ir.node import Node
 
 MAX_PEELED = 6
 MAX_STEP = 4

@@ -16,8 +16,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from workbench.ir.basics import Names
-from workbench.ir.graph import Graph, Node, Output, base_of, views_to
+from workbench.ir.graph import Graph, Output, base_of, views_to
 from workbench.ir.layout import Input, Layout
+from workbench.ir.node import Node
 
 BLOCKS = ("fori_loop", "cond")
 

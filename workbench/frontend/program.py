@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from workbench.ir.array_ops import OPS
 from workbench.ir.basics import Array, Origin
 from workbench.ir.blocks import written_inputs
-from workbench.ir.graph import Graph, Node
+from workbench.ir.graph import Graph
+from workbench.ir.node import OPS, Node
 from workbench.runtime.arrays import module_of
 
 

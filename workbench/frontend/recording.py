@@ -10,7 +10,8 @@ import numpy as np
 from workbench.frontend.nesting import nested
 from workbench.frontend.program import Check, Program, Result
 from workbench.ir.basics import BOOL, Array, Names
-from workbench.ir.graph import Builder, Graph, Node, Output, base_of, views_to
+from workbench.ir.graph import Builder, Graph, Output, base_of, views_to
+from workbench.ir.node import Node
 from workbench.runtime.arrays import address, layout_of, overlap, signature_of
 
 

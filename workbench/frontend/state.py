@@ -16,8 +16,8 @@ from workbench.frontend.spellings.python_numbers import number_of, scalar_of
 from workbench.frontend.trees import is_tuple, like, map_leaves
 from workbench.frontend.values import Host, Outside
 from workbench.ir.basics import type_text
-from workbench.ir.graph import Node
 from workbench.ir.layout import Layout
+from workbench.ir.node import Node
 from workbench.runtime.arrays import is_array
 
 

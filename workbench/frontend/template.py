@@ -15,8 +15,9 @@ from workbench.frontend.spellings import operands as o
 from workbench.frontend.trace import Trace, tracing
 from workbench.frontend.values import GraphBreak
 from workbench.ir.basics import DType, Shape
-from workbench.ir.graph import Graph, Node, Output
+from workbench.ir.graph import Graph, Output
 from workbench.ir.layout import Input, Layout
+from workbench.ir.node import Node
 
 Type: TypeAlias = tuple[DType, Shape]
 

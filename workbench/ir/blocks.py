@@ -16,7 +16,8 @@ from typing import TypeAlias
 import numpy as np
 
 from workbench.ir.basics import Array
-from workbench.ir.graph import Graph, Node, base_of
+from workbench.ir.graph import Graph, base_of
+from workbench.ir.node import Node
 
 RunBody: TypeAlias = Callable[[Sequence[Array]], list[Array]]
 

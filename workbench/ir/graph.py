@@ -5,90 +5,26 @@ traced, a graph still has views and in-place ops, and the order of its nodes is 
 After `remove_inplace` every node is a value, and `writes` say what goes back into the inputs.
 """
 
-import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
-from workbench.ir.array_ops import OPS, Kind
 from workbench.ir.basics import (
-    BOOL,
     DTYPES,
     NOWHERE,
     SEVERAL,
     DType,
     Names,
-    Origin,
     Shape,
     is_anonymous,
     require,
-    type_text,
 )
 from workbench.ir.layout import Input
 from workbench.ir.lines import Printable
-from workbench.ir.ops import POINTWISE
-
-
-@dataclass(frozen=True, eq=False, repr=False, slots=True)
-class Node:
-    """One value: an `op` of `args`, with a `dtype` and a `shape`. `node["axes"]` reads an attribute."""
-
-    op: str
-    args: tuple["Node", ...]
-    dtype: DType
-    shape: Shape
-    attrs: Mapping[str, Any] = field(default_factory=dict)
-    name: str = "%"
-    origin: Origin = NOWHERE
-    order: Shape | None = None  # how the axes of a new array nest in memory; None is C order
-
-    def __getitem__(self, attr: str) -> Any:
-        return self.attrs[attr]
-
-    @property
-    def kind(self) -> Kind:
-        """The family of its op, such as "view" or "inplace"."""
-        return OPS[self.op].kind
-
-    @property
-    def size(self) -> int:
-        """The number of its elements."""
-        return math.prod(self.shape)
-
-    @property
-    def nbytes(self) -> int:
-        """What it would take in memory."""
-        return self.size * self.dtype.itemsize
-
-    @property
-    def bodies(self) -> tuple["Graph", ...]:
-        """Those of a nested block; see blocks.py."""
-        return self.attrs.get("bodies", ())
-
-    @property
-    def cse_key(self) -> Hashable:
-        """Equal for nodes that do the same to their operands. Constants compare by bits, as 0.0 == -0.0."""
-        attrs = self["value"].tobytes() if self.op == "constant" else tuple(self.attrs.items())
-        if self.bodies:
-            attrs = tuple({**self.attrs, "bodies": tuple(body.key() for body in self.bodies)}.items())
-        return self.op, self.dtype, self.shape, attrs
-
-    @property
-    def label(self) -> str:
-        """How an operand is printed: a constant by its value, anything else by name."""
-        return str(self["value"]) if self.op == "constant" else self.name
-
-    def __repr__(self) -> str:
-        attrs = [f"{key}={value}" for key, value in self.attrs.items() if key not in ("bodies", "dtypes")]
-        call = f"{self.op}({', '.join([arg.label for arg in self.args] + attrs)})"
-        if self.op in OPS and self.kind == "inplace":
-            return call
-        if self.op in OPS and self.kind == "multiple":
-            return f"{self.name} = {call}"
-        return f"{self.name}: {type_text(self.dtype, self.shape)} = {call}"
+from workbench.ir.node import OPS, Node, reduced_shape
 
 
 @dataclass(frozen=True)
@@ -169,7 +105,12 @@ class Graph(Printable):
             require(
                 node.dtype in ({SEVERAL} if node.kind == "multiple" else DTYPES), node, "has a dtype that it cannot"
             )
-            _verify_types(node)
+            if node.op == "part" or any(arg.kind == "multiple" for arg in node.args):
+                require(
+                    node.op == "part" and node.args[0].kind == "multiple", node, "must be a part of several results"
+                )
+            if check := OPS[node.op].check:
+                check(node)
             _verify_bodies(node)
             defined.add(node)
         require(len({node.name for node in defined}) == len(defined), "graph", "two nodes have one name")
@@ -190,33 +131,6 @@ def _verify_bodies(node: Node) -> None:
         require(types(body.inputs[is_loop:]) == types(node.args[not is_loop :]), node, "does not fit its body")
         expected = node.args[: len(results)] if is_loop else [output.value for output in node.bodies[0].outputs]
         require(results == types(expected), node, "has a body whose results are of other types")
-
-
-def _verify_types(node: Node) -> None:
-    if node.op == "part" or any(arg.kind == "multiple" for arg in node.args):
-        require(node.op == "part" and node.args[0].kind == "multiple", node, "must be a part of several results")
-    elif node.kind == "pointwise":
-        shapes = {arg.shape for arg in node.args}
-        require(shapes - {()} == {node.shape} - {()}, node, "needs operands of its own shape, or 0-d ones")
-        operands = node.args[1:] if node.op == "where" else node.args[:1] if node.op == "ldexp" else node.args
-        require(len({arg.dtype for arg in operands}) == 1, node, "needs operands of one dtype")
-        require(POINTWISE[node.op].gives(node.dtype, *(a.dtype for a in node.args)), node, "is mistyped")
-        require(node.op != "where" or node.args[0].dtype == BOOL, node, "needs a bool condition")
-    elif node.kind == "reduction":
-        shape = reduced_shape(node.args[0].shape, node["axes"], node["keepdims"])
-        require(node.shape == shape, node, f"should have the shape {shape}")
-    elif node.op == "reshape":
-        require(node.size == node.args[0].size, node, "changes the number of elements")
-    elif node.op == "transpose":
-        require(node.shape == tuple(node.args[0].shape[axis] for axis in node["axes"]), node, "has the wrong shape")
-    elif node.op == "broadcast":
-        pairs = zip(node.args[0].shape[::-1], node.shape[::-1], strict=False)
-        fits = len(node.args[0].shape) <= len(node.shape) and all(old in (1, new) for old, new in pairs)
-        require(fits, node, "stretches an axis of several elements")
-
-
-def reduced_shape(shape: Shape, axes: Shape, keepdims: bool) -> Shape:
-    return tuple(1 if axis in axes else n for axis, n in enumerate(shape) if keepdims or axis not in axes)
 
 
 def views_to(node: Node) -> list[Node]:

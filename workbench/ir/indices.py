@@ -11,7 +11,7 @@ from functools import cached_property
 
 from workbench.ir.basics import BOOL, INT64
 from workbench.ir.context import ContextCall
-from workbench.ir.expr import Expr, Var, call, walk
+from workbench.ir.expr import Call, Expr, Var, call, walk
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -196,3 +196,8 @@ def complexity(index: Expr) -> int:
 
 
 MAX_COMPLEXITY = 48  # past it, a chain of reshapes and transposes is stored rather than composed further
+
+
+def as_value(index: Expr) -> Expr:
+    """An index as data. Indices may be narrowed to 32 bits, and data may not."""
+    return Call("cast", (index,), INT64)

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from workbench.errors import ignoring
-from workbench.ir.array_ops import OPS
 from workbench.ir.basics import Array, Shape
 from workbench.ir.blocks import run_block, trips_of
-from workbench.ir.graph import Graph, Node, base_of
+from workbench.ir.graph import Graph, base_of
 from workbench.ir.layout import Layout, allocate
+from workbench.ir.node import OPS, Node
 
 Evaluate = Callable[[Any, Node, list[Array]], Array]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from workbench.ir.basics import Array, DType, Shape
 
-VECTOR_BYTES = 16  # the widest access that one CUDA thread can make
+VECTOR_BYTES = 16  # the widest access that one thread can make
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from workbench.ir.indices import flatten
 
 BLOCKS = ("blockIdx.x", "blockIdx.y", "blockIdx.z")
 THREADS = ("threadIdx.x", "threadIdx.y", "threadIdx.z")
-PARALLEL = "parallel"  # what a CPU has in place of both: each iteration is a task for one of its threads
+PARALLEL = "parallel"  # in place of both: each iteration is a task for one thread of a pool
 SIDE_BY_SIDE = (*BLOCKS, *THREADS, PARALLEL)  # the kinds of loop whose iterations run at once
 WARP = 32
-SECTOR_BYTES = 32  # the least that a GPU reads from memory
+SECTOR_BYTES = 32  # the least that one request reads from memory
 
 ScheduleStep: TypeAlias = tuple[Any, ...]  # a primitive's name, then its arguments
 

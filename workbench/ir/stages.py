@@ -25,7 +25,7 @@ from workbench.ir.reducers import Reducer
 Program = TypeVar("Program")
 Other = TypeVar("Other")
 
-MAX_KERNEL_ARGUMENTS = 200  # a GPU takes 4 KB of them, and a complex scalar takes 16 bytes
+MAX_KERNEL_ARGUMENTS = 200  # a launch takes 4 KB of them, and a complex scalar takes 16 bytes
 MAX_KERNEL_COST = 1024  # instructions for each element; a compiler's time grows faster than a kernel does
 READ_COST = 2  # also that of a division in an index
 

@@ -12,10 +12,11 @@ import numpy as np
 
 from workbench.ir.cloner import field_values, is_node, reachable
 from workbench.ir.expr import Expr, Named, Var, walk
-from workbench.ir.graph import Graph, Node
+from workbench.ir.graph import Graph
 from workbench.ir.indices import Sum
 from workbench.ir.loops import Buffer, Comment, Declare, Emitted, For, Launch, Let, Loops, PolyFor
 from workbench.ir.nest import Nest
+from workbench.ir.node import Node
 from workbench.ir.reducers import Reducer
 from workbench.ir.stages import Group, Stage, Stages, Tensor
 

@@ -215,12 +215,14 @@ def placement_lines(group: Group, stage: Stage) -> list[str]:
     if group.nest and stage in group.cross_row_reductions:
         return [f"# one of {stage.tensors[0].shape[0]} partial results"]
     home = group.storage.get(stage.tensors[0], "registers")
-    return [f"# waits in {home} memory"] * (home != "registers")
+    return [f"# waits in {home} memory"] if home != "registers" else []
 
 
 def nest_lines(nest: Nest) -> list[str]:
     printer = Printer()
-    lines = [printer.head(For(loop.var, loop.kind, ())) + ("  # reduces" * loop.reduces) for loop in nest.loops]
+    lines = [
+        printer.head(For(loop.var, loop.kind, ())) + ("  # reduces" if loop.reduces else "") for loop in nest.loops
+    ]
     lines = ["  " * depth + line for depth, line in enumerate(lines)]
     values = {axis.name: printer.expr(simplify(value)) for axis, value in nest.bindings.items()}
     inner = [f"{name} = {value}" for name, value in values.items() if name != value]

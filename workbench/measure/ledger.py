@@ -179,6 +179,6 @@ def ledger(audits: Iterator[Audit], parts: int, backend: Backend) -> "pd.DataFra
             own, finding = audit.ledger()
             rows += [row | {"part": part} for row in own]
             findings.append(f"parts[{part}]: {finding}" if parts > 1 else str(finding))
-    frame = pd.DataFrame(rows, columns=COLUMNS + ["part"] * (parts > 1))
+    frame = pd.DataFrame(rows, columns=COLUMNS + (["part"] if parts > 1 else []))
     frame.attrs.update(findings=findings, device=backend.name, simulated=backend.simulated)
     return frame.rename_axis(columns="(simulated)") if backend.simulated else frame  # it shows in the corner

@@ -140,7 +140,7 @@ def _lines(chart: Chart, frame: pd.DataFrame, names: "pd.Series[str]", x: Any, y
         lines += axes.plot(np.asarray(x)[own], frame[y][own], color=colour, marker=marker, **style)
     left_out = names.nunique() - len(shown)
     axes.legend(
-        lines, shown, loc="upper left", bbox_to_anchor=(1, 1), title=f"{left_out} older left out" * bool(left_out)
+        lines, shown, loc="upper left", bbox_to_anchor=(1, 1), title=f"{left_out} older left out" if left_out else ""
     )
     positive = frame[y][frame[y] > 0]
     if len(positive) and positive.max() > 10 * positive.min():

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from workbench.ir.basics import Array, DType
-from workbench.ir.graph import Graph, Node
+from workbench.ir.graph import Graph
 from workbench.ir.interpret_graph import evaluate, run_graph
 from workbench.ir.layout import Input, Layout
+from workbench.ir.node import Node
 from workbench.ir.philox import RANDOM_OPS
 from workbench.runtime.arrays import copies
 

@@ -12,8 +12,9 @@ from numpy.lib.introspect import opt_func_info
 
 from workbench.frontend.recording import Operation
 from workbench.ir.expr import Call, walk
-from workbench.ir.graph import Graph, Node, base_of, views_to
+from workbench.ir.graph import Graph, base_of, views_to
 from workbench.ir.loops import Emitted
+from workbench.ir.node import Node
 from workbench.ir.ops import POINTWISE
 from workbench.ir.stages import Group, LibraryCall, Nested, Stage, Stages
 from workbench.measure.traffic import bytes_moved
@@ -90,7 +91,7 @@ def _node_seconds(node: Node, rates: Rates) -> float:
     seconds += (
         rates.instruction
         * largest.size
-        * ((op.cost if op else 100 if node.op.startswith("random") else 1) + 16 * is_emulated)
+        * ((op.cost if op else 100 if node.op.startswith("random") else 1) + (16 if is_emulated else 0))
     )
     if rates is HOST and _NUMPY_CALLS_LIBM and op and op.name in _FROM_LIBM:
         seconds += LIBM_CALL * largest.size

@@ -13,7 +13,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from workbench.ir.basics import FLOAT32, Array, DType
-from workbench.ir.graph import Graph, Node
+from workbench.ir.graph import Graph
+from workbench.ir.node import Node
 from workbench.ir.ops import LIBM, POINTWISE
 from workbench.measure.precision import ABOUT_BITS, Widened, float_bytes
 from workbench.measure.ties import Ties
@@ -85,7 +86,7 @@ class Shaken(Widened):
         if terms is None:
             terms = self._size_of_error(op, node, size)
         limits = np.finfo(precision)
-        reach = size * (float(limits.eps) / 2) + (size > 0) * float(limits.smallest_subnormal)
+        reach = size * (float(limits.eps) / 2) + np.where(size > 0, float(limits.smallest_subnormal), 0.0)
         if op != "constant":
             reach = reach + terms * (unit * self._ulps(op, node))
         if not (self._allowance.own_precision or is_rounded):

@@ -9,7 +9,7 @@ from collections import Counter
 import numpy as np
 
 from workbench.ir.basics import BOOL, Array
-from workbench.ir.graph import Node
+from workbench.ir.node import Node
 
 _SPECIAL_AT_ZERO = {"divide": 1, "reciprocal": 0, "log": 0, "log2": 0, "log10": 0}  # which operand
 

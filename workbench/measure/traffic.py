@@ -18,6 +18,7 @@ def bytes_moved(program: Stages) -> int:
             for stage in group.all_stages:
                 touched.update({(tensor, "written"): stage.points for tensor in stage.tensors})
                 for read in stage.reads:
-                    touched[read.tensor, "read"] += stage.points * (read.tensor not in group.producers)
+                    if read.tensor not in group.producers:
+                        touched[read.tensor, "read"] += stage.points
         total += sum(min(n, t.size) * t.dtype.itemsize for (t, _), n in touched.items() if t in program.stored)
     return total

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from workbench.driver.pipeline import run_passes
-from workbench.errors import FuseError, KernelFault
+from workbench.errors import FuseError, KernelFault, counted
 from workbench.frontend.program import Program
 from workbench.ir.basics import Array
 from workbench.measure import progress
@@ -62,9 +62,7 @@ class Tuning:
             f"{first.us:,.1f} us to {best.us:,.1f} us" if self.best else f"none beat the first, at {first.us:,.1f} us"
         )
         wrong = sum(not trial.right for trial in self.trials)
-        text = f"Tuned{how}, in {count} trial{'s' * (count != 1)}: {found}." + f" {wrong} failed the check." * bool(
-            wrong
-        )
+        text = f"Tuned{how}, in {counted(count, 'trial')}: {found}." + (f" {wrong} failed the check." if wrong else "")
         return text + " These are estimates from the simulator's counts, and no GPU has timed them." * self.estimated
 
 
@@ -104,7 +102,7 @@ class Search:
 
     def _singles_then_pairs(self) -> Iterator[Move]:
         singles = moves(self._best.records, self._best.settings)
-        start = len(self._tuning.trials) * bool(self._tuning.best)  # after a win, other changes get their turn first
+        start = len(self._tuning.trials) if self._tuning.best else 0  # after a win, other changes get their turn first
         turn = start % max(1, len(singles))
         yield from singles[turn:] + singles[:turn]
         chance, fruitless, legal = random.Random(0), 0, dict[Move, list[Move]]()

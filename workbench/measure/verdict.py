@@ -17,9 +17,10 @@ import numpy as np
 
 from workbench.frontend.program import Program
 from workbench.ir.basics import Array, Origin, is_anonymous
-from workbench.ir.graph import Graph, Node
+from workbench.ir.graph import Graph
 from workbench.ir.interpret_graph import evaluate, quietly, run_graph
 from workbench.ir.nest import SIDE_BY_SIDE
+from workbench.ir.node import Node
 from workbench.ir.stages import Stages
 from workbench.measure import progress
 from workbench.measure.precision import Widened, all_nodes, float_bytes

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from workbench.api.compilation import Compilation
-from workbench.errors import FuseError
+from workbench.errors import FuseError, counted
 from workbench.ir.graph import Graph
 from workbench.measure import progress
 from workbench.notebook.driver import ACTIONS, Driver
 from workbench.notebook.history import History
 from workbench.notebook.pages import PAGES
-from workbench.notebook.summary import counted
 
 _acting = threading.RLock()  # two steppers may show one compilation
 

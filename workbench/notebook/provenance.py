@@ -10,8 +10,9 @@ from functools import lru_cache
 from typing import TypeAlias
 
 from workbench.ir.basics import Origin, is_anonymous
-from workbench.ir.graph import Graph, Node
+from workbench.ir.graph import Graph
 from workbench.ir.lines import origins_of
+from workbench.ir.node import Node
 from workbench.ir.stages import Stages, Tensor
 from workbench.passes.framework import IR, Record
 from workbench.render.picture import Box

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from workbench.api.cell import CellRun
+from workbench.errors import counted
 from workbench.frontend.program import Split
 from workbench.measure.comparison import fused_against_eager, size_text, time_text
 from workbench.measure.timings import Timing
@@ -83,7 +84,3 @@ def _where_and_how_long(timing: Timing) -> str:
 def _listed(names: tuple[str, ...]) -> str:
     more = len(names) - MAX_TEMPORARIES_NAMED
     return ", ".join(names[:MAX_TEMPORARIES_NAMED]) + (f" and {more:,} more" if more > 0 else "")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from workbench.ir.basics import BOOL, IllFormed, require
 from workbench.ir.expr import Call, Expr, walk
-from workbench.ir.graph import Node
 from workbench.ir.loops import Launch, Loops, Statement, expressions
+from workbench.ir.node import Node
 from workbench.ir.ops import POINTWISE
 from workbench.ir.stages import Group, LibraryCall, Nested, Stage, Stages
 from workbench.ir.text import Printer, stage_lines

@@ -5,11 +5,12 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import TypeAlias
 
-from workbench.ir.array_ops import slices
+from workbench.ir.array_ops.views import slices
 from workbench.ir.basics import type_text
-from workbench.ir.graph import Graph, Node
+from workbench.ir.graph import Graph
 from workbench.ir.lines import Line, lines_of, origins_of
 from workbench.ir.loops import Body, Comment, Emitted, HostStep, Launch, Loops, Source
+from workbench.ir.node import Node
 from workbench.ir.stages import Group, LibraryCall, Nested, Stages, Tensor
 from workbench.ir.text import (
     Printer,

@@ -79,7 +79,7 @@ def signature_of(arrays: Sequence[Array], written: Collection[int] | None = None
         if on_host is not side or low >= end:
             side, origin, end, memory = on_host, low, high, i
         end = max(end, high)
-        strides = tuple(stride * (n > 1) for n, stride in zip(arrays[i].shape, arrays[i].strides, strict=True))
+        strides = tuple(stride if n > 1 else 0 for n, stride in zip(arrays[i].shape, arrays[i].strides, strict=True))
         facts[i] = Input(
             Layout(arrays[i].dtype, arrays[i].shape, strides, start - origin), memory, start % VECTOR_BYTES
         )

@@ -65,4 +65,4 @@ class Script:
 
 def tuple_of(expressions: Iterable[str]) -> str:
     items = list(expressions)
-    return f"({', '.join(items)}{',' * (len(items) == 1)})"
+    return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"

@@ -215,7 +215,7 @@ def _laid_out(footprint: Footprint, group: Group, first_use: Sequence[Expr]) -> 
     width = -(-(before + footprint.shape[fast]) // lanes) * lanes
     if max(width, pitch) % granule:
         raise FuseError(f"the tile of {tile.name} is {width} wide, and its swizzle needs a multiple of {granule}")
-    corner = tuple(shifted(start, -before * (axis == fast)) for axis, start in enumerate(footprint.corner))
+    corner = tuple(shifted(start, -before if axis == fast else 0) for axis, start in enumerate(footprint.corner))
     shape = tuple(width if axis == fast else n for axis, n in enumerate(footprint.shape))
     needed = footprint.needed
     if may_widen:

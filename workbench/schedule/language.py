@@ -33,7 +33,7 @@ class Schedule(dict[str, list[ScheduleStep]]):
             loops = [step for step in steps if not is_decision(step)]
             if name not in later:  # a kernel that one of the missing steps would have made
                 decisions = [step for step in steps if is_decision(step)]
-                result[name] = (loops[: max(count, 0)] or [("naive",)] * bool(decisions and loops)) + decisions
+                result[name] = (loops[: max(count, 0)] or ([("naive",)] if decisions and loops else [])) + decisions
             if any(step[0] == "rfactor" for step in loops[max(count, 0) :]):
                 later.append(f"{name}_finish")
             count -= len(loops)
@@ -45,7 +45,7 @@ class Schedule(dict[str, list[ScheduleStep]]):
 
         lines = ["{"]
         for name, steps in self.items():
-            rows = [f"        ({text(step)[1:-1]}{',' * (len(step) == 1)})," for step in steps]
+            rows = [f"        ({text(step)[1:-1]}{',' if len(step) == 1 else ''})," for step in steps]
             lines += [f"    {text(name)}: [", *rows, "    ],"] if rows else [f"    {text(name)}: [],"]
         return "\n".join([*lines, "}"])
 
@@ -95,7 +95,7 @@ class UserSchedule:
         for old in (old for old in self.decisions if subject(*old) == subject(name, decision)):
             orders = orders.without(*old)
         entries = dict(orders.entries)
-        entries[name] = (*(entries.get(name) or [("naive",)] * (name in entries)), decision)
+        entries[name] = (*(entries.get(name) or ([("naive",)] if name in entries else [])), decision)
         return UserSchedule(tuple(entries.items()))
 
     def without(self, name: str, decision: ScheduleStep) -> "UserSchedule":

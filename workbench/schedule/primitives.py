@@ -39,7 +39,7 @@ def split(nest: Nest, axis: str, factor: int, outer: str, inner: str, side: str 
     is_guarded = any(_stops_at_extent(guard, loop.var) for guard in nest.guards)
     nest = replace_loops(nest, {loop.var: value}, [Loop(high, loop.reduces), Loop(low, loop.reduces)])
     is_ragged = high.extent * low.extent > loop.var.extent and not is_guarded
-    return replace(nest, guards=nest.guards + (Below(value, loop.var.extent),) * is_ragged)
+    return replace(nest, guards=nest.guards + ((Below(value, loop.var.extent),) if is_ragged else ()))
 
 
 def _stops_at_extent(guard: Expr, var: Var) -> bool:

@@ -26,7 +26,9 @@ def cache_at(group: Group, context: ScheduleContext, nest: Nest, name: str, loop
         raise FuseError(f"{name!r} is a single value" if tensor.size == 1 else f"{name!r} is cached already")
     # Where reads go round the end of an axis, as those of `roll` do, the tile's tensor has a margin of copies.
     reads = indices_read(group.all_stages, tensor)
-    margins = [MAX_REACH * any(unwrapped(i[a], n) is not i[a] for i in reads) for a, n in enumerate(tensor.shape)]
+    margins = [
+        MAX_REACH if any(unwrapped(i[a], n) is not i[a] for i in reads) else 0 for a, n in enumerate(tensor.shape)
+    ]
     shape = tuple(n + 2 * margin for n, margin in zip(tensor.shape, margins, strict=True))
     inner = Tensor(context.names.fresh(f"{name}_tile"), tensor.dtype, shape, tensor.layout.order)
 

@@ -67,7 +67,7 @@ class SimulatedKernel:
         self._name, self._compiler, self._scheduler = name, toolchain.compiler(), 0
         self._has_atomics = any(word.startswith("atomic") for word in words)
         # Unoptimised, each variable and temporary has a place of its own on the stack.
-        self._stack_bytes = waits * (_STACK_BYTES + -(-2 * (local_bytes + len(source)) // 1024) * 1024)
+        self._stack_bytes = _STACK_BYTES + -(-2 * (local_bytes + len(source)) // 1024) * 1024 if waits else 0
         self._unit = (
             f'#define SIM_SLOT_BYTES {_SLOT_BYTES}\n#include "cuda_on_host.h"\n#line 1 "{name}.cu"\n{text}\n'
             f"SIM_EXPORT long sim_run(const sim::Launch* at) {{ return sim::run<::{name}, {int(waits)}>(at); }}\n"

@@ -137,9 +137,10 @@ class Scene:
         for (block, what), threads in itertools.groupby(sorted(report["threads"], key=state), state):
             numbers = [thread["thread"] for thread in threads]
             verb = [["is", "are"], ["has", "have"]][what == "returned"][len(numbers) > 1]
-            who = f"thread{'s' * (len(numbers) > 1)} {_ranges(numbers)} of block {_position(block, self.grid)}"
+            noun = "threads" if len(numbers) > 1 else "thread"
+            who = f"{noun} {_ranges(numbers)} of block {_position(block, self.grid)}"
             groups.append(f"{who} {verb} {what}")
-        return "; ".join(groups[:_MOST_GROUPS] + ["and so on"] * (len(groups) > _MOST_GROUPS))
+        return "; ".join(groups[:_MOST_GROUPS] + (["and so on"] if len(groups) > _MOST_GROUPS else []))
 
     def _subscripted(self, report: Report) -> str:
         """The compiler gives a column and a type. The name is that of the innermost subscript around the column."""
@@ -168,4 +169,4 @@ def _position(number: int, size: tuple[int, ...]) -> str:
 def _ranges(numbers: list[int]) -> str:
     runs = [[n for _, n in run] for _, run in itertools.groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
     texts = [f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
-    return ", ".join(texts[:4] + ["..."] * (len(texts) > 4))
+    return ", ".join(texts[:4] + (["..."] if len(texts) > 4 else []))

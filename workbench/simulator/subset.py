@@ -151,8 +151,8 @@ def check_with_nvrtc(source: str, name: str) -> None:
         return
     text = without_ptx_functions(source)
     helpers = [helper for each, helper in ptx_functions().items() if each in identifiers(code_of(text))]
-    half = ["#include <cuda_fp16.h>"] * (uses_half(source) or any("__half" in helper for helper in helpers))
-    use = f"__device__ void* sim_instance() {{ return (void*)&{name}; }}" * ("<" in name)
+    half = ["#include <cuda_fp16.h>"] if uses_half(source) or any("__half" in helper for helper in helpers) else []
+    use = f"__device__ void* sim_instance() {{ return (void*)&{name}; }}" if "<" in name else ""
     try:
         nvrtc.compile_cuda("\n".join([*half, *helpers, self_contained(source, text), use]), 90)
     except FuseError as error:

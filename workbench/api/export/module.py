@@ -43,19 +43,19 @@ class Module:
         ]
         function = self._function()
         helpers = _helpers_for(function)
-        imports = "import cupy as cp\n" + "import cupyx\n" * ("with cupyx." in function) + "import numpy as np"
+        imports = "import cupy as cp\n" + ("import cupyx\n" if "with cupyx." in function else "") + "import numpy as np"
         head = (
             f'"""{self._name}, as CUDA kernels that Fuse Workbench scheduled for sm_{self._gpu.arch}.'
             '\n\nCuPy compiles them at the first call, and flushes subnormal float32 numbers to zero.\n"""\n\n'
-            + "from typing import Any\n\n"
-            * bool(helpers)
+            + ("from typing import Any\n\n" if helpers else "")
         )
         return "\n\n\n".join(["\n\n".join([head + imports, *kernels]), function, *helpers]) + "\n"
 
     def _function(self) -> str:
-        parameters = [self._inputs[i] for i in self._arrays] + ["*"] * bool(self._keywords) + self._keywords
+        parameters = [self._inputs[i] for i in self._arrays] + (["*"] if self._keywords else []) + self._keywords
         written = ", ".join(self._inputs[i] for i in sorted(self._program.written))
-        doc = f'"""Runs on the current stream{f", and writes to {written}" * bool(written)}."""'
+        writes = f", and writes to {written}" if written else ""
+        doc = f'"""Runs on the current stream{writes}."""'
         loops = self._emitted.loops
         variables = dict(zip(loops.inputs, self._inputs, strict=True))
         kernels = {launch: self._kernels[source] for launch, source in self._emitted.sources.items()}
@@ -113,7 +113,7 @@ class Module:
                     self._names.fresh("view"),
                 )
                 yield f"{value} = {expression}"
-            results.append(Code(value + ".item()" * result.is_number))
+            results.append(Code(value + (".item()" if result.is_number else "")))
         yield f"return {literal(self._program.present(list(results)))}"
 
 

@@ -27,7 +27,9 @@ class PlanWriter:
                     call = f"cp.empty({args})" if is_plain else f"_empty({args}, {_order(tensor)})"
                     yield f"{self._new(tensor, variables)} = {call}"
                 case Launch():
-                    args = ", ".join(variables[tensor] for tensor in step.tensors) + "," * (len(step.tensors) == 1)
+                    args = ", ".join(variables[tensor] for tensor in step.tensors) + (
+                        "," if len(step.tensors) == 1 else ""
+                    )
                     yield f"{self._kernels[step]}({step.grid}, {step.block}, ({args}))"
                 case Free():
                     yield f"del {variables[step.tensor]}"
@@ -47,7 +49,7 @@ class PlanWriter:
             f"cp.asarray({variables[t]})" if t.input and t.input.by_value else variables[t] for t in call.operands
         ]
         swapped = options.pop("swapped", [False] * len(arrays))
-        args = [x + ".swapaxes(-1, -2)" * is_swapped for x, is_swapped in zip(arrays, swapped, strict=True)]
+        args = [x + (".swapaxes(-1, -2)" if is_swapped else "") for x, is_swapped in zip(arrays, swapped, strict=True)]
         raises = options.pop("marks_failure", False)
         args += [f"{name}={literal(value)}" for name, value in options.items()]
         value = f'cp.{call.function}({", ".join(args)}), "{call.result.dtype}", {_order(call.result)}'

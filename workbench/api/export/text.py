@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from workbench.errors import FuseError
-from workbench.ir.array_ops import slices
-from workbench.ir.graph import Node
+from workbench.ir.array_ops.views import slices
+from workbench.ir.node import Node
+from workbench.runtime.script import tuple_of
 from workbench.targets.c.names import identifier
 
 RESERVED = frozenset([*keyword.kwlist, *dir(builtins), "cp", "np", "cupyx", "Any"])
@@ -51,7 +52,7 @@ def literal(value: Any) -> str:
         case complex():
             return f"complex({literal(value.real)}, {literal(value.imag)})"
         case tuple():
-            return f"({', '.join(map(literal, value))}{',' * (len(value) == 1)})"
+            return tuple_of(map(literal, value))
         case list():
             return f"[{', '.join(map(literal, value))}]"
         case dict():
@@ -66,7 +67,9 @@ def view_of(x: str, view: Node, index: str | None) -> str:
     match view.op:
         case "slice":
             parts = slices(view["starts"], view["steps"], view.shape)[:-1]
-            bounds = [f"{s.start}:{'' if s.stop is None else s.stop}" + f":{s.step}" * (s.step != 1) for s in parts]
+            bounds = [
+                f"{s.start}:{'' if s.stop is None else s.stop}" + (f":{s.step}" if s.step != 1 else "") for s in parts
+            ]
             return f"{x}[{', '.join(bounds) or '...'}]"
         case "windows":
             return f"cp.lib.stride_tricks.sliding_window_view({x}, {view.shape[-1]}, {view['axis']})"

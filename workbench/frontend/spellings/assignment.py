@@ -14,7 +14,8 @@ from workbench.frontend.spellings.creation import eye
 from workbench.frontend.spellings.indexing import along_axis
 from workbench.frontend.spellings.selection import Selection, basic_view, is_basic, select
 from workbench.ir.basics import BOOL, Shape
-from workbench.ir.graph import Node, base_of, views_to
+from workbench.ir.graph import base_of, views_to
+from workbench.ir.node import Node
 
 
 def _assigned(value: Any, target: LazyArray, shape: Shape) -> Node:

@@ -13,7 +13,7 @@ from workbench.frontend.recording import Unsupported
 from workbench.frontend.spellings import operands as o
 from workbench.frontend.spellings.nodes import permuted
 from workbench.ir.basics import BOOL, FLOAT16, FLOAT32
-from workbench.ir.graph import Node
+from workbench.ir.node import Node
 
 SMALL_PRODUCT = 32**3  # multiplications for one pair of matrices
 SHORT_SUM = 8  # so few terms cost less than storing their sum does

@@ -13,7 +13,7 @@ from workbench.frontend.spellings import operands as o
 from workbench.frontend.spellings.nodes import copied, joined
 from workbench.frontend.spellings.views import reshape
 from workbench.ir.basics import DType
-from workbench.ir.graph import Node
+from workbench.ir.node import Node
 
 
 def _from_nested(xp: Any, nested: Any, dtype: Any) -> LazyArray:

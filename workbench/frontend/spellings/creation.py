@@ -16,7 +16,7 @@ from workbench.frontend.spellings.pointwise import pointwise_order
 from workbench.frontend.spellings.probes import miniature, shape_only
 from workbench.frontend.spellings.views import moveaxis
 from workbench.ir.basics import BOOL, FLOAT16, FLOAT32, INT64, Shape
-from workbench.ir.graph import Node
+from workbench.ir.node import Node
 
 
 def _filled(xp: Any, shape: Shape, value: Any, dtype: Any, order: Shape | None) -> LazyArray:

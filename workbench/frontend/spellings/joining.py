@@ -15,7 +15,8 @@ from workbench.frontend.spellings.nodes import copied, cycled, joined, resized, 
 from workbench.frontend.spellings.probes import miniature, order_of
 from workbench.frontend.spellings.views import expand_dims, ravel
 from workbench.frontend.trace import current_trace
-from workbench.ir.graph import Node, base_of
+from workbench.ir.graph import base_of
+from workbench.ir.node import Node
 from workbench.runtime.arrays import overlap
 
 
@@ -147,7 +148,7 @@ def _fills(array: LazyArray, values: Any) -> list[list[Node]]:
 def _border(x: Node, axis: int, width: int, is_after: int, mode: str) -> Node:
     n, skipped = x.shape[axis], int(mode == "reflect")  # a reflection does not repeat the edge
     if mode == "edge" or n == 1:
-        return o.build().broadcast(sliced(x, axis, (n - 1) * is_after, 1), resized(x.shape, axis, width))
+        return o.build().broadcast(sliced(x, axis, n - 1 if is_after else 0, 1), resized(x.shape, axis, width))
     if width + skipped <= n:
         return sliced(x, axis, n - 1 - skipped if is_after else width - 1 + skipped, width, -1)
     period = joined([x, sliced(x, axis, n - 1 - skipped, n - 2 * skipped, -1)], axis)

@@ -24,9 +24,9 @@ from workbench.frontend.spellings.pointwise import deliver
 from workbench.frontend.spellings.probes import miniature, order_of
 from workbench.frontend.spellings.views import ravel
 from workbench.ir.basics import Shape
-from workbench.ir.graph import reduced_shape
 from workbench.ir.interpret_graph import quietly
 from workbench.ir.library import FAILURE_MARKS, library_function
+from workbench.ir.node import reduced_shape
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.spellings import operands as o
 from workbench.ir.basics import INT64, Shape
-from workbench.ir.graph import Node
+from workbench.ir.node import Node
 
 MAX_PARTS = 32  # of one concatenation, since a kernel's arguments are limited
 

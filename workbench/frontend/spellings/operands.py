@@ -15,8 +15,9 @@ from workbench.frontend.registry import SPELLINGS
 from workbench.frontend.trace import current_trace
 from workbench.frontend.values import Host
 from workbench.ir.basics import BOOL, DTYPES, DType, Shape
-from workbench.ir.graph import Builder, Node
+from workbench.ir.graph import Builder
 from workbench.ir.layout import Layout
+from workbench.ir.node import Node
 from workbench.runtime.arrays import kernels_can_take
 
 PYTHON_NUMBERS = (bool, int, float, complex)

@@ -9,7 +9,7 @@ from workbench.frontend.recording import Unsupported
 from workbench.frontend.registry import spelling
 from workbench.frontend.spellings import operands as o
 from workbench.ir.basics import BOOL, DType, Shape
-from workbench.ir.graph import Node
+from workbench.ir.node import Node
 
 
 def _allocated(*operands: Any) -> Any:

@@ -19,8 +19,8 @@ from workbench.frontend.registry import spelling
 from workbench.frontend.spellings import operands as o
 from workbench.frontend.spellings.ufuncs import COMPARISONS
 from workbench.frontend.trace import current_trace
-from workbench.ir.graph import Node
 from workbench.ir.layout import Layout
+from workbench.ir.node import Node
 
 Bounds: TypeAlias = tuple[int, int] | None
 

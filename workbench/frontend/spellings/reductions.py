@@ -13,7 +13,7 @@ from workbench.frontend.registry import spelling
 from workbench.frontend.spellings import operands as o
 from workbench.frontend.spellings.pointwise import as_mask, deliver, in_order, typed
 from workbench.ir.basics import BOOL, FLOAT16, FLOAT32, INT64, DType, Shape
-from workbench.ir.graph import Node, reduced_shape
+from workbench.ir.node import Node, reduced_shape
 
 ABSENT: Any = object()
 # The reduction that folds each ufunc.

@@ -13,8 +13,8 @@ from workbench.frontend.spellings.nodes import permuted
 from workbench.frontend.spellings.probes import shape_only
 from workbench.frontend.spellings.views import moveaxis, reshape
 from workbench.ir.basics import BOOL, INT64, Shape
-from workbench.ir.graph import Node
 from workbench.ir.layout import Layout
+from workbench.ir.node import Node
 
 Key = tuple[Any, ...]
 

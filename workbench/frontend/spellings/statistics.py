@@ -138,7 +138,7 @@ def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fals
         total = o.array(result.dtype.type(a.size / result.size), xp)
     else:
         weights = _along(o.array(weights, xp), a, axis)
-        dtype = np.result_type(a.dtype, weights.dtype, *[np.float64] * (a.dtype.kind in "biu"))
+        dtype = np.result_type(a.dtype, weights.dtype, *([np.float64] if a.dtype.kind in "biu" else []))
         total = np.sum(weights, axis, dtype, keepdims=keepdims)
         o.check(total == 0, ZeroDivisionError, "Weights sum to zero, can't be normalized")
         result = np.sum(np.multiply(a, weights, dtype=dtype), axis, keepdims=keepdims) / total

@@ -23,7 +23,7 @@ from workbench.frontend.spellings.pointwise import (
     typed,
 )
 from workbench.ir.basics import BOOL, FLOAT16, INT64, DType, Shape
-from workbench.ir.graph import Node
+from workbench.ir.node import Node
 from workbench.ir.ops import POINTWISE
 
 # The ufuncs that are not ops themselves, with the op that gives each of their results.

@@ -126,7 +126,7 @@ for _function in np.atleast_1d, np.atleast_2d, np.atleast_3d:
 
 
 def _broadcast(a: LazyArray, shape: Shape, **attrs: Any) -> LazyArray:
-    kept = [stride * (n != 1) for n, stride in zip(a.shape, a._layout.strides, strict=True)]
+    kept = [stride if n != 1 else 0 for n, stride in zip(a.shape, a._layout.strides, strict=True)]
     strides = (0,) * (len(shape) - a.ndim) + tuple(kept)
     return o.view(a, "broadcast", replace(a._layout, shape=shape, strides=strides), writeable=False, **attrs)
 

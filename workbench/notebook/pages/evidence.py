@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 # For each column of a frame, its title and how a cell is written. A title that ends in a space stands to the right.
 _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
-    "changed": ("changed", lambda changed: "●" * bool(changed)),
+    "changed": ("changed", lambda changed: "●" if changed else ""),
     "nodes": ("nodes ", "{:,.0f}".format),
     "kernels": ("kernels ", "{:,.0f}".format),
     "bytes": ("moved ", size_text),
@@ -77,7 +77,7 @@ def _table(frame: "pd.DataFrame", names: str, is_simulated: bool) -> dict[str, A
         ]
         for row in frame.to_dict("records")
     ]
-    return {"columns": titles, "rows": rows, "notes": [SIMULATED] * bool(is_simulated)}
+    return {"columns": titles, "rows": rows, "notes": [SIMULATED] if is_simulated else []}
 
 
 def profile(driver: Driver) -> dict[str, Any]:

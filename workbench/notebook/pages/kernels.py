@@ -8,10 +8,9 @@ from pygments.lexers import CudaLexer
 from pygments.token import Token
 
 from workbench.api.kernel import Kernel
-from workbench.errors import FuseError
+from workbench.errors import FuseError, counted
 from workbench.measure.comparison import size_text
 from workbench.notebook.driver import Driver
-from workbench.notebook.summary import counted
 from workbench.targets.cuda.target import Cuda
 
 MAX_ASSEMBLY_LINES = 3000
@@ -72,7 +71,7 @@ def facts_of(shown: Kernel) -> list[str]:
     facts += [counted(used["registers"], "register"), f"{size_text(used['shared_bytes'])} shared"]
     facts.append(f"{size_text(spilled)} spilled" if spilled else "no spills")
     fit = shown.occupancy
-    return [*facts, f"occupancy {fit['occupancy']:.0%}" + f", held by {fit['limit']}" * (fit["occupancy"] < 1)]
+    return [*facts, f"occupancy {fit['occupancy']:.0%}" + (f", held by {fit['limit']}" if fit["occupancy"] < 1 else "")]
 
 
 def _extents(size: tuple[int, ...]) -> str:
@@ -84,7 +83,8 @@ def _rows(tokens: Iterable[tuple[str, str]]) -> list[list[list[str]]]:
     rows: list[list[list[str]]] = [[]]
     for kind, text in tokens:
         for number, piece in enumerate(text.split("\n")):
-            rows += [[]] * bool(number)
+            if number:
+                rows.append([])
             if rows[-1] and rows[-1][-1][0] == kind:
                 rows[-1][-1][1] += piece
             elif piece:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from workbench.errors import counted
 from workbench.ir.graph import Graph
 from workbench.ir.lines import lines_of
 from workbench.ir.stages import Stages
@@ -11,7 +12,6 @@ from workbench.measure.comparison import size_text, time_text
 from workbench.measure.traffic import bytes_moved
 from workbench.notebook.driver import Driver
 from workbench.notebook.history import History
-from workbench.notebook.summary import counted
 from workbench.passes.framework import IR
 from workbench.passes.registry import LOWERS_TO
 from workbench.render.diff import diff_rows
@@ -107,4 +107,4 @@ def _costs(program: Stages) -> str:
 def _totals(history: History) -> str:
     stages = history.places[-1].stages
     costs = _costs(stages) if stages and history.is_finished else "not finished"
-    return costs + f" (without {', '.join(sorted(history.settings.skip))})" * bool(history.settings.skip)
+    return costs + (f" (without {', '.join(sorted(history.settings.skip))})" if history.settings.skip else "")

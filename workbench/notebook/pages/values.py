@@ -49,7 +49,7 @@ def _statistics(array: Array) -> list[str]:
         finite = (np.abs(array) if is_complex else array)[np.isfinite(array)]
         facts = {"min": finite.min(), "mean": finite.mean(dtype=np.float64), "max": finite.max()} if finite.size else {}
     odd = {"NaN": np.isnan(array).sum(), "infinite": np.isinf(array).sum()}
-    texts = [f"{name}{' magnitude' * is_complex} {_number(each)}" for name, each in facts.items()]
+    texts = [f"{name}{' magnitude' if is_complex else ''} {_number(each)}" for name, each in facts.items()]
     return texts + [f"{count:,} {name}" for name, count in odd.items() if count]
 
 

@@ -15,7 +15,8 @@ NumPy computes in the wider dtype and casts the result. Casting the operand inst
 float16 2**-10 times float32 1e5 is 97.6, but 1e5 alone is infinite in float16.
 """
 
-from workbench.ir.graph import Builder, Graph, Node, rewrite
+from workbench.ir.graph import Builder, Graph, rewrite
+from workbench.ir.node import Node
 from workbench.passes.framework import Context, compiler_pass
 
 

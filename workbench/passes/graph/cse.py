@@ -13,7 +13,8 @@ Runs after `remove_inplace`: before that, two equal expressions may read differe
 
 from collections.abc import Hashable
 
-from workbench.ir.graph import Builder, Graph, Node, rewrite
+from workbench.ir.graph import Builder, Graph, rewrite
+from workbench.ir.node import Node
 from workbench.passes.framework import Context, compiler_pass
 
 

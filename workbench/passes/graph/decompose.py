@@ -18,7 +18,8 @@ import math
 import numpy as np
 
 from workbench.ir.basics import BOOL, FLOAT16, FLOAT32, INT64
-from workbench.ir.graph import Builder, Graph, Node, rewrite
+from workbench.ir.graph import Builder, Graph, rewrite
+from workbench.ir.node import Node
 from workbench.passes.framework import Context, compiler_pass
 from workbench.passes.graph.products import choose_products, on_tensor_cores
 

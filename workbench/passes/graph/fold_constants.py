@@ -16,19 +16,18 @@ Only arrays that hold one value throughout are folded, so no constant ever takes
 
 import numpy as np
 
-from workbench.ir.graph import Builder, Graph, Node, rewrite
+from workbench.ir.graph import Builder, Graph, rewrite
 from workbench.ir.interpret_graph import quietly
+from workbench.ir.node import OPS, Node
 from workbench.ir.ops import POINTWISE
 from workbench.passes.framework import Context, compiler_pass
-
-_MOVES_ELEMENTS = ("broadcast", "copy", "slice", "transpose", "reshape", "diagonal", "windows")
 
 
 @compiler_pass("graph", requires=["remove_inplace"])
 def fold_constants(graph: Graph, context: Context) -> Graph:
     def rule(build: Builder, node: Node) -> Node | None:
         constants = [_constant_behind(arg) for arg in node.args]
-        if node.op in _MOVES_ELEMENTS and constants[0]:
+        if OPS[node.op].source_index and constants[0]:
             already = node.op == "broadcast" and node.args[0] is constants[0]
             return None if already else build.broadcast(constants[0], node.shape)
         if node.kind != "pointwise":

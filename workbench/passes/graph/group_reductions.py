@@ -20,7 +20,8 @@ from collections import defaultdict
 from collections.abc import Hashable
 
 from workbench.ir.basics import SEVERAL, Shape
-from workbench.ir.graph import Builder, Graph, Node, needed_by, reduced_shape, rewrite
+from workbench.ir.graph import Builder, Graph, needed_by, rewrite
+from workbench.ir.node import Node, reduced_shape
 from workbench.passes.framework import Context, compiler_pass
 
 MAX_MEMBERS = 8  # each needs registers and shared memory

@@ -2,7 +2,8 @@
 
 from workbench.errors import FuseError
 from workbench.ir.basics import FLOAT16, FLOAT32
-from workbench.ir.graph import Builder, Graph, Node
+from workbench.ir.graph import Builder, Graph
+from workbench.ir.node import Node
 from workbench.passes.framework import Context
 
 # Our kernel saves a launch and a trip of the product through memory, since what follows it fuses. If it runs at

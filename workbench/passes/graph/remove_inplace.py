@@ -27,8 +27,9 @@ from itertools import takewhile
 
 from workbench.ir.basics import BOOL, INT64, Shape, is_anonymous
 from workbench.ir.blocks import written_operands
-from workbench.ir.graph import Builder, Graph, Node, Output, Write, base_of, views_to
+from workbench.ir.graph import Builder, Graph, Output, Write, base_of, views_to
 from workbench.ir.layout import inverse
+from workbench.ir.node import Node
 from workbench.passes.framework import Context, compiler_pass
 
 MAX_REGIONS = 8  # each is a kernel; past this, the whole input is written back

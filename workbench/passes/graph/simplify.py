@@ -18,7 +18,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from workbench.ir.graph import Builder, Graph, Node, rewrite
+from workbench.ir.graph import Builder, Graph, rewrite
+from workbench.ir.node import Node
 from workbench.passes.framework import Context, compiler_pass
 
 Rule: TypeAlias = Callable[[Builder, Node], Node | None]

@@ -119,8 +119,10 @@ class Tiles(ABC):
         ]
         checks = whole_tile_guards(self._nest, footprint.tile) if footprint.tile.drains else []
         for i, whole, needed in zip(index, in_box, footprint.needed, strict=True):
-            checks += [at_least(i, needed.start)] * (simplify(at_least(whole, needed.start)) is not TRUE)
-            checks += [Below(i, needed.stop)] * (simplify(Below(whole, needed.stop)) is not TRUE)
+            if simplify(at_least(whole, needed.start)) is not TRUE:
+                checks.append(at_least(i, needed.start))
+            if simplify(Below(whole, needed.stop)) is not TRUE:
+                checks.append(Below(i, needed.stop))
         return all_of(map(simplify, checks))
 
     def _computed(self, footprint: Footprint, slot: Load, index: list[Expr], inside: Expr) -> list[Statement]:

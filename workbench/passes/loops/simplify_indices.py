@@ -12,7 +12,7 @@
         return out
 
 A merged loop reaches memory as `k // n * n + k % n`, which is just `k` when the array is contiguous.
-Guards that always hold, and loops that run once, go too. A GPU has no 64-bit integer unit, so such
+Guards that always hold, and loops that run once, go too. Without a 64-bit integer unit, 64-bit
 indices cost twice the instructions and the registers.
 """
 

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Hashable
 
 from workbench.ir.blocks import written_by
-from workbench.ir.graph import Graph, Node, base_of
+from workbench.ir.graph import Graph, base_of
+from workbench.ir.node import Node
 
 
 def _memory_of(node: Node) -> Hashable:

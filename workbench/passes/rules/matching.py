@@ -9,7 +9,8 @@ import itertools
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
-from workbench.ir.graph import Graph, Node
+from workbench.ir.graph import Graph
+from workbench.ir.node import Node
 
 Binding: TypeAlias = Mapping[Node, Node]  # from the pattern's nodes to the program's
 

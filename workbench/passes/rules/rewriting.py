@@ -13,8 +13,9 @@ import numpy as np
 from workbench.errors import FuseError
 from workbench.ir.basics import Names, Origin
 from workbench.ir.cloner import clone
-from workbench.ir.graph import Graph, Node, Write, base_of, needed_by, views_to
+from workbench.ir.graph import Graph, Write, base_of, needed_by, views_to
 from workbench.ir.interpret_graph import quietly
+from workbench.ir.node import Node
 from workbench.ir.ops import POINTWISE
 from workbench.passes.framework import Context
 from workbench.passes.rules.history import History
@@ -93,7 +94,11 @@ class _Walk:
         if written := next(filter(None, map(self._history.overwritten_for, match.nodes)), None):
             return f"{written.name} is written to in the middle of the match"
         base, variables = base_of(match.replacement.outputs[0].value), match.replacement.inputs
-        shared = [root, match.operands[variables.index(base)]] if base in variables else [root] * (root.kind == "view")
+        shared = (
+            [root, match.operands[variables.index(base)]]
+            if base in variables
+            else ([root] if root.kind == "view" else [])
+        )
         if written := next(filter(self._history.will_be_written, shared), None):
             return f"it would change which arrays share memory, and {base_of(written).name} is written to later"
         return None

@@ -59,7 +59,7 @@ def _explain(
 
 def _stands_apart(item: Item) -> str:
     if isinstance(item, Group):
-        return "a scatter may write anywhere, so it has a kernel to itself" * item.stages[0].is_scatter
+        return "a scatter may write anywhere, so it has a kernel to itself" if item.stages[0].is_scatter else ""
     if isinstance(item, LibraryCall):
         return f"{item.function} is a call of the library, which fuses with nothing"
     return f"the host runs a {'branch' if item.trips is None else 'loop'}, between kernels"

@@ -23,7 +23,7 @@
 A value that a later phase needs waits in registers. If it is wider than what it is computed from,
 and cheap, the later phase gets a copy of its stages, and the narrow operand waits in its place. The
 copies are new tensors, made after `cse` has run, so nothing merges them again, and `optimization_barrier` hides them
-from CUDA's own optimiser.
+from the back end's own optimiser.
 
 Reductions, inputs and results are never copied. A kernel that you scheduled keeps your steps.
 """

@@ -111,5 +111,6 @@ def _describe(group: Group) -> str:
             notes.append(f"{arguments[0]} {'passes through' if is_tile else 'waits in'} {where}")
         elif name in _NOTES:
             notes.append(_NOTES[name].format(*arguments))
-    notes += ["the columns' partial results ride along"] * bool(group.cross_row_reductions)
+    if group.cross_row_reductions:
+        notes.append("the columns' partial results ride along")
     return "; ".join([", ".join(parts) or "one thread", *notes])

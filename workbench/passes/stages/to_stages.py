@@ -21,23 +21,20 @@ from dataclasses import replace
 from typing import Any
 
 from workbench.errors import unknown
+from workbench.ir.array_ops.indexing import gathered_index
 from workbench.ir.basics import FLOAT32, INT64, Names, Shape, is_anonymous
 from workbench.ir.blocks import trips_of
 from workbench.ir.expr import Expr, Var, call, cast, const, variables, walk
-from workbench.ir.graph import Graph, Node, Output, Write, base_of, reduced_shape, views_to
-from workbench.ir.indices import MAX_COMPLEXITY, ZERO, complexity, flatten, fresh_index
+from workbench.ir.graph import Graph, Output, Write, base_of, views_to
+from workbench.ir.indices import MAX_COMPLEXITY, ZERO, as_value, complexity, flatten, fresh_index
 from workbench.ir.layout import Input, Layout
-from workbench.ir.philox import RANDOM_OPS
+from workbench.ir.node import OPS, Index, Node, reduced_shape
 from workbench.ir.reducers import REDUCERS, welford_state
 from workbench.ir.simplify import instantiate, simplify
 from workbench.ir.stages import Group, Item, LibraryCall, Nested, Read, Stage, Stages, Tensor
 from workbench.passes.framework import IR, Context, compiler_pass, run_pass
 from workbench.passes.graph.decompose import decompose, is_composite
-from workbench.passes.stages.formulas import Index, as_value, formula, gathered_index, source_index
 from workbench.schedule.access import is_plain_index
-
-_ONLY_INDICES = ("constant", "arange", "slice", "transpose", "reshape", "broadcast", "diagonal", "windows")
-_NEVER_STORED = (*_ONLY_INDICES, *RANDOM_OPS)
 
 
 @compiler_pass("graph", requires=["decompose"], opt_level=0, whole_program=True)
@@ -133,8 +130,9 @@ class _Lowering:
         elif node.op in ("scatter_add", "scatter_max"):
             self._scatter(node, index)
         else:
-            value = simplify(formula(node, index, self.read))
-            if node.op in _NEVER_STORED and max(map(complexity, walk(value))) <= MAX_COMPLEXITY:
+            value = simplify(node.element(index, self.read))
+            is_free = node.kind == "source" or (node.kind == "view" and OPS[node.op].source_index)
+            if is_free and max(map(complexity, walk(value))) <= MAX_COMPLEXITY:
                 self._formulas[node] = index, value
             else:
                 self._add(Stage((self._tensor(node),), index, _axes(index), (value,), node.origin))
@@ -153,6 +151,8 @@ class _Lowering:
     def write_back(self, write: Write, value: Tensor) -> None:
         index = position = _fresh_index(write.target.shape)
         for view in reversed(views_to(write.target)):
+            source_index = OPS[view.op].source_index
+            assert source_index
             position = tuple(map(simplify, source_index(view, position)))
         target = self.tensors[base_of(write.target)]
         self._add(Stage((target,), position, _axes(index), (value[index],), write.value.origin))

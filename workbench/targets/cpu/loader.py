@@ -36,7 +36,7 @@ def assembly(source: Source, fast_math: bool) -> str:
 @lru_cache(maxsize=1024)
 def load_kernel(source: Source, parameters: int, tasks: int, scratch_bytes: int, fast_math: bool, is_long: bool) -> Any:
     """A foreign function of the grid, the block and a tuple of arguments. Calling it releases the GIL."""
-    arguments = [f"Argument{{tuple, {i}}}" for i in range(parameters)] + ["first", "end"] * (tasks > 1)
+    arguments = [f"Argument{{tuple, {i}}}" for i in range(parameters)] + (["first", "end"] if tasks > 1 else [])
     call = f"{source.name}({', '.join(arguments)})"
     defines = _OBJECT_LAYOUT | {"TASKS": tasks, "SCRATCH_BYTES": scratch_bytes, "CALL": call}
     launcher = (files(__package__) / "launcher.h").read_text("utf-8")

@@ -34,13 +34,13 @@ def mma_sweep(group: Group, tiles: Tiles, sums: Load) -> Body:
     ):
         is_transposed = footprint.order[-1] == own
         local = list(corner)
-        local[own] = linear([(corner[own], 1), (down, 8), (row, not is_transposed)])
-        local[terms] = linear([(corner[terms], 1), (along, 8), (row, is_transposed)])
+        local[own] = linear([(corner[own], 1), (down, 8), (row, 0 if is_transposed else 1)])
+        local[terms] = linear([(corner[terms], 1), (along, 8), (row, 1 if is_transposed else 0)])
         varying = [loop for loop in over_fragments if loop.var in variables(*corner)]
         size = 2 * count * math.prod(loop.var.extent for loop in varying)
         registers = Buffer(f"{footprint.tile.name}_fragment", FLOAT16, size, "local", VECTOR_BYTES)
         operands.append(registers[linear([(position(varying), 2 * count)])])
-        function = f"load_matrix{'_transposed' * is_transposed}<{count}>"
+        function = f"load_matrix_transposed<{count}>" if is_transposed else f"load_matrix<{count}>"
         source = tiles.buffers[footprint.tile.tensor][footprint.offset(local)]
         body += [Declare(registers), *within(varying, [effect(function, operands[-1], source, addresses=2, outputs=1)])]
     first = sums.buffer[instantiate(sums.index, {half: ZERO, pair: ZERO})]

@@ -48,10 +48,15 @@ class CudaTiles(Tiles):
         row_start = footprint.memory[
             [linear([(start, 1), (first.get(a, ZERO), 1)]) for a, start in enumerate(footprint.corner)]
         ]
-        first[order[-1]] = simplify(linear([(column, lanes), (Remainder(row_start.address, period), -(period > 1))]))
+        first[order[-1]] = simplify(
+            linear([(column, lanes), (Remainder(row_start.address, period), -1 if period > 1 else 0)])
+        )
 
         def element(offset: Expr) -> tuple[Load, list[Expr]]:
-            local = [linear([(first.get(a, ZERO), 1), (offset, a == order[-1])]) for a in range(len(footprint.shape))]
+            local = [
+                linear([(first.get(a, ZERO), 1), (offset, 1 if a == order[-1] else 0)])
+                for a in range(len(footprint.shape))
+            ]
             index = [simplify(linear([(i, 1), (start, 1)])) for i, start in zip(local, footprint.corner, strict=True)]
             return self.buffers[tile.tensor][footprint.offset(local)], index
 
@@ -65,7 +70,12 @@ class CudaTiles(Tiles):
             source = self._in_memory(tile.stage.operands[0][first_index], TRUE)
             body = [
                 effect(
-                    f"copy_async<{lanes}>", first_slot, source, *[inside] * (inside is not TRUE), addresses=2, outputs=1
+                    f"copy_async<{lanes}>",
+                    first_slot,
+                    source,
+                    *([inside] if inside is not TRUE else []),
+                    addresses=2,
+                    outputs=1,
                 )
             ]
         else:

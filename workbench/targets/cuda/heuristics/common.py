@@ -16,7 +16,8 @@ def boxed(axes: Sequence[Var], box: dict[Var, int], inside: Sequence[Var] = ()) 
     """A block for each box of `axes`. The loops within it keep the names of their axes."""
     outer = ["block"] if len(axes) == 1 else [f"{axis.name}_box" if axis in box else axis.name for axis in axes]
     steps: list[ScheduleStep] = [("split", a.name, n, outer[axes.index(a)], a.name) for a, n in box.items()]
-    steps += [("reorder", *outer, *(axis.name for axis in (*box, *inside)))] * (len(axes) + len(inside) > 1)
+    if len(axes) + len(inside) > 1:
+        steps.append(("reorder", *outer, *(axis.name for axis in (*box, *inside))))
     return [*steps, *merged(outer, "block")[0], ("bind", "block", "blockIdx.x")]
 
 

@@ -29,18 +29,19 @@ def transposes(group: Group) -> Iterator[list[ScheduleStep]]:
     lanes = vector_lanes(group, [along], [each for each in accesses if each not in crossing])
     lanes = lanes if lanes * widest >= VECTOR_BYTES and along.extent >= WARP else 1
     is_odd = lanes == 1 and along.extent > 2 * WARP and starts_inside_sectors(result, along)
-    line = max(ALL_BANKS_BYTES // widest, WARP * (lanes == 1))  # a box has whole lines of memory both ways
+    line = max(ALL_BANKS_BYTES // widest, WARP if lanes == 1 else 0)  # a box has whole lines of memory both ways
     width = min(line * (2 if is_odd else 1), power_of_two(along.extent))
     threads = min(width // lanes, WARP)
     for elements in (4096, 2048, 1024):
         depth = min(max(elements // width, line), power_of_two(across.extent))
-        steps: list[ScheduleStep] = [("align", along.name, result.tensor.name)] * is_odd
+        steps: list[ScheduleStep] = [("align", along.name, result.tensor.name)] if is_odd else []
         steps += boxed([*(a for a in axes if a not in (across, along)), across, along], {across: depth, along: width})
-        steps += [("split", along.name, lanes, along.name, "lane")] * (lanes > 1)
+        if lanes > 1:
+            steps.append(("split", along.name, lanes, along.name, "lane"))
         steps.append(("split", along.name, threads, "turn", "thread"))
         steps.append(("split", across.name, min(BLOCK // threads, depth), "step", "row"))
         steps += [("bind", "thread", "threadIdx.x"), ("bind", "row", "threadIdx.y")]
-        steps += [("unroll", "step"), ("unroll", "turn"), *[("vectorize", "lane")] * (lanes > 1)]
+        steps += [("unroll", "step"), ("unroll", "turn"), *([("vectorize", "lane")] if lanes > 1 else [])]
         yield steps + through_tiles(dict.fromkeys(names, min(depth, across.extent)))
 
 

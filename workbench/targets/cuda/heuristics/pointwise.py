@@ -21,7 +21,7 @@ def pointwise(group: Group) -> list[ScheduleStep]:
     pieces = even_pieces(group, axes[-1], max(lanes, SECTOR_BYTES // widest)) if waits_for_memory else 1
     count, last = size(axes) // pieces, axes[-1].name
 
-    steps: list[ScheduleStep] = [("split", last, pieces, "piece", last, "outer")] * (pieces > 1)
+    steps: list[ScheduleStep] = [("split", last, pieces, "piece", last, "outer")] if pieces > 1 else []
     more, loop = merged(axes, "element")
     steps += more
     if lanes > 1:
@@ -38,5 +38,7 @@ def pointwise(group: Group) -> list[ScheduleStep]:
         steps.append(("split", loop, threads, "block", "thread"))
     steps += [("bind", "block", "blockIdx.x"), ("bind", "thread", "threadIdx.x")]
     if pieces > 1:
-        steps += [("reorder", "block", "thread", "piece", *["lane"] * (lanes > 1)), ("unroll", "piece")]
-    return steps + [("vectorize", "lane")] * (lanes > 1)
+        steps += [("reorder", "block", "thread", "piece", *(["lane"] if lanes > 1 else [])), ("unroll", "piece")]
+    if lanes > 1:
+        steps.append(("vectorize", "lane"))
+    return steps

@@ -47,7 +47,8 @@ def products(group: Group, context: ScheduleContext, gpu: Gpu) -> Iterator[list[
     names = [read.tensor.name for read in factors]
     steps += [*(("cache", name, "tile") for name in names), ("tensorize", "m", "n", "term")]
     steps += [("swizzle", name, "xor") for name in names]
-    steps += [("pipeline", "tile", DEPTH)] * (k.extent > TERMS)
+    if k.extent > TERMS:
+        steps.append(("pipeline", "tile", DEPTH))
     # A lane holds only two neighbouring results, so they leave through a tile too, if there is room for one.
     yield steps + through_tiles({tensor.name: 2 for tensor in group.producers if tensor in context.stored})
     yield steps

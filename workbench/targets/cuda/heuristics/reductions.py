@@ -207,7 +207,9 @@ def _steps(tiling: Tiling, unroll: bool = True) -> list[ScheduleStep]:
     if tiling.lanes > 1:
         steps += [] if tiling.along_rows else [("reorder", "step", "lane")]
         steps.append(("vectorize", "lane"))
-    return steps + [("unroll", "step")] * (unroll and 1 < tiling.steps <= 2 * LOADS_IN_FLIGHT)
+    if unroll and 1 < tiling.steps <= 2 * LOADS_IN_FLIGHT:
+        steps.append(("unroll", "step"))
+    return steps
 
 
 def _register_bytes(tiling: Tiling, gpu: Gpu) -> int:
@@ -227,7 +229,8 @@ def _across_phases(group: Group, tiling: Tiling, context: ScheduleContext, gpu: 
         return cache_steps(group)
     context, steps = replace(context), list[ScheduleStep]()
     for verdict, lighter in weigh(group, context):
-        steps += [("recompute", verdict.stage.name)] * verdict.pays
+        if verdict.pays:
+            steps.append(("recompute", verdict.stage.name))
         if fits(lighter):
             return steps + cache_steps(lighter)
     return holding_nothing(group, replace(context))[1]

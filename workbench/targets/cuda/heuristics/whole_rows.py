@@ -49,8 +49,8 @@ def _all_pairs(group: Group, gpu: Gpu) -> Iterator[list[ScheduleStep]]:
         each.tensor.name for each in reads if variables(each) == {axis} and each.tensor.name not in own
     )
     for threads in (BLOCK, BLOCK // 2):
-        steps = _rows_to_threads(group, threads) + [("split", axis.name, CHUNK, "chunk", axis.name)] * (
-            axis.extent > CHUNK
+        steps = _rows_to_threads(group, threads) + (
+            [("split", axis.name, CHUNK, "chunk", axis.name)] if axis.extent > CHUNK else []
         )
         steps += [("cache", name, "chunk" if axis.extent > CHUNK else "block") for name in common]
         yield steps + through_tiles(own)

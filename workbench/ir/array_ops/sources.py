@@ -1,16 +1,32 @@
-"""One element of a random array, from the key and the element's position."""
+"""Arrays that come from no other array. Only an input is ever stored."""
 
 import numpy as np
 
 from workbench.ir.basics import FLOAT16, FLOAT32, DType
 from workbench.ir.context import ContextCall
 from workbench.ir.expr import Expr, call, cast, const
-from workbench.ir.graph import Node
-from workbench.ir.indices import Quotient, Remainder, linear
-from workbench.ir.philox import HALF_DIGITS, LAST_DIGIT, UINT32, word_for
+from workbench.ir.indices import Quotient, Remainder, as_value, flatten, linear
+from workbench.ir.node import Index, Node, Reader, define
+from workbench.ir.philox import HALF_DIGITS, LAST_DIGIT, RANDOM_OPS, UINT32, draw, word_for
+
+define("input", "source", lambda xp, node: None)  # the interpreter binds inputs itself
+define(
+    "constant",
+    "source",
+    lambda xp, node: xp.asarray(node["value"]),
+    formula=lambda node, index, read: const(node["value"], node.dtype),
+)
+define(
+    "arange",
+    "source",
+    lambda xp, node: xp.arange(node.shape[0], dtype=np.int64),
+    formula=lambda node, index, read: as_value(index[0]),
+)
 
 
-def random_element(node: Node, key: Expr, position: Expr) -> Expr:
+def _random_element(node: Node, index: Index, read: Reader) -> Expr:
+    """It depends on the key and on the element's position alone."""
+    key, position = read(node.args[0], ()), flatten(index, node.shape)
     word, key = word_for(node.dtype), ContextCall("random_key", (key,), key.dtype)
     if node.op == "random_normal":
         pair = (_from_stream(key, linear([(position, 2)], which), word) for which in (0, 1))
@@ -31,3 +47,12 @@ def _from_stream(key: Expr, position: Expr, word: DType) -> Expr:
 def _unit(bits: Expr) -> Expr:
     op, dtype = ("unit_float", FLOAT32) if bits.dtype == UINT32 else ("unit_double", np.dtype("float64"))
     return call(op, bits, dtype=dtype)
+
+
+for _name in RANDOM_OPS:
+    define(
+        _name,
+        "source",
+        lambda xp, node, key: draw(xp, node.op, int(key), node.shape, node.dtype),
+        formula=_random_element,
+    )

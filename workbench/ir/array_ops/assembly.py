@@ -1,0 +1,84 @@
+"""New arrays that are put together from pieces of others."""
+
+from typing import Any
+
+from workbench.ir.array_ops.views import slices
+from workbench.ir.basics import Array
+from workbench.ir.expr import Expr, all_of, call
+from workbench.ir.indices import ZERO, Below, Quotient, Remainder, at_least, linear, shifted
+from workbench.ir.layout import Layout
+from workbench.ir.node import Index, Node, Reader, define
+
+define("copy", "assembly", lambda xp, node, x: x.copy(), source_index=lambda node, index: index)
+
+
+def _concatenated(node: Node, index: Index, read: Reader) -> Expr:
+    axis, end = node["axis"], node.shape[node["axis"]]
+    result = None
+    for part in reversed([part for part in node.args if part.size]):
+        start = end - part.shape[axis]
+        value = read(part, (*index[:axis], shifted(index[axis], -start), *index[axis + 1 :]))
+        result = call("where", Below(index[axis], end), value, result) if result else value
+        end = start
+    assert result is not None
+    return result
+
+
+define("concatenate", "assembly", lambda xp, node, *xs: xp.concatenate(xs, node["axis"]), formula=_concatenated)
+
+
+def _update(xp: Any, node: Node, x: Array, value: Array) -> Array:
+    result = x.copy()
+    result[slices(node["starts"], node["steps"], value.shape)] = value
+    return result
+
+
+def _updated(node: Node, index: Index, read: Reader) -> Expr:
+    x, value = node.args
+    if not value.size:
+        return read(x, index)
+    inside, position = [], []
+    for i, start, step, n in zip(index, node["starts"], node["steps"], value.shape, strict=True):
+        low, high = sorted((start, start + (n - 1) * step))
+        distance = linear([(i, 1 if step > 0 else -1)], -start if step > 0 else start)
+        inside += [at_least(i, low), Below(i, high + 1), Below(Remainder(distance, abs(step)), 1)]
+        position.append(Quotient(distance, abs(step)))
+    return call("where", all_of(inside), read(value, position), read(x, index))
+
+
+define("update", "assembly", _update, formula=_updated)  # x with a slice replaced
+
+
+def _overlay(xp: Any, node: Node, x: Array, value: Array) -> Array:
+    def positions(layout: Layout) -> Array:
+        grids = xp.indices(layout.shape, sparse=True)
+        steps = (grid * stride for grid, stride in zip(grids, layout.strides, strict=True))
+        return sum(steps, xp.asarray(layout.offset)) // x.itemsize
+
+    memory = xp.empty(max(node["under"].span[1], node["over"].span[1]) // x.itemsize, x.dtype)
+    memory[positions(node["under"])] = x
+    memory[positions(node["over"])] = value
+    return memory[positions(node["under"])]
+
+
+def _locate(over: Layout, under: Layout, index: Index) -> tuple[Expr, Index]:
+    """Whether element `index` of one layout is also an element of another, and which."""
+    size = over.dtype.itemsize
+    steps = zip(index, (stride // size for stride in under.strides), strict=True)
+    rest = linear(steps, (under.offset - over.span[0]) // size)
+    inside, position = [at_least(rest, 0)], [ZERO] * len(over.shape)
+    for axis in over.order:
+        if (n := over.shape[axis]) > 1:
+            stride = abs(over.strides[axis]) // size
+            digit, rest = Quotient(rest, stride), Remainder(rest, stride)
+            inside.append(Below(digit, n))
+            position[axis] = digit if over.strides[axis] > 0 else linear([(digit, -1)], n - 1)
+    return all_of([*inside, Below(rest, 1)]), tuple(position)
+
+
+def _overlaid(node: Node, index: Index, read: Reader) -> Expr:
+    inside, position = _locate(node["over"], node["under"], index)
+    return call("where", inside, read(node.args[1], position), read(node.args[0], index))
+
+
+define("overlay", "assembly", _overlay, formula=_overlaid)  # x after a write to another input that overlaps it
