@@ -11,8 +11,8 @@ from common import describe_machine, peak_resident_bytes, verdict
 
 import workbench as wb
 from workbench.api.cell import fuse_cell
+from workbench.bench.benchmark import sample
 from workbench.driver.backends import backend_for
-from workbench.measure.benchmark import sample
 from workbench.targets.backend import Backend
 
 CELL = """\

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from workbench.frontend.spellings import SPELLINGS
+from workbench.frontend.numpy_ops import SPELLINGS
 from workbench.ir.node import OPS
 from workbench.ir.ops import POINTWISE
 
@@ -68,7 +68,7 @@ def spellings() -> Iterator[str]:
         functions = sorted(SYNTAX.get(name, name) for name in names if not name.startswith("."))
         methods = sorted(name for name in names if name.startswith("."))
         rows.append([module.rpartition(".")[2].replace("_", " "), code(functions), code(methods)])
-    yield "## Functions and methods\n\nEach family is a file in `workbench/frontend/spellings/`.\n"
+    yield "## Functions and methods\n\nEach family is a file in `workbench/frontend/numpy_ops/`.\n"
     yield from table(["Family", "Functions", "Methods and attributes"], rows)
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from setup_env import ROOT, find_uv
 
-TESTS = ["tests/python", "tests/scale_out/test_pickling.py"]
+TESTS = ["tests/frontend", "tests/api/test_pickling.py"]
 TESTS += [f"tests/end_to_end/test_{name}.py" for name in ("cells", "functions", "cached_calls", "blocks")]
 
 

@@ -10,7 +10,10 @@ from precision import cloned, plainly, precisely
 
 import workbench as wb
 from workbench.api.cell import fuse_cell
+from workbench.api.compilation import run_of
+from workbench.check.ledger import Audit
 from workbench.driver.backends import HOST, backend_for
+from workbench.inspection.stepping import looked_ahead
 from workbench.runtime.arrays import is_array, to_module
 
 ON_CPU = backend_for("auto") is HOST  # as under `make test-cpu`
@@ -171,3 +174,12 @@ def check_cell(setup, cell, **options):
         if isinstance(expected, np.ndarray | np.generic) and name not in run.temporaries:
             assert_same(fused[name], expected, name, precise=precise[name])
     return run
+
+
+def lowered(compilation):
+    return run_of(compilation).parts[-1].lowered
+
+
+def audit_of(compilation):
+    part = looked_ahead(run_of(compilation).parts[-1])
+    return Audit(part.lowered, part.bind())

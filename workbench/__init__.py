@@ -8,14 +8,14 @@ from workbench.api.compilation import Compilation
 from workbench.api.compile import compile
 from workbench.api.explain import explain
 from workbench.api.function import fuse
-from workbench.api.kernel import Kernel
 from workbench.api.rule import rule
 from workbench.api.simulate import simulate
-from workbench.api.step import Step
+from workbench.bench.timings import keep_timings, timings
 from workbench.driver.pipeline import pipeline
 from workbench.errors import FuseError, KernelFault
 from workbench.frontend.control import cond, fori_loop
-from workbench.measure.timings import keep_timings, timings
+from workbench.inspection.kernel import Kernel
+from workbench.inspection.step import Step
 from workbench.passes.framework import compiler_pass
 
 __all__ = [

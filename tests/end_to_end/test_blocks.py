@@ -497,7 +497,7 @@ def test_blocks_in_a_cell():
 
 def test_a_cell_reports_a_loop_that_is_left_to_python():
     run = check_cell(SETUP, "y = wb.fori_loop(0, 3, lambda i, s: s + rng.standard_normal(6), x)\nz = rng.random(2)")
-    assert [(split.line, "left to Python" in split.reason) for split in run.splits] == [(1, True)]
+    assert [(split.line, "left to Python" in split.reason) for split in run.breaks] == [(1, True)]
 
 
 def test_a_name_that_a_body_rebinds_is_never_stale():

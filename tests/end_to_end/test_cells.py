@@ -182,7 +182,7 @@ BREAKING = {
 @pytest.mark.parametrize(("setup", "cell"), BREAKING.values(), ids=BREAKING)
 def test_the_rest_is_a_graph_break_and_says_so(setup, cell):
     run = check_cell(X + setup, cell)
-    assert run.splits and all(split.line >= 1 and split.reason for split in run.splits)
+    assert run.breaks and all(split.line >= 1 and split.reason for split in run.breaks)
 
 
 @pytest.mark.parametrize("name", ["if", "while", "print", "selection", "a call that the compiler lacks", "flags"])
@@ -234,7 +234,7 @@ def test_keys_members_slots_and_subclasses_get_real_values():
 
 def test_a_graph_break_names_its_line_and_fuses_on_both_sides():
     run = check_cell(X, "t = np.exp(x) + 1\nn = len(str(t.sum()))\ny = np.sqrt(t) * n")
-    assert [split.line for split in run.splits] == [2]
+    assert [split.line for split in run.breaks] == [2]
     assert [len(part.kernels) for part in run.compilation.parts] == [1, 1]
 
 
@@ -333,7 +333,7 @@ def test_ever_new_shapes_stop_being_compiled():
 )
 def test_a_loop_over_small_pieces_is_left_to_numpy(cell):
     run = check_cell("x = rng.random((300, 200))", cell, target="cpu")
-    assert (run.back_offs or run.splits) and run.timing.kernels <= 1  # the line before the loop may have one
+    assert (run.back_offs or run.breaks) and run.timing.kernels <= 1  # the line before the loop may have one
 
 
 def test_nothing_but_the_compilation_keeps_an_array_alive():

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support import lowered
 
 import workbench as wb
 
@@ -59,12 +60,12 @@ def test_a_refused_switch_changes_nothing(name, message):
 
 def test_an_offer_and_its_opposite_leave_one_decision():
     c = wb.compile(softmax, X, target="sim")
-    c.schedule = c._settings.schedule.deciding(*c["fuse"].remarks[-1].offer)
+    c.schedule = lowered(c).settings.schedule.deciding(*c["fuse"].remarks[-1].offer)
     (boundary,) = boundaries(c)
     assert len(c.kernels) == 2 and "the schedule keeps them apart" in boundary
-    c.schedule = c._settings.schedule.deciding(*boundary.offer)
-    assert len(c.kernels) == 1 and [step[0] for _, step in c._settings.schedule.decisions] == ["fuse"]
-    assert c._settings.schedule.loops == {}
+    c.schedule = lowered(c).settings.schedule.deciding(*boundary.offer)
+    assert len(c.kernels) == 1 and [step[0] for _, step in lowered(c).settings.schedule.decisions] == ["fuse"]
+    assert lowered(c).settings.schedule.loops == {}
 
 
 def scatter(x):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import assert_computes, assert_same, plainly, precisely
+from support import assert_computes, assert_same, lowered, plainly, precisely
 
 import workbench as wb
 from benchmarks.traffic import CASES, W, counted, shrunk
@@ -45,6 +45,6 @@ def test_the_generated_product_has_no_bank_conflicts():
 def test_every_workload_compiles_at_full_size_with_no_spill(device):
     for name, workload in WORKLOADS.items():
         c = wb.compile(W[name], *(np.empty(spec.shape, spec.dtype) for spec in workload.specs), until="trace")
-        emitted = engine.lower(c["trace"].after.ir, replace(c._settings, device=device))[-1].after
+        emitted = engine.lower(c["trace"].after.ir, replace(lowered(c).settings, target=device))[-1].after
         for source in set(emitted.sources.values()):
             assert nvrtc.compile_cuda(source.text, device.arch).resources["spill_stores"] == 0, name

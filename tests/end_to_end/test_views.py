@@ -156,4 +156,4 @@ def test_views_that_kernels_cannot_follow_fall_back():
         flags = raw.view(bool)
         np.lib.stride_tricks.sliding_window_view(raw, 2, writeable=True)[0] = 7
     """
-    assert check_cell("raw = np.arange(12, dtype=np.uint8) % 2", cell).splits
+    assert check_cell("raw = np.arange(12, dtype=np.uint8) % 2", cell).breaks

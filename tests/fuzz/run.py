@@ -9,10 +9,10 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
+from frontend.judge import judge as compare_with_python
 from fuzz.judge import judge, refusals
 from fuzz.large import judge_large
 from fuzz.schedules import judge_schedule
-from python.judge import judge as compare_with_python
 
 
 def judge_python(source, kernels):

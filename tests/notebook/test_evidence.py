@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.measure import benchmark, timings
+from workbench.bench import benchmark, timings
 
 
 def test_check_says_how_near_the_result_is(run):

@@ -11,10 +11,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from support import lowered
 
 import workbench as wb
 from workbench.api.cell import fuse_cell
-from workbench.measure.comparison import size_text, time_text
+from workbench.bench.comparison import size_text, time_text
 from workbench.notebook.summary import summarise
 
 SOFTMAX = "e = np.exp(x - x.max(axis=1, keepdims=True))\ny = e / e.sum(axis=1, keepdims=True)\n"
@@ -100,7 +101,7 @@ def test_kept_names_are_arrays(shell, run, flags):
 
 def test_skip_and_fast_math_reach_the_compiler(shell, run):
     assert "in 5 kernels" in run("%%fuse --skip inline,fuse --fast-math\n" + SOFTMAX).text
-    assert shell.user_ns["_fused"]._settings.fast_math
+    assert lowered(shell.user_ns["_fused"]).settings.fast_math
 
 
 def test_an_edited_schedule_is_used(shell, run):

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+from support import lowered
 
 from workbench.api.cell import fuse_cell
 from workbench.ir.lines import lines_of
-from workbench.notebook.provenance import Provenance
 from workbench.render.describe import picture_of
 from workbench.render.picture import flattened
+from workbench.stepper.provenance import Provenance
 
 X = np.ones((256, 1024), np.float32)
 SOFTMAX = "m = x.max(axis=1, keepdims=True)\ne = np.exp(x - m)\ns = e.sum(axis=1, keepdims=True)\ny = e / s"
@@ -19,7 +20,7 @@ def compiled(cell, **names):
 
 def lines_by_text(compilation, name):
     """For each line of the printed IR, the texts of the cell's lines."""
-    provenance, ir = Provenance(compilation._records), compilation[name].after.ir
+    provenance, ir = Provenance(lowered(compilation).records), compilation[name].after.ir
     lines = lines_of(ir)
     found = [provenance.of_line(line, ir) for line in lines]
     return [(text.strip(), {provenance.origins[i].text for i in each}) for text, each in zip(lines, found, strict=True)]
@@ -56,7 +57,7 @@ def test_a_helpers_unnamed_values_are_found_where_they_were_inlined(name):
 
 def test_boxes_have_lines_at_every_level():
     compilation = compiled("x[1:] += 1\nt = np.sin(x)\ny = t.T.copy()")
-    provenance = Provenance(compilation._records)
+    provenance = Provenance(lowered(compilation).records)
     for step in compilation.steps[:-1]:
         boxes = picture_of(step.after.ir).boxes
         found = [(box, provenance.of_box(box, step.after.ir)) for box in flattened(boxes)]

@@ -31,7 +31,7 @@ def test_a_report_has_every_pass_and_leaves_the_compilation_where_it_is(tmp_path
 
 
 def test_a_report_has_each_part_and_the_folded_boxes(tmp_path, monkeypatch):
-    monkeypatch.setattr("workbench.notebook.report.MAX_ASSEMBLED", 0)
+    monkeypatch.setattr("workbench.stepper.report.MAX_ASSEMBLED", 0)
 
     def long(x):
         for _ in range(70):

@@ -236,7 +236,7 @@ def test_running_a_cell_again_closes_only_its_own_stepper(shell, run, outputs):
 
 def test_many_runs_do_not_grow_memory(shell, outputs, monkeypatch):
     monkeypatch.setattr(show, "MAX_STEPPERS", 3)
-    monkeypatch.setattr("workbench.measure.timings.record", lambda rows: None)  # it has a bound of its own
+    monkeypatch.setattr("workbench.bench.timings.record", lambda rows: None)  # it has a bound of its own
 
     def bytes_held_after(runs):
         for _ in range(runs):

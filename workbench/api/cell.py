@@ -6,20 +6,22 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from cachetools import LRUCache
+
 from workbench.api.compilation import Compilation
-from workbench.api.options import Options
 from workbench.api.session import Observation, Session
+from workbench.bench import timings
+from workbench.bench.timings import Timing
+from workbench.check.ledger import Finding
 from workbench.driver.backends import backend_for
-from workbench.frontend.program import Split
+from workbench.driver.options import Options
+from workbench.driver.program import Break
 from workbench.frontend.regions import report
 from workbench.frontend.regions.cell import Cell
-from workbench.measure import timings
-from workbench.measure.ledger import Finding
-from workbench.measure.timings import Timing
 
 MAX_CELLS = 32
 
-_cells: dict[tuple[Any, ...], tuple[Cell, Session]] = {}  # the latest last
+_cells: LRUCache[tuple[Any, ...], tuple[Cell, Session]] = LRUCache(MAX_CELLS)
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,8 @@ class CellRun:
     temporaries: tuple[str, ...]  # the names that `-o` gave up
     spare_bytes: int  # what `-o` would have saved
     result: str  # the cell's last, to give to `-o`; it may have none
-    splits: dict[Split, int]  # the graph breaks, with how often each happened
-    back_offs: dict[Split, int]  # where NumPy ran what could have been compiled
+    breaks: dict[Break, int]  # the graph breaks, with how often each happened
+    back_offs: dict[Break, int]  # where NumPy ran what could have been compiled
     ops: int
     bytes_saved: int
     timing: Timing
@@ -60,13 +62,10 @@ def _cell(
         filename = "<fused cell>"
         linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
     key = source, filename, name, frozenset(keep), shows, backend_for(options.target)
-    found = _cells.pop(key, None)
+    found = _cells.get(key)
     if found is None or found[1].options != options or found[1].observation:  # the last is for a cell that runs itself
         session = Session(options, name, shows)
-        found = Cell(source, filename, session, keep), session
-    _cells[key] = found
-    while len(_cells) > MAX_CELLS:
-        del _cells[next(iter(_cells))]
+        found = _cells[key] = Cell(source, filename, session, keep), session
     return found
 
 
@@ -97,16 +96,14 @@ def fuse_cell(
     account, backend, whole = cell.code.account, backend_for(checked.target), time.perf_counter() - start
     tracing = max(reading + account.deciding_seconds - seen.compile_seconds, 0.0)
     costs = Costs(whole, tracing, seen.compile_seconds, seen.check_seconds, seen.run_seconds + seen.transfer_seconds)
-    breaks = {split: each for split, each in report.graph_breaks(account).items() if each.matters or not seen.parts}
-    compilation = seen.compilation(checked, name)
-    compilation._splits = {split: each.stored for split, each in breaks.items()}
+    run = seen.as_run(session, account)
     timing = Timing(
         label=name,
         variant="fused",
         target=checked.target,
         device=backend.name,
         simulated=backend.simulated,
-        shapes=timings.shapes_text(compilation.parts[0]._array_inputs),
+        shapes=timings.shapes_text(run.parts[0].lowered.program.array_inputs),
         kernels=seen.kernels,
         compile_ms=seen.compile_seconds * 1e3,
         transfer_us=seen.transfer_seconds * 1e6,
@@ -118,12 +115,12 @@ def fuse_cell(
     timings.record([timing])
     ran = [variant for site in account.sites for variant in site.log if variant.runs]
     return CellRun(
-        compilation,
+        Compilation(run),
         value,
         temporaries=tuple(dict.fromkeys(name for variant in ran for name in variant.given_up)),
         spare_bytes=sum(variant.spare_bytes for variant in ran),
         result=next((name for variant in reversed(ran) for name in reversed(variant.results)), ""),
-        splits={split: each.times for split, each in breaks.items()},
+        breaks={place: each.times for place, each in report.graph_breaks(account).items() if place in run.breaks},
         back_offs=report.back_offs(account),
         ops=seen.ops,
         bytes_saved=seen.bytes_saved,

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.api.compile import compile
 from workbench.errors import FuseError
-from workbench.measure import progress
+from workbench.runtime import progress
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from workbench.measure.plots import Chart
+    from workbench.bench.plots import Chart
 
 
 def sweep(
@@ -39,6 +39,6 @@ def plot(table: "pd.DataFrame", kind: str | None = None) -> "Chart":
 
     `kind` is "ledger", "variants", "sweep" or "history", by default the one that suits the table.
     """
-    from workbench.measure.plots import draw
+    from workbench.bench.plots import draw
 
     return draw(table, kind)

@@ -3,19 +3,23 @@
 import copy
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-from workbench.api.arguments import CallShape
-from workbench.api.chunks import has_dask_arrays
 from workbench.api.compilation import Compilation
 from workbench.api.function import fused, name_of, state_of
-from workbench.api.options import Options
 from workbench.api.session import Observation, Session, watchers
+from workbench.driver.inputs import Inputs
+from workbench.driver.lowered import Lowered
+from workbench.driver.options import Options
+from workbench.driver.run import Part, Run
 from workbench.errors import FuseError, unknown
-from workbench.frontend.regions.report import graph_breaks
+from workbench.frontend.regions.call_shape import CallShape
 from workbench.frontend.regions.whole import WholeCall, trace_whole_call
 from workbench.frontend.trace import ANY_LOOP
+from workbench.interop.dask.chunks import has_dask_arrays
 from workbench.runtime.arrays import copies, kernels_can_take, signature_of
+from workbench.tune.memory import tune
 
 
 def compile(fn: Callable[..., Any], /, *args: Any, until: str | None = None, **options: Any) -> Compilation:
@@ -37,28 +41,30 @@ def compile(fn: Callable[..., Any], /, *args: Any, until: str | None = None, **o
         raise FuseError(f"Cannot stop at {until}, since it is skipped.")
 
     call = trace_whole_call(fn, args, {})
-    compilation = _of_one_region(call, fn, args, checked) if call.region.plan else _of_a_run(fn, args, checked)
+    run = _of_one_region(call, fn, args, checked) if call.region.plan else _of_a_run(fn, args, checked)
+    compilation = Compilation(run)
     for watch in watchers:
         watch(compilation)
     if until is None:
         return compilation.finish()
-    del compilation._records[1:]
-    while compilation._records[-1].name != until:
-        compilation.step()
+    for part, own in zip(run.parts, compilation.parts, strict=True):
+        part.lowered = replace(part.lowered, records=part.lowered.records[:1])
+        while part.lowered.records[-1].name != until:
+            own.step()
     return compilation
 
 
-def _of_one_region(call: WholeCall, fn: Any, args: tuple[Any, ...], options: Options) -> Compilation:
-    compilation = Compilation(call.region.program, call.region.inputs, options, name_of(fn))
-    compilation._call_shape = CallShape(call, fn, args)
-    if not call.is_closed:
-        compilation._run_whole = _runner(fused(fn, Session(options, name_of(fn), always=True), ANY_LOOP), args)
+def _of_one_region(call: WholeCall, fn: Any, args: tuple[Any, ...], options: Options) -> Run:
+    inputs = Inputs.of(call.region.inputs, CallShape(call, fn, args))
+    part = Part(Lowered.traced(call.region.program, options, name_of(fn)), inputs)
     if options.tune and call.region.computes:
-        compilation._tune()
-    return compilation
+        tune(part)
+    if call.is_closed:
+        return Run((part,))
+    return Run((part,), call=_runner(fused(fn, Session(options, name_of(fn), always=True), ANY_LOOP), args))
 
 
-def _of_a_run(fn: Any, args: tuple[Any, ...], options: Options) -> Compilation:
+def _of_a_run(fn: Any, args: tuple[Any, ...], options: Options) -> Run:
     session = Session(options, name_of(fn), always=True)
     session.observation = observation = Observation()
     function = fused(fn, session, ANY_LOOP)
@@ -66,12 +72,7 @@ def _of_a_run(fn: Any, args: tuple[Any, ...], options: Options) -> Compilation:
     mine(*given)
     session.observation, state = None, state_of(function)
     assert state is not None
-    last = observation.compilation(options, session.name)
-    whole = last._standing_for(last.parts)
-    breaks = graph_breaks(state.code.account).items()
-    whole._splits = {split: count.stored for split, count in breaks if count.matters or not observation.parts}
-    whole._run_whole = _runner(function, args)
-    return whole
+    return observation.as_run(session, state.code.account, _runner(function, args))
 
 
 def _runner(function: Callable[..., Any], args: tuple[Any, ...]) -> Callable[..., Any]:

@@ -2,9 +2,12 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from workbench.api.compilation import Compilation
 from workbench.api.function import state_of
+from workbench.driver.run import Run
 from workbench.errors import FuseError, counted
 from workbench.frontend.regions import report
 
@@ -32,7 +35,11 @@ def explain(function: Callable[..., Any]) -> "pd.DataFrame":
     for number, variants in enumerate(sorted(regions, key=lambda variants: variants[0].origin.line), 1):
         for each in variants:
             assert each.kernels
-            facts = {"region": number, "kernels": each.kernels.count, "compilation": each.kernels.compilation._copy()}
+            facts = {
+                "region": number,
+                "kernels": each.kernels.count,
+                "compilation": Compilation(Run((replace(each.kernels.part),))),
+            }
             rows.append(_row("compiled", each.origin, each.runs, each.reason) | facts)
     compilations = len(rows)
     rows += [_row("graph break", at.origin, each.times, at.reason) for at, each in report.graph_breaks(account).items()]

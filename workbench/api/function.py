@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from workbench.api import wrapper
-from workbench.api.chunks import has_dask_arrays, map_chunks
-from workbench.api.options import Options, packed
 from workbench.api.session import Session, watchers
+from workbench.driver.options import Options, packed
 from workbench.errors import FuseError
 from workbench.frontend.following import package_of
 from workbench.frontend.regions.fused_code import IDLE_RUNS, REST, FusedCode
 from workbench.frontend.trace import SHORT_LOOPS, Limits
+from workbench.interop.dask.chunks import has_dask_arrays, map_chunks
 
 SECONDS_FOR_A_CALL = 2e-6  # each such gain makes up for one idle call
 MAX_RESTS = 16  # each rest in a row is longer than the last, up to so many times the first
@@ -71,6 +71,10 @@ class FusedFunction:
             return result
         finally:
             self.code.account.refusal = None
+
+    def recipe(self) -> Any:
+        """How pickle makes the fused function again."""
+        return rebuilt, (self.function, packed(self.session.options))
 
     def __reduce__(self) -> Any:
         """Each process compiles for its own hardware."""

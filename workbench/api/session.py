@@ -2,36 +2,42 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from workbench.api.compilation import Compilation
-from workbench.api.options import Options
+from workbench.check.ledger import Finding, findings_of
+from workbench.driver import profit
 from workbench.driver.backends import backend_for
+from workbench.driver.engine import load
+from workbench.driver.inputs import Inputs
+from workbench.driver.lowered import Lowered
+from workbench.driver.options import Options
 from workbench.driver.pipeline import run_passes
 from workbench.driver.placement import Placement, Runnable
+from workbench.driver.program import Program
+from workbench.driver.run import Part, Run, hold_little
+from workbench.driver.traffic import bytes_moved
 from workbench.errors import FuseError
-from workbench.frontend.program import Program
 from workbench.frontend.recording import Operation
-from workbench.frontend.regions.account import Kernels, Offer
+from workbench.frontend.regions.account import Account, Kernels, Offer
+from workbench.frontend.regions.report import graph_breaks
+from workbench.inspection.stepping import finish
 from workbench.ir.basics import Array
 from workbench.ir.graph import Graph
 from workbench.ir.stages import Stages
-from workbench.measure import profit
-from workbench.measure.benchmark import last_stages, load
-from workbench.measure.ledger import Finding
-from workbench.measure.traffic import bytes_moved
 from workbench.runtime import interrupts
 from workbench.runtime.arrays import is_array, module_of
 from workbench.targets.backend import Launcher
+from workbench.tune.memory import tune
 
 # Past these, compiling costs more than it can save, so NumPy or CuPy runs the region unless `strict` is set.
 MAX_DISTINCT_KERNELS = 128
 MAX_SMALL_WRITES = 64  # each becomes a new value of its whole array
 MAX_NODES = 2000  # unless the user has asked to see kernels
 LONG_SECONDS = 0.25  # a region that may take longer must be able to stop at Ctrl-C
-HELD_BYTES = 16_000_000  # of the user's arrays, by a compilation that the user has not named
 
 # Each is given every fused function that is made, which then compiles all that it can, and what `wb.compile` returns.
 # `fuse-workbench explain` listens here.
@@ -44,7 +50,7 @@ class Observation:
 
     holds_inputs: bool = True
     findings: list[Finding] | None = None  # a list, to have each part checked
-    parts: dict[Compilation, Compilation] = field(default_factory=dict)  # for each region's own, the user's copy
+    parts: dict[Part, Part] = field(default_factory=dict)  # for each region's own, the user's copy
     ops: int = 0
     kernels: int = 0
     bytes: int = 0
@@ -54,39 +60,20 @@ class Observation:
     transfer_seconds: float = 0.0
     run_seconds: float = 0.0
 
-    def add_part(self, compilation: Compilation, inputs: Sequence[Array]) -> None:
-        part = self.parts[compilation] = compilation._copy()
-        part._arrays = list(inputs)
+    def add_part(self, original: Part, inputs: Sequence[Array]) -> None:
+        part = self.parts[original] = replace(original, inputs=Inputs.of(inputs))
         if self.findings is not None:  # before the run, which may write to the inputs
             start = time.perf_counter()
-            self.findings += part._checked()
+            self.findings += findings_of(part)
             self.check_seconds += time.perf_counter() - start
         if not self.holds_inputs:
-            _hold_little(list(self.parts.values()))
+            hold_little(list(self.parts.values()))
 
-    def compilation(self, options: Options, name: str) -> Compilation:
-        """The last part, which knows of the others."""
-        parts = list(self.parts.values()) or [
-            Compilation(Program(Graph((), (), ()), (), ()), [], options, name).finish()
-        ]
-        return parts[0] if len(parts) == 1 else parts[-1]._standing_for(parts)
-
-
-def hold_little(compilation: Compilation) -> None:
-    """For one that the user has not named, and so will not think of deleting."""
-    _hold_little([compilation, *compilation.parts])
-
-
-def _hold_little(compilations: Sequence[Compilation]) -> None:
-    owners = {}
-    for array in (held() for each in compilations for held in each._held):
-        while is_array(array):
-            owner, array = array, array.base
-            if not is_array(array):
-                owners[id(owner)] = owner.nbytes
-    if sum(owners.values()) > HELD_BYTES:
-        for each in compilations:
-            each._let_go()
+    def as_run(self, session: "Session", account: Account, call: Callable[..., Any] | None = None) -> Run:
+        """Code in which no kernel ran has one empty part."""
+        breaks = {place: each.stored for place, each in graph_breaks(account).items() if each.matters or not self.parts}
+        empty = Lowered.traced(Program(Graph((), (), ()), (), ()), session.options, session.name)
+        return Run(tuple(self.parts.values()) or (finish(Part(empty)),), breaks, call)
 
 
 class Session:
@@ -105,21 +92,22 @@ class Session:
     def offer(self, program: Program, inputs: list[Array], operations: Sequence[Operation], runs_once: bool) -> Offer:
         start = time.perf_counter()
         try:
-            return self._offer(Compilation(program, inputs, self.options, self.name), operations, runs_once)
+            return self._offer(
+                Part(Lowered.traced(program, self.options, self.name), Inputs.of(inputs)), operations, runs_once
+            )
         finally:
             if self.observation:
                 self.observation.compile_seconds += time.perf_counter() - start
 
-    def _offer(self, compilation: Compilation, operations: Sequence[Operation], runs_once: bool) -> Offer:
-        graph, is_wanted = compilation._program.graph, self.is_forced or (runs_once and self.is_watched)
-        crossing = [
-            each for each in compilation._arrays if is_array(each) and module_of(each) is not compilation._backend.xp
-        ]
-        rates = profit.HOST if compilation._backend.xp is np else profit.GPU
+    def _offer(self, part: Part, operations: Sequence[Operation], runs_once: bool) -> Offer:
+        graph, xp = part.lowered.program.graph, part.lowered.backend.xp
+        is_wanted = self.is_forced or (runs_once and self.is_watched)
+        crossing = [each for each in part.arrays if is_array(each) and module_of(each) is not xp]
+        rates = profit.HOST if xp is np else profit.GPU
         eager = profit.eager_seconds(operations, profit.HOST if crossing else rates)
 
         def offer(loss: str, lowering: float = 0.0, compiling: float = 0.0, fused: float = 0.0) -> Offer:
-            return Offer(eager, fused, lowering, compiling, lambda: self._accept(compilation), loss)
+            return Offer(eager, fused, lowering, compiling, lambda: self._accept(part), loss)
 
         if not self.is_strict and profit.small_writes(graph, MAX_SMALL_WRITES) > MAX_SMALL_WRITES:
             return offer("it writes to too many small pieces of an array")
@@ -136,11 +124,12 @@ class Session:
             return offer("it is one operation, with nothing to fuse")
         lowering = profit.lowering_seconds(graph)
         try:
-            emitted, stages = compilation.finish()._emitted, last_stages(compilation._records)
+            Compilation(Run((part,))).finish()
         except FuseError as failure:
             if is_wanted:
                 raise
             return offer(f"the compiler could not lower it. {failure}", lowering)
+        emitted, stages = part.lowered.emitted, part.lowered.stages
         if not self.is_strict and len(set(emitted.sources.values())) > MAX_DISTINCT_KERNELS:
             return offer("it needs too many different kernels", lowering)
         fused, overhead = profit.kernel_seconds(stages, rates), profit.overhead_seconds(stages, rates)
@@ -157,13 +146,13 @@ class Session:
         assert isinstance(stages, Stages)
         return {tensor.name for tensor in stages.stored}
 
-    def _accept(self, compilation: Compilation) -> Kernels:
-        start, backend = time.perf_counter(), compilation._backend
+    def _accept(self, part: Part) -> Kernels:
+        start, backend = time.perf_counter(), part.lowered.backend
         if self._may_tune:
-            compilation._tune()
-            self._may_tune = not compilation._tuning.was_interrupted  # one Ctrl-C is enough for all the parts
-        run = self._runner(compilation.finish())
-        compilation._let_go()
+            tune(part)
+            self._may_tune = not part.tuning.was_interrupted  # one Ctrl-C is enough for all the parts
+        run = self._runner(finish(part))
+        part.inputs = part.inputs.let_go()
         if self.observation:
             self.observation.compile_seconds += time.perf_counter() - start
 
@@ -173,28 +162,28 @@ class Session:
         is_alone = getattr(backend, "is_alone", True)
         return Kernels(
             run,
-            compilation,
-            len(compilation._emitted.sources),
+            part,
+            len(part.lowered.emitted.sources),
             backend.target.alignment,
             None if is_alone else is_current,
         )
 
-    def _runner(self, compilation: Compilation) -> Runnable:
-        program, backend, stages = compilation._program, compilation._backend, last_stages(compilation._records)
-        executable = load(compilation._emitted, backend, compilation._settings, self._kernels)
-        crosses = not {*program.modules, *compilation._modules} <= {backend.xp}
+    def _runner(self, part: Part) -> Runnable:
+        program, backend, stages = part.lowered.program, part.lowered.backend, part.lowered.stages
+        executable = load(part.lowered.emitted, backend, part.lowered.settings, self._kernels)
+        crosses = not {*program.modules, *part.inputs.modules} <= {backend.xp}
         # Such a region writes to copies, so that Ctrl-C can end it and leave the user's arrays as they were.
         seconds = profit.kernel_seconds(stages, profit.HOST) + profit.library_seconds(stages)
         copying = 4 * profit.HOST.byte * sum(node.nbytes for node in program.graph.inputs)
         is_long = backend.xp is np and bool(program.written) and seconds > max(LONG_SECONDS, 4 * copying)
         if not (crosses or is_long or self.observation):
             return executable.__call__
-        tally = _Tally(compilation, stages) if self.observation else None
+        tally = _Tally(part.lowered) if self.observation else None
 
         def run(inputs: Sequence[Array]) -> list[Array]:
             observation, start = self.observation, time.perf_counter()
-            if observation and compilation not in observation.parts:
-                observation.add_part(compilation, inputs)
+            if observation and part not in observation.parts:
+                observation.add_part(part, inputs)
                 start = time.perf_counter()
             placement = (
                 Placement(inputs, program.graph.signature, backend.xp, not is_long) if crosses or is_long else None
@@ -218,10 +207,10 @@ class Session:
 class _Tally:
     """What each run of one region adds to an observation."""
 
-    def __init__(self, compilation: Compilation, stages: Stages) -> None:
-        unfused = next(record.after for record in compilation._records if isinstance(record.after, Stages))
-        self._ops = sum(node.kind not in ("source", "view") for node in compilation._program.graph.nodes)
-        self._kernels, self._bytes = len(compilation._emitted.sources), bytes_moved(stages)
+    def __init__(self, lowered: Lowered) -> None:
+        unfused = next(record.after for record in lowered.records if isinstance(record.after, Stages))
+        self._ops = sum(node.kind not in ("source", "view") for node in lowered.program.graph.nodes)
+        self._kernels, self._bytes = len(lowered.emitted.sources), bytes_moved(lowered.stages)
         self._saved = bytes_moved(unfused) - self._bytes
 
     def add_to(self, observation: Observation, seconds: float) -> None:
@@ -230,9 +219,3 @@ class _Tally:
         observation.bytes += self._bytes
         observation.bytes_saved += self._saved
         observation.run_seconds += seconds
-
-
-def run_program(program: Program, inputs: list[Array], options: Options, name: str) -> list[Array]:
-    """Compile it, or find it compiled, and run it."""
-    compilation = Compilation(program, inputs, options, name)
-    return Session(options, name)._accept(compilation).run(inputs) if program.computes else []

@@ -1,8 +1,7 @@
 """Run a hand-written kernel on the checked simulator."""
 
-import math
 from collections.abc import Sequence
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from workbench.runtime.arrays import is_array, signature_of
 from workbench.simulator import subset
 from workbench.simulator.checked import load_checked
 from workbench.simulator.counters import Counters
+from workbench.simulator.limits import checked_size, checked_timeout
 
 _MOST_SHARED_BYTES = 227 * 1024  # what an H100 gives a block
 
@@ -55,17 +55,3 @@ def simulate(
     counters = kernel(grid, block, here, int(shared_mem), timeout)
     placement.bring_back([], [], range(len(on_gpu)))
     return counters
-
-
-def checked_timeout(timeout: Any) -> float:
-    """0 stands for none."""
-    if not isinstance(timeout, Real) or not float(timeout) > 0:
-        raise FuseError(f"timeout is {timeout!r}. It must be a number of seconds above 0.")
-    return 0 if math.isinf(timeout) else float(timeout)
-
-
-def checked_size(what: str, size: Any) -> tuple[int, ...]:
-    numbers = tuple(size) if isinstance(size, tuple | list) else (size,)
-    if not 0 < len(numbers) <= 3 or not all(isinstance(n, Integral) and int(n) > 0 for n in numbers):
-        raise FuseError(f"The {what} is {size!r}. It must be a positive integer, or a tuple of up to three.")
-    return (*map(int, numbers), 1, 1)[:3]

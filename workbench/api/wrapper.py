@@ -21,7 +21,6 @@ from collections.abc import Callable
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
-from workbench.api.options import packed
 from workbench.frontend.evaluator.calls import SUSPENDS
 from workbench.frontend.evaluator.frames import parameter_names
 from workbench.frontend.wrappers import Proxy, is_wrapper
@@ -144,12 +143,7 @@ class Namesake(Proxy):
         return self
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        from workbench.api.function import rebuilt
-
-        state = _current(self)._fused
-        return (
-            self.__qualname__ if is_found_by_name(self) else (rebuilt, (state.function, packed(state.session.options)))
-        )
+        return self.__qualname__ if is_found_by_name(self) else _current(self)._fused.recipe()
 
 
 _made_for = vars(Namesake)["_made"].__get__

@@ -9,15 +9,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from workbench.api.compilation import Compilation
+from workbench.api.compilation import Compilation, run_of
 from workbench.api.function import FusedFunction
 from workbench.api.session import watchers
-from workbench.api.step import Step
+from workbench.bench.timings import shapes_text
 from workbench.driver import backends
+from workbench.driver.run import Run
 from workbench.errors import FuseError
 from workbench.frontend.origins import is_users_file
 from workbench.frontend.regions.report import graph_breaks
-from workbench.measure.timings import shapes_text
+from workbench.inspection.kernel import kernels_of
+from workbench.inspection.step import Step
+from workbench.inspection.stepping import looked_ahead
 
 
 def explain(script: Path, arguments: list[str], target: str, with_ir: bool, html: Path | None) -> int:
@@ -31,7 +34,7 @@ def explain(script: Path, arguments: list[str], target: str, with_ir: bool, html
     finally:
         watchers.pop()
     distinct = {
-        (each._settings, tuple(part._program.graph.key() for part in each.parts)): each
+        tuple((part.lowered.settings, part.lowered.program.graph.key()) for part in run_of(each).parts): each
         for made in seen
         for each in ([made] if isinstance(made, Compilation) else _compilations_of(made))
     }
@@ -50,12 +53,10 @@ def explain(script: Path, arguments: list[str], target: str, with_ir: bool, html
 def _compilations_of(function: FusedFunction) -> Iterator[Compilation]:
     """One for each way in which the whole call was compiled, and one for all its parts between graph breaks."""
     account = function.code.account
-    whole, *parts = ([each.kernels.compilation for each in site.log if each.kernels] for site in account.sites)
-    yield from whole
+    whole, *parts = ([each.kernels.part for each in site.log if each.kernels] for site in account.sites)
+    yield from (Compilation(Run((part,))) for part in whole)
     if regions := [each for site in parts for each in site]:
-        compilation = regions[-1]._standing_for(regions)
-        compilation._splits = {split: each.stored for split, each in graph_breaks(account).items()}
-        yield compilation
+        yield Compilation(Run(tuple(regions), {place: each.stored for place, each in graph_breaks(account).items()}))
 
 
 def _check_paths(script: Path, html: Path | None) -> None:
@@ -96,15 +97,15 @@ def _report_paths(compilations: list[Compilation], path: Path) -> Iterator[tuple
 
 
 def _lines(compilation: Compilation, with_ir: bool) -> Iterator[str]:
-    parts = compilation.parts
-    yield f"\n#### {compilation.name}({shapes_text(parts[0]._array_inputs)})"
-    yield from (f"graph break at {split}" for split in compilation._splits)
+    parts = list(map(looked_ahead, run_of(compilation).parts))
+    yield f"\n#### {compilation.name}({shapes_text(parts[0].lowered.program.array_inputs)})"
+    yield from (f"graph break at {place}" for place in run_of(compilation).breaks)
     for number, part in enumerate(parts, 1):
         if len(parts) > 1:
             yield f"\n### part {number} of {len(parts)}"
-        for record in part._finished():
+        for record in part.lowered.records:
             yield from _step_lines(Step(record, part), with_ir)
-        for kernel in {kernel.source: kernel for kernel in part.kernels}.values():
+        for kernel in {kernel.source: kernel for kernel in kernels_of(part)}.values():
             yield f"\n// {kernel.name}: grid {kernel.grid}, block {kernel.block}\n{kernel.source}"
 
 

@@ -4,7 +4,7 @@ import base64
 import html
 from dataclasses import dataclass
 
-from workbench.api.step import View
+from workbench.inspection.step import View
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import numpy as np
 import workbench as wb
 from workbench.course.exercises import Exercise, at_most, checker, require, require_same
 from workbench.course.loops import stages_of
+from workbench.driver.traffic import bytes_moved
 from workbench.errors import counted
-from workbench.measure.traffic import bytes_moved
 
 
 def _profiled(ex: Exercise, schedule: Any, threads: int, tolerance: float = 1e-4) -> tuple[wb.Compilation, Any]:

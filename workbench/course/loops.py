@@ -8,11 +8,11 @@ import numpy as np
 import workbench as wb
 from workbench import ir
 from workbench.course.exercises import Exercise, at_most, checker, require, require_same
+from workbench.driver.traffic import bytes_moved
 from workbench.ir.basics import Array
 from workbench.ir.interpret_stages import evaluate
 from workbench.ir.nest import Nest
 from workbench.ir.text import Printer
-from workbench.measure.traffic import bytes_moved
 
 
 def stages_of(c: wb.Compilation) -> ir.Stages:

@@ -2,22 +2,19 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from workbench.driver.host_code import HostCode
 from workbench.errors import OutOfMemory
 from workbench.ir.basics import Array
 from workbench.ir.loops import Emitted, Source
+from workbench.runtime import progress
 from workbench.targets.backend import Backend, Launcher
-
-Report = Callable[[int, int], None]  # is told how many kernels are loaded, and of how many
 
 
 class Executable:
-    def __init__(
-        self, emitted: Emitted, backend: Backend, fast_math: bool, loaded: dict[str, Launcher], report: Report
-    ) -> None:
+    def __init__(self, emitted: Emitted, backend: Backend, fast_math: bool, loaded: dict[str, Launcher]) -> None:
         """`loaded` has the kernels, by shape, that need no compiling. The others are added to it."""
         start = time.perf_counter()
         distinct = {source: launch for launch, source in emitted.sources.items() if source.shape not in loaded}
@@ -27,9 +24,9 @@ class Executable:
 
         pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
         try:
-            for done, (source, launcher) in enumerate(zip(distinct, pool.map(load, distinct), strict=True), 1):
-                loaded[source.shape] = launcher
-                report(done, len(distinct))
+            with progress.task("compiling kernels", len(distinct)) as task:
+                for source, launcher in zip(distinct, task.over(pool.map(load, distinct)), strict=True):
+                    loaded[source.shape] = launcher
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
         launchers = {launch: loaded[source.shape] for launch, source in emitted.sources.items()}

@@ -13,7 +13,7 @@ from workbench.frontend.evaluator.operations import known
 from workbench.frontend.key import bits_of, misuse
 from workbench.frontend.keys import key_node
 from workbench.frontend.lazy import LazyArray
-from workbench.frontend.spellings import operands as o
+from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.trace import current_trace
 from workbench.ir.basics import DTYPES, FLOAT16, Array, DType, Shape
 from workbench.ir.interpret_graph import quietly

@@ -9,8 +9,8 @@ from workbench.frontend.evaluator.host import compute, is_plain
 from workbench.frontend.evaluator.operations import known
 from workbench.frontend.key import Key, with_bits
 from workbench.frontend.lazy import LazyArray
-from workbench.frontend.spellings import operands as o
-from workbench.frontend.spellings.python_numbers import scalar_of
+from workbench.frontend.numpy_ops import operands as o
+from workbench.frontend.numpy_ops.python_numbers import scalar_of
 from workbench.frontend.trace import current_trace
 from workbench.frontend.values import GraphBreak, Host
 from workbench.ir.node import Node

@@ -16,7 +16,7 @@ from typing import Any
 
 from workbench.frontend.block import Block
 from workbench.frontend.lazy import LazyArray
-from workbench.frontend.spellings import operands as o
+from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.state import (
     NotABlock,
     frozen,

@@ -6,9 +6,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from workbench.frontend.lazy import LazyArray, spell
+from workbench.frontend.numpy_ops.operands import PYTHON_NUMBERS, check
+from workbench.frontend.numpy_ops.python_numbers import as_scalar, check_power
 from workbench.frontend.recording import Unsupported
-from workbench.frontend.spellings.operands import PYTHON_NUMBERS, check
-from workbench.frontend.spellings.python_numbers import as_scalar, check_power
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from workbench.driver.program import Check, Program, Result
 from workbench.frontend.nesting import nested
-from workbench.frontend.program import Check, Program, Result
 from workbench.ir.basics import BOOL, Array, Names
 from workbench.ir.graph import Builder, Graph, Output, base_of, views_to
 from workbench.ir.node import Node

@@ -11,8 +11,8 @@ from workbench.frontend.evaluator.containers import opened
 from workbench.frontend.key import Key, with_bits
 from workbench.frontend.keys import key_node
 from workbench.frontend.lazy import LazyArray
-from workbench.frontend.spellings import operands as o
-from workbench.frontend.spellings.python_numbers import number_of, scalar_of
+from workbench.frontend.numpy_ops import operands as o
+from workbench.frontend.numpy_ops.python_numbers import number_of, scalar_of
 from workbench.frontend.trees import is_tuple, like, map_leaves
 from workbench.frontend.values import Host, Outside
 from workbench.ir.basics import type_text

@@ -11,7 +11,7 @@ from workbench.frontend.evaluator.host import fixed, is_plain
 from workbench.frontend.following import new_trace, package_of, read_scope
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.nesting import nested
-from workbench.frontend.spellings import operands as o
+from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.trace import Trace, tracing
 from workbench.frontend.values import GraphBreak
 from workbench.ir.basics import DType, Shape

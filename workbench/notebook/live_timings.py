@@ -5,8 +5,8 @@ from typing import Any
 
 from IPython.display import display, update_display
 
+from workbench.bench import timings
 from workbench.errors import FuseError
-from workbench.measure import timings
 from workbench.notebook.show import has_front_end
 from workbench.notebook.timing_table import history_table
 
@@ -30,7 +30,7 @@ def _bundle(with_plot: bool) -> dict[str, str]:
         return {"text/plain": "No timings yet. Each run of %%fuse and each benchmark adds some."}
     bundle = history_table(frame.tail(ROWS))
     if with_plot:
-        from workbench.measure.plots import draw
+        from workbench.bench.plots import draw
 
         svg = base64.b64encode(draw(frame, "history").to_svg().encode()).decode()
         bundle["text/html"] += f'<img alt="The timings so far" src="data:image/svg+xml;base64,{svg}">'

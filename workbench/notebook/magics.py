@@ -8,15 +8,15 @@ from IPython.core.magic import Magics, cell_magic, line_magic, magics_class
 from traitlets import Bool, Float, Unicode
 
 from workbench.api.cell import fuse_cell
-from workbench.api.compilation import Compilation
-from workbench.api.session import hold_little
+from workbench.api.compilation import Compilation, run_of
+from workbench.driver.options import TUNING_SECONDS
+from workbench.driver.run import hold_little
 from workbench.errors import FuseError
-from workbench.measure import progress
-from workbench.measure.tuner import DEFAULT_SECONDS
 from workbench.notebook import live_timings, show, source, tracebacks
 from workbench.notebook.flags import Flags, comma_separated, read_flags
 from workbench.notebook.summary import summarise
 from workbench.notebook.timing_table import timing_table
+from workbench.runtime import progress
 from workbench.runtime.arrays import is_array
 
 
@@ -34,7 +34,7 @@ class FuseMagics(Magics):
     check = Bool(False, help="Compare each cell's result with NumPy's.").tag(config=True)
     time = Bool(False, help="Benchmark each cell.").tag(config=True)
     tune = Bool(False, help="Search for a faster schedule for each cell.").tag(config=True)
-    tune_seconds = Float(DEFAULT_SECONDS, min=0, help="How long --tune may search.").tag(config=True)
+    tune_seconds = Float(TUNING_SECONDS, min=0, help="How long --tune may search.").tag(config=True)
     quiet = Bool(False, help="Show no summary, stepper or table.").tag(config=True)
     full_tracebacks = Bool(False, help="Keep the compiler's frames in tracebacks, to debug it.").tag(config=True)
 
@@ -129,11 +129,11 @@ class FuseMagics(Magics):
         namespace[flags.name] = run.compilation
         benchmark = run.compilation.benchmark() if flags.time and run.ops else None
         if flags.name == Flags.name:
-            hold_little(run.compilation)
+            hold_little(run_of(run.compilation).parts)
         if not flags.quiet:
             show.show_run(self.shell, run.compilation, summarise(run, benchmark), flags.step)
-            for part in (part for part in run.compilation.parts if part._tuning.trials):
-                show.show_bundle(self.shell, {"text/plain": str(part._tuning)})
+            for part in (part for part in run_of(run.compilation).parts if part.tuning):
+                show.show_bundle(self.shell, {"text/plain": str(part.tuning)})
             if benchmark is not None:
                 show.show_bundle(self.shell, timing_table(benchmark))
         for finding in (each for each in run.findings or () if each.verdict.word == "wrong"):

@@ -5,13 +5,20 @@ import io
 import linecache
 import re
 import tokenize
-from collections import OrderedDict
 
+from cachetools import LRUCache
 from IPython.core.interactiveshell import InteractiveShell
 
 MAX_SOURCES = 256  # a function that a cell defines outlives the run, so its source is kept for a while
 
-_filenames: OrderedDict[str, None] = OrderedDict()
+
+class _Registered(LRUCache[str, None]):
+    def popitem(self) -> tuple[str, None]:
+        linecache.cache.pop((oldest := super().popitem())[0], None)
+        return oldest
+
+
+_filenames = _Registered(MAX_SOURCES)
 
 
 def as_python(cell: str, shell: InteractiveShell) -> str:
@@ -36,7 +43,4 @@ def register(source: str) -> str:
     filename = f"<fused cell {hashlib.sha256(source.encode(errors='replace')).hexdigest()[:8]}>"
     linecache.cache[filename] = (len(source), None, io.StringIO(source).readlines(), filename)
     _filenames[filename] = None
-    _filenames.move_to_end(filename)
-    while len(_filenames) > MAX_SOURCES:
-        linecache.cache.pop(_filenames.popitem(last=False)[0], None)
     return filename

@@ -6,7 +6,6 @@ from dataclasses import replace
 from html import escape
 
 from workbench.errors import FuseError
-from workbench.notebook.desk import Desk
 from workbench.notebook.summary import Summary
 from workbench.passes.framework import IR, Record
 from workbench.render.describe import picture_of
@@ -14,6 +13,7 @@ from workbench.render.diff import diff_text
 from workbench.render.dot import picture_to_dot
 from workbench.render.picture import flattened, folded
 from workbench.render.svg import to_svg
+from workbench.stepper.request_handler import RequestHandler
 
 MAX_PARTS_DRAWN = 4
 MAX_BOXES = 150
@@ -24,12 +24,12 @@ def summary_html(summary: Summary) -> str:
     return f"<p>{'<br>'.join(escape(line, quote=False) for line in (summary.line, *summary.notes))}</p>"
 
 
-def stepper_html(desk: Desk) -> str:
+def stepper_html(handler: RequestHandler) -> str:
     """For each part: the passes, drawings from before and after fusion, and the CUDA."""
     pieces = []
-    for title, history in zip(desk.part_titles()[:MAX_PARTS_DRAWN], desk.histories, strict=False):
-        records, kernels = history.records, history.compilation.kernels if history.is_finished else []
-        if len(desk.drivers) > 1:
+    for title, history in zip(handler.part_titles()[:MAX_PARTS_DRAWN], handler.histories, strict=False):
+        records, kernels = history.records, history.kernels if history.is_finished else []
+        if len(handler.parts) > 1:
             pieces.append(f"<p><b>{escape(title)}</b></p>")
         names = (f"<b>{escape(r.name)}*</b>" if r.changed else escape(r.name) for r in records)
         pieces.append(f"<p>{' → '.join(names)}</p>")
@@ -58,18 +58,19 @@ def _image(ir: IR) -> str:
     return f'<img alt="{ir.level}" src="data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}">'
 
 
-def passes_text(desk: Desk) -> str:
+def passes_text(handler: RequestHandler) -> str:
     return "\n".join(
-        "passes (* changed): " + " ".join(record.name + "*" * record.changed for record in history.records)
-        for history in desk.histories
+        "passes (* changed): "
+        + " ".join(f"{record.name}*" if record.changed else record.name for record in history.records)
+        for history in handler.histories
     )
 
 
-def stepper_text(desk: Desk) -> str:
+def stepper_text(handler: RequestHandler) -> str:
     """Every pass of every part, in order. The last one prints the CUDA."""
     pieces = []
-    for title, history in zip(desk.part_titles(), desk.histories, strict=True):
-        if len(desk.drivers) > 1:
+    for title, history in zip(handler.part_titles(), handler.histories, strict=True):
+        if len(handler.parts) > 1:
             pieces.append(f"\n#### {title}")
         pieces += map(_step_text, history.records)
     return "\n".join(pieces)

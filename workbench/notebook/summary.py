@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from workbench.api.cell import CellRun
+from workbench.api.compilation import run_of
+from workbench.bench.comparison import fused_against_eager, size_text, time_text
+from workbench.bench.timings import Timing
+from workbench.driver.program import Break
 from workbench.errors import counted
-from workbench.frontend.program import Split
-from workbench.measure.comparison import fused_against_eager, size_text, time_text
-from workbench.measure.timings import Timing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,23 +38,23 @@ def summarise(run: CellRun, benchmark: "pd.DataFrame | None" = None) -> Summary:
     if benchmark is not None and (comparison := fused_against_eager(benchmark)):
         facts.append(comparison)
     notes = [_costs(run)]
-    for split, count in run.splits.items():
-        stored = run.compilation._splits[split]
+    for place, count in run.breaks.items():
+        stored = run_of(run.compilation).breaks[place]
         what = "graph break" if count == 1 else counted(count, "graph break")
-        notes.append(_note(what, split, f" ({size_text(stored)} stored)" if stored else ""))
-    notes += [_note("left to NumPy", split) for split in run.back_offs]
+        notes.append(_note(what, place, f" ({size_text(stored)} stored)" if stored else ""))
+    notes += [_note("left to NumPy", place) for place in run.back_offs]
     return Summary(f"{timing.label}: {' · '.join(facts)}", (*notes, *_checks(run)))
 
 
 def _why_no_kernel(run: CellRun) -> str:
-    if run.back_offs or run.splits:
-        return f"no kernel ran, for the reason{'s' if len(run.back_offs) + len(run.splits) > 1 else ''} below"
+    if run.back_offs or run.breaks:
+        return f"no kernel ran, for the reason{'s' if len(run.back_offs) + len(run.breaks) > 1 else ''} below"
     return "no kernel ran, since the cell computes with no array"
 
 
-def _note(what: str, split: Split, detail: str = "") -> str:
-    text = f"  [{split.origin.text}]" if split.origin.text else ""
-    return f"{what} at {split}{detail}{text}"
+def _note(what: str, place: Break, detail: str = "") -> str:
+    text = f"  [{place.origin.text}]" if place.origin.text else ""
+    return f"{what} at {place}{detail}{text}"
 
 
 def _costs(run: CellRun) -> str:

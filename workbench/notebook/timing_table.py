@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from workbench.measure.comparison import SIMULATED
+from workbench.bench.comparison import SIMULATED
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -3,7 +3,7 @@
 import inspect
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
@@ -178,3 +178,7 @@ def run_pass(a_pass: Pass, ir: IR, settings: Settings, position: int = -1) -> Re
 def _interface(program: Any) -> object:
     outputs = [getattr(output, "value", output) for output in program.outputs]
     return [[(each.dtype, each.shape) for each in ends] for ends in (program.inputs, outputs)]
+
+
+def last_stages(records: Sequence[Record]) -> Stages:
+    return next(record.after for record in reversed(records) if isinstance(record.after, Stages))

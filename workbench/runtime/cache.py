@@ -12,15 +12,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+import platformdirs
+
 MAX_BYTES = 256 * 2**20
 _SUFFIX = ".kernel"
 _DIGEST = hashlib.sha256().digest_size
 
 
 def directory() -> Path:
-    if chosen := os.environ.get("FUSE_CACHE_DIR"):
-        return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "fuse-workbench"
+    return Path(os.environ.get("FUSE_CACHE_DIR") or platformdirs.user_cache_dir("fuse-workbench"))
 
 
 def usable_directory() -> Path:

@@ -1,8 +1,10 @@
 """The launches that a GPU refuses."""
 
 import math
+from numbers import Integral, Real
+from typing import Any
 
-from workbench.errors import KernelFault
+from workbench.errors import FuseError, KernelFault
 
 _GRID = (2**31 - 1, 65535, 65535)
 
@@ -21,3 +23,17 @@ def check_launch(
     else:
         return
     raise KernelFault(f"{name} was launched with {problem}.")
+
+
+def checked_timeout(timeout: Any) -> float:
+    """0 stands for none."""
+    if not isinstance(timeout, Real) or not float(timeout) > 0:
+        raise FuseError(f"timeout is {timeout!r}. It must be a number of seconds above 0.")
+    return 0 if math.isinf(timeout) else float(timeout)
+
+
+def checked_size(what: str, size: Any) -> tuple[int, ...]:
+    numbers = tuple(size) if isinstance(size, tuple | list) else (size,)
+    if not 0 < len(numbers) <= 3 or not all(isinstance(n, Integral) and int(n) > 0 for n in numbers):
+        raise FuseError(f"The {what} is {size!r}. It must be a positive integer, or a tuple of up to three.")
+    return (*map(int, numbers), 1, 1)[:3]

@@ -13,10 +13,10 @@ from workbench.frontend.evaluator.containers import opened
 from workbench.frontend.evaluator.host import compute, example_of, fixed, flags_of, is_constant, text_of
 from workbench.frontend.guards import Guard
 from workbench.frontend.lazy import LazyArray, spell
+from workbench.frontend.numpy_ops.nodes import copied
+from workbench.frontend.numpy_ops.python_numbers import number_of, scalar_of
+from workbench.frontend.numpy_ops.selection import has_ellipsis, is_basic
 from workbench.frontend.recording import Unsupported
-from workbench.frontend.spellings.nodes import copied
-from workbench.frontend.spellings.python_numbers import number_of, scalar_of
-from workbench.frontend.spellings.selection import has_ellipsis, is_basic
 from workbench.frontend.trace import current_trace
 from workbench.frontend.trees import leaves, map_leaves
 from workbench.frontend.values import GraphBreak, Host, Symbolic, Variable

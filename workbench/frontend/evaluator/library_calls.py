@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from workbench.frontend import spellings  # noqa: F401
 from workbench.frontend.evaluator import arrays, containers
 from workbench.frontend.evaluator import operations as ops
 from workbench.frontend.evaluator.attributes import pandas_types, read_from_pandas, type_of

@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+from workbench.driver.program import Break, Program
+from workbench.driver.run import Part
 from workbench.errors import FuseError
 from workbench.frontend.guards import Guard
-from workbench.frontend.program import Program, Split
 from workbench.frontend.recording import Operation
 from workbench.frontend.regions.replay import Replay
 from workbench.ir.basics import Array, Origin
@@ -19,7 +20,7 @@ STEP_SECONDS, NODE_SECONDS = 3e-5, 1e-4  # of tracing
 @dataclass(frozen=True)
 class Kernels:
     run: Callable[..., list[Array]]
-    compilation: Any
+    part: Part
     count: int
     alignment: int  # how many bytes of an input's address they rely on
     is_current: Callable[[], bool] | None  # with several GPUs, whether theirs still is
@@ -97,7 +98,7 @@ class Variant:
     origin: Origin
     kind: Literal["compiled", "left to NumPy", "Python"]
     reason: str  # why it was compiled, or why not
-    cut: Split | None
+    cut: Break | None
     is_notable: bool  # whether its cut is about an array, a block or a loop of array work
     runs: int = 0
     earlier_runs: int = 0  # in a cell's earlier runs

@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
+from workbench.driver.program import Program
 from workbench.frontend.evaluator.frames import Frame
 from workbench.frontend.evaluator.syntax import Exit, Walker
 from workbench.frontend.following import as_break
-from workbench.frontend.program import Program
 from workbench.frontend.regions.effects import Effects
 from workbench.frontend.regions.hoisting import RESULT
 from workbench.frontend.regions.steps import Step

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from workbench.frontend.program import Split
+from workbench.driver.program import Break
 from workbench.frontend.regions.account import Account
 
 
@@ -19,11 +19,11 @@ class BreakCount:
         return self.is_notable or bool(self.stored)
 
 
-def graph_breaks(account: Account) -> dict[Split, BreakCount]:
+def graph_breaks(account: Account) -> dict[Break, BreakCount]:
     """Several sites may meet one break: that of the region before it, its own, and those of the code around it."""
-    found: dict[Split, BreakCount] = {}
+    found: dict[Break, BreakCount] = {}
     for site in account.sites:
-        times: Counter[Split] = Counter()
+        times: Counter[Break] = Counter()
         for variant in (each for each in site.log if each.runs):
             if variant.cut:
                 count = found.setdefault(variant.cut, BreakCount())
@@ -34,11 +34,11 @@ def graph_breaks(account: Account) -> dict[Split, BreakCount]:
     return dict(sorted(found.items(), key=lambda pair: pair[0].line))
 
 
-def back_offs(account: Account) -> dict[Split, int]:
+def back_offs(account: Account) -> dict[Break, int]:
     """Where NumPy ran what could have been compiled, and why. A loop that has backed off stops being counted."""
-    found: Counter[Split] = Counter()
+    found: Counter[Break] = Counter()
     for site in account.sites:
-        found.update({Split(*key): times for key, times in site.back_offs.items()})
+        found.update({Break(*key): times for key, times in site.back_offs.items()})
         for variant in (each for each in site.log if each.runs and each.kind == "left to NumPy"):
-            found[Split(variant.origin, variant.reason)] += variant.runs
+            found[Break(variant.origin, variant.reason)] += variant.runs
     return dict(sorted(found.items(), key=lambda pair: pair[0].line))

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from workbench.driver.program import Break
 from workbench.errors import FuseError
 from workbench.frontend.guards import Guard, History
-from workbench.frontend.program import Split
 from workbench.frontend.regions import replay
 from workbench.frontend.regions.account import FIRST_COMPILATION, NODE_SECONDS, STEP_SECONDS, Account, Offer, Variant
 from workbench.frontend.regions.misses import Misses
@@ -255,9 +255,9 @@ class Site:
     def _variant(region: Region, kind: Any, reason: str, run: Replay) -> Variant:
         cut, lines = region.cut, [node.origin for node in region.trace.recording.build.nodes if node.origin.line]
         origin = lines[0] if lines else cut.origin if cut else NOWHERE
-        split = Split(cut.origin, cut.reason) if cut else None
+        place = Break(cut.origin, cut.reason) if cut else None
         is_notable = bool(cut and (cut.needs_values or cut.is_about_effects or cut.is_long_loop))
-        return Variant(run, region.trace.guards.table, region.fallback, origin, kind, reason, split, is_notable)
+        return Variant(run, region.trace.guards.table, region.fallback, origin, kind, reason, place, is_notable)
 
 
 def _guard_of(variant: Variant, miss: list[Any]) -> Guard:

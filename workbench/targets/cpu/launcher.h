@@ -40,6 +40,11 @@ extern "C" [[gnu::visibility("default")]] void cpu_connect(void* type, void* par
   scratch_buffer = (decltype(scratch_buffer))scratch;
 }
 
+// loader.py tries this on an array and a scalar, before it trusts what is read above.
+extern "C" [[gnu::visibility("default")]] bool cpu_reads(void* tuple, void* address, double value) {
+  return Argument{tuple, 0}.data() == address && *(double*)Argument{tuple, 1}.data() == value;
+}
+
 extern "C" [[gnu::visibility("default")]] bool cpu_launch(void* grid, void* block, void* tuple) {
   Job job = {tuple};
   if (TASKS > 1) parallel_for(task, &job, TASKS);

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.errors import FuseError
 from workbench.ir.loops import Source
 from workbench.runtime import toolchain
 from workbench.targets.cpu.pool import pool
@@ -45,6 +46,7 @@ def load_kernel(source: Source, parameters: int, tasks: int, scratch_bytes: int,
     threads = pool() if tasks > 1 or scratch_bytes else None
     addresses = (threads.parallel_for, threads.scratch_buffer) if threads else (0, 0)
     library.function("cpu_connect", None, *[ctypes.c_void_p] * 3)(id(np.ndarray), *addresses)
+    _check_object_layout(library)
     if is_long and threads and tasks > 1:
         part: Any = library.function("cpu_launch_slice", ctypes.c_bool, ctypes.py_object, ctypes.c_long, ctypes.c_long)
         part.errcheck = _check_memory
@@ -53,6 +55,13 @@ def load_kernel(source: Source, parameters: int, tasks: int, scratch_bytes: int,
     if scratch_bytes:
         launch.errcheck = _check_memory
     return launch
+
+
+def _check_object_layout(library: toolchain.Library) -> None:
+    reads = library.function("cpu_reads", ctypes.c_bool, ctypes.py_object, ctypes.c_void_p, ctypes.c_double)
+    array, scalar = np.zeros(2)[1:], np.float64(0.1)
+    if not reads((array, scalar), array.ctypes.data, scalar):
+        raise FuseError("The cpu target cannot read this Python's objects. Use CPython with NumPy 2, or target sim.")
 
 
 def _in_slices(launch: Any, tasks: int, threads: int, grid: Any, block: Any, arguments: tuple[Any, ...]) -> None:

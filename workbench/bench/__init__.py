@@ -1,0 +1,1 @@
+"""Time and profile a lowered program, and keep and draw the timings."""

@@ -1,0 +1,1 @@
+"""Judge a lowered program against NumPy: exact, rounding or wrong."""

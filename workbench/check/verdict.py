@@ -1,0 +1,193 @@
+"""Is a result that differs from NumPy's a bug, or rounding?
+
+A pass on the Graph is tried in doubles, before and after. Rounding is then a billion times smaller than in
+float32, and a mistake is as large as it was. Stages and kernels cannot be widened, so their results must lie
+within what rounding can make of the last Graph. shaking.py finds that out.
+
+A NaN where NumPy has a number is always wrong. Rounding can make one, as under a root, but it is no small error.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from workbench.check.perturbation import Allowance, Shaken
+from workbench.check.precision import Widened, all_nodes, float_bytes
+from workbench.check.spread import Spread, differ, parts
+from workbench.driver.program import Program
+from workbench.ir.basics import Array, Origin, is_anonymous
+from workbench.ir.graph import Graph
+from workbench.ir.interpret_graph import evaluate, quietly, run_graph
+from workbench.ir.nest import SIDE_BY_SIDE
+from workbench.ir.node import Node
+from workbench.ir.stages import Stages
+from workbench.runtime import progress
+from workbench.runtime.arrays import copies, to_module
+
+MAX_RUNS = 48  # shaken ones, before a difference is called a bug
+
+Results: TypeAlias = list[Array]  # the outputs, and then the inputs that are written to
+
+
+@dataclass(frozen=True)
+class Verdict:
+    word: Literal["exact", "rounding", "wrong"]
+    difference: str = ""  # for a wrong result, the element that shows it best
+
+
+EXACT, ROUNDING = Verdict("exact"), Verdict("rounding")
+
+
+def are_equal(a: Results, b: Results) -> bool:
+    return not any(differ(x, y).any() for x, y in zip(a, b, strict=True))
+
+
+class Reference:
+    """What a traced program should give for some arrays. They are only read."""
+
+    def __init__(self, program: Program, arrays: Sequence[Array], fast_math: bool) -> None:
+        self.traced, self._arrays, self._fast_math = program.graph, arrays, fast_math
+        outputs, written = self.traced.outputs, sorted(program.written)
+        self._places = [*range(len(outputs)), *(len(outputs) + i for i in written)]
+        self._names = [(out.name, out.value.origin) for out in outputs]
+        self._names += [(self.traced.inputs[i].name, Origin()) for i in written]
+        self.expected = self.run(lambda inputs: run_graph(self.traced, inputs))
+        program.raise_failed_check(self.expected)
+
+    def inputs(self, xp: object = np) -> list[Array]:
+        return copies(self._arrays, self.traced.signature, xp)
+
+    def run(self, runnable: Callable[[list[Array]], list[Array]], xp: object = np) -> Results:
+        inputs = self.inputs(xp)
+        return [to_module(each, np) for each in self._results(runnable(inputs) + inputs)]
+
+    def _results(self, everything: list[Array]) -> Results:
+        return [everything[place] for place in self._places]
+
+    @cached_property
+    def _precise(self) -> Results:
+        has_doubles = any(float_bytes(result.dtype) == 8 for result in self.expected)
+        widened = Widened(self.traced, np.dtype(np.longdouble if has_doubles else np.float64))
+        with quietly():
+            return self._results(widened.run(self.traced, self._arrays))
+
+    def error(self, results: Results) -> float:
+        """The largest distance from the precise run, as a share of that result's largest element."""
+        with quietly():
+            return max(map(_error, results, self._precise), default=0.0)
+
+    def of_rewrite(self, before: Graph, old: Results, after: Graph, new: Results) -> Verdict:
+        """Whether two graphs, whose results differ, are the same but for rounding."""
+        with quietly():
+            # Doubles would hide an overflow that the new graph brings.
+            lost = [np.where(np.isfinite(x) & ~np.isfinite(y), y, x) for x, y in zip(old, new, strict=True)]
+            is_overflow = not are_equal(old, lost) and self._overflows(after)
+            if is_overflow and (verdict := self.of_results(before, old, lost, None)).word == "wrong":
+                return verdict
+            allowance = Allowance(own_precision=False, rounded=_rounded_constants(before, after))
+            sides = [(graph, self._results(Widened(self.traced).run(graph, self._arrays))) for graph in (before, after)]
+            spreads = [[Spread(result) for result in results] for _, results in sides]
+
+            shaken = [Shaken(self.traced, allowance, seed) for seed in range(2)]
+
+            def shake() -> None:
+                for side in zip(shaken, (before, after), spreads, strict=True):
+                    self._shake(*side)
+
+            return self._judge(spreads[0], spreads[1], shake, sides[0][1], old, new)
+
+    def of_results(self, graph: Graph, own: Results, results: Results, stages: Stages | None) -> Verdict:
+        """Whether `results` can be those of `graph`, whose `own` they differ from, with the schedule of `stages`."""
+        shaken = Shaken(self.traced, Allowance(True, _longest_serial_sum(stages) if stages else None, self._fast_math))
+        with quietly():
+            ours, theirs = [Spread(result) for result in own], [Spread(result) for result in results]
+            return self._judge(ours, theirs, lambda: self._shake(shaken, graph, ours), own, own, results)
+
+    def _overflows(self, graph: Graph) -> bool:
+        try:
+            run_graph(graph, self.inputs(), np, np.errstate(over="raise")(evaluate))
+        except FloatingPointError:
+            return True
+        return False
+
+    def _shake(self, shaken: Shaken, graph: Graph, spreads: list[Spread]) -> None:
+        try:
+            samples = self._results(shaken.run(graph, self._arrays))
+        except np.linalg.LinAlgError:  # rounding can make a matrix singular
+            return
+        for spread, sample in zip(spreads, samples, strict=True):
+            spread.add(sample)
+
+    def _judge(
+        self,
+        ours: list[Spread],
+        theirs: list[Spread],
+        shake: Callable[[], None],
+        sharpest: Results,
+        old: Results,
+        new: Results,
+    ) -> Verdict:
+        """Shakes until the spreads meet wherever the `new` results differ from the `old`."""
+        for place, (result, expected) in enumerate(zip(new, self.expected, strict=True)):
+            is_number = np.isfinite(expected) if self._fast_math else ~np.isnan(expected)
+            if (mask := np.isnan(result) & is_number).any():
+                return Verdict("wrong", self._describe(place, mask, expected, result))
+        suspects = [differ(x, y) for x, y in zip(old, new, strict=True)]
+        if self._fast_math:  # it promises nothing about NaN and infinities
+            suspects = [mask & np.isfinite(parts(x)) for mask, x in zip(suspects, old, strict=True)]
+        with progress.task("telling rounding from a bug") as task:
+            for done in range(MAX_RUNS + 1):
+                rows = zip(suspects, ours, theirs, sharpest, strict=True)
+                suspects = [mask & a.misses(b, x.dtype) if mask.any() else mask for mask, a, b, x in rows]
+                if not any(mask.any() for mask in suspects):
+                    return ROUNDING
+                task.update(done, MAX_RUNS)
+                shake()
+        place = next(place for place, mask in enumerate(suspects) if mask.any())
+        mask = suspects[place].any(-1) if old[place].dtype.kind == "c" else suspects[place]
+        return Verdict("wrong", self._describe(place, mask, old[place], new[place]))
+
+    def _describe(self, place: int, mask: Array, old: Array, new: Array) -> str:
+        (name, origin), expected = self._names[place], self.expected[place]
+        distance = np.nan_to_num(np.abs(new.astype(complex) - old), nan=np.inf)
+        index = np.unravel_index(np.argmax(np.where(mask, distance, -1)), mask.shape)
+        name = f"(result {place})" if is_anonymous(name) else name
+        element = f"{name}[{', '.join(map(str, index))}]" if index else name
+        text = f"{element} is {new[index]!s}, and NumPy gives {expected[index]!s}"
+        if mask.size > 1:
+            text += f"; {np.count_nonzero(mask):,} of {mask.size:,} elements differ by more than rounding can explain"
+        return f"{text} ({origin})" if origin.line else text
+
+
+def _error(result: Array, precise: Array) -> float:
+    result, precise = parts(result), parts(precise)
+    finite = np.isfinite(result) & np.isfinite(precise)
+    if differ(result, precise.astype(result.dtype))[~finite].any():
+        return float("inf")
+    wide = np.result_type(precise.dtype, np.float64)
+    distance = np.max(np.abs(result.astype(wide) - precise), where=finite, initial=0)
+    return float(distance / (np.max(np.abs(precise.astype(wide)), where=finite, initial=0) or 1))
+
+
+def _rounded_constants(before: Graph, after: Graph) -> set[Node]:
+    """A rewrite may round a constant, as `x / 3` to `x * (1 / 3)` does, or what is computed from constants alone."""
+    old, new = (Counter(n.cse_key for n in all_nodes(graph) if n.op == "constant") for graph in (before, after))
+    known: set[Node] = set()
+    for node in (*all_nodes(before), *all_nodes(after)):
+        if node.op == "constant" or (node.args and known.issuperset(node.args)):
+            known.add(node)
+    floats = (node for node in known if float_bytes(node.dtype))
+    return {node for node in floats if node.op != "constant" or old[node.cse_key] != new[node.cse_key]}
+
+
+def _longest_serial_sum(stages: Stages) -> int:
+    longest = 1
+    for group in stages.kernels:
+        loops = [loop for loop in group.nest.loops if loop.reduces or group.cross_row_reductions] if group.nest else []
+        serial = [loop.var.extent for loop in loops if loop.kind not in (*SIDE_BY_SIDE, "mma")]
+        longest = max(longest, int(np.prod(serial)))
+    return longest

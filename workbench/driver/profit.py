@@ -1,0 +1,171 @@
+"""Count whether compiling a region pays: what NumPy would take, what the kernels would, and what compiling does.
+
+The rates are round figures for one recent processor. They only have to tell a gain from a loss, and being constants,
+they give the same answer on every run. Those for a GPU come from data sheets, and have not been measured.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from numpy.lib.introspect import opt_func_info
+
+from workbench.driver.traffic import bytes_moved
+from workbench.frontend.recording import Operation
+from workbench.ir.expr import Call, walk
+from workbench.ir.graph import Graph, base_of, views_to
+from workbench.ir.loops import Emitted
+from workbench.ir.node import Node
+from workbench.ir.ops import POINTWISE
+from workbench.ir.stages import Group, LibraryCall, Nested, Stage, Stages
+
+
+@dataclass(frozen=True)
+class Rates:
+    """In seconds."""
+
+    call: float  # of one of NumPy's or CuPy's operations, whatever its size
+    byte: float
+    instruction: float  # for each unit of an op's cost, on one element
+    launch: float
+    fused_instruction: float
+
+
+HOST = Rates(call=3.5e-7, byte=4e-11, instruction=1.2e-10, launch=1.2e-6, fused_instruction=2.5e-11)
+GPU = Rates(call=8e-6, byte=5e-13, instruction=1e-13, launch=4e-6, fused_instruction=1e-13)
+BUS_COPY, BUS_BYTE = 2e-5, 1e-10
+REGION, INPUT, LIBRARY_CALL = 1.5e-6, 4e-7, 3e-6  # the Python around a region's kernels
+ROW = 1.5e-8  # NumPy's inner loop starts again for each
+INDEXED_ELEMENT = 2e-9
+LIBM_CALL = 1e-8
+OVERHEAD_MARGIN = 1.5  # a near tie goes to NumPy, which needs no compiling
+
+# A CPU kernel calls the C library for these, one element at a time. On some processors, NumPy has vector loops.
+_FROM_LIBM = frozenset(
+    "exp2 expm1 log2 log10 log1p cbrt tan sinh cosh arcsin arccos arctan arctan2 arcsinh arccosh arctanh".split()
+)
+_NUMPY_CALLS_LIBM = opt_func_info("^arctan$")["arctan"]["dd"]["current"].startswith("baseline")
+
+_UNTOUCHED = ("empty", "empty_like", "zeros")  # the system gives these their pages when they are first used
+_PRODUCTS = ("matmul", "dot", "inner", "vdot", "vecdot", "tensordot")
+_CALLS_IN = {"reduction": 4, "mean": 8, "var": 24, "gather": 3, "index_put_": 3}  # each is worth so many simple ones
+
+
+def eager_seconds(operations: Sequence[Operation], rates: Rates) -> float:
+    """Without the library calls, which take the same either way."""
+    return sum(each.repeats * _operation_seconds(each, rates) for each in operations)
+
+
+def _operation_seconds(operation: Operation, rates: Rates) -> float:
+    nodes = [node for node in operation.nodes if _is_work(node) and node.op != "library"]
+    if not nodes:
+        return rates.call * (2 if operation.computes else 0.4)
+    if rates is HOST and operation.name in _UNTOUCHED:
+        return rates.call
+    if _is_product(operation):  # BLAS stores none of the terms
+        operands = {base_of(arg) for node in nodes for arg in node.args} - set(nodes)
+        return 2 * rates.call + rates.byte * sum(each.nbytes for each in (*operands, nodes[-1])) / 2
+    if rates is HOST and all((node.args[0] if node.kind == "reduction" else node).size <= 1 for node in nodes):
+        return rates.call / 3  # NumPy's scalars have arithmetic of their own
+    calls = max(_CALLS_IN.get(node.op) or _CALLS_IN.get(node.kind, 1) for node in nodes)
+    return rates.call * calls + sum(_node_seconds(node, rates) for node in nodes)
+
+
+def _is_work(node: Node) -> bool:
+    return node.kind not in ("view", "source") or node.op.startswith("random")
+
+
+def _is_product(operation: Operation) -> bool:
+    return operation.name.rpartition(".")[2] in _PRODUCTS and operation.nodes[-1].dtype.kind in "fc"
+
+
+def _node_seconds(node: Node, rates: Rates) -> float:
+    largest = max((node, *node.args), key=lambda each: each.size)
+    if node.op in ("gather", "index_put_", "index_add_"):
+        moved = node if node.op == "gather" else node.args[1]
+        return rates.byte * 2 * moved.nbytes + (INDEXED_ELEMENT * node.args[-1].size if rates is HOST else 0)
+    passes = {"var": 5}.get(node.op, 1)
+    seconds = rates.byte * passes * (node.nbytes + sum(min(arg.nbytes, base_of(arg).nbytes) for arg in node.args))
+    op = POINTWISE.get(node.op.removesuffix("_"))
+    is_emulated = rates is HOST and largest.dtype.char in "eFD"  # NumPy has no vector loops for most of these
+    seconds += (
+        rates.instruction
+        * largest.size
+        * ((op.cost if op else 100 if node.op.startswith("random") else 1) + (16 if is_emulated else 0))
+    )
+    if rates is HOST and _NUMPY_CALLS_LIBM and op and op.name in _FROM_LIBM:
+        seconds += LIBM_CALL * largest.size
+    is_in_rows = node.kind == "reduction" or any(arg.kind == "view" for arg in (node, *node.args))
+    return seconds + (ROW * math.prod(largest.shape[:-1]) if is_in_rows and rates is HOST else 0)
+
+
+def least_fused_seconds(graph: Graph, rates: Rates) -> float:
+    """Known before any pass has run."""
+    return OVERHEAD_MARGIN * (REGION + INPUT * len(graph.inputs) + rates.launch)
+
+
+def overhead_seconds(program: Stages, rates: Rates) -> float:
+    calls = (
+        trips * (LIBRARY_CALL if isinstance(each, LibraryCall) else rates.launch) for each, trips in _items(program)
+    )
+    return OVERHEAD_MARGIN * (REGION + INPUT * len(program.inputs) + sum(calls))
+
+
+def kernel_seconds(program: Stages, rates: Rates) -> float:
+    libraries = sum(
+        trips * sum(t.size * t.dtype.itemsize for t in {*each.operands, each.result})
+        for each, trips in _items(program)
+        if isinstance(each, LibraryCall)
+    )
+    kernels = ((each, trips) for each, trips in _items(program) if isinstance(each, Group))
+    computing = sum(trips * _stage_seconds(stage, rates) for each, trips in kernels for stage in each.stages)
+    return max(rates.byte * (bytes_moved(program) - libraries), computing)
+
+
+def _stage_seconds(stage: Stage, rates: Rates) -> float:
+    calls = sum(isinstance(node, Call) and node.op in _FROM_LIBM for node in walk(*stage.body)) if rates is HOST else 0
+    return stage.points * (rates.fused_instruction * stage.cost + calls * LIBM_CALL / 2)
+
+
+def library_seconds(program: Stages) -> float:
+    """Very roughly, on a CPU: enough to tell a moment from a long wait."""
+    calls = ((each, trips) for each, trips in _items(program) if isinstance(each, LibraryCall))
+    return sum(trips * 2e-9 * max(tensor.size for tensor in (*each.operands, each.result)) for each, trips in calls)
+
+
+def _items(program: Stages, trips: int = 1) -> Iterator[tuple[Group | LibraryCall, int]]:
+    """Each with how often it runs."""
+    for item in program.groups:
+        if isinstance(item, Nested):
+            for body in item.bodies:
+                yield from _items(body, trips * (1 if item.trips is None else len(item.trips)))
+        else:
+            yield item, trips
+
+
+def has_nothing_to_fuse(operations: Sequence[Operation]) -> bool:
+    """Whether it is one reduction or product, along long rows. NumPy's own loops for those are hard to beat."""
+    computing = [each for each in operations if each.computes]
+    if len(computing) != 1 or computing[0].repeats > 1:
+        return False
+    reductions = [node for node in computing[0].nodes if node.kind == "reduction" and node.op != "var"]
+    return _is_product(computing[0]) or any(
+        node.args[0].shape[-1:] >= (64,) and node.dtype.char != "e" for node in reductions
+    )
+
+
+def lowering_seconds(graph: Graph) -> float:
+    """The passes."""
+    return 0.01 + 0.0025 * len(graph.nodes)
+
+
+def compile_seconds(emitted: Emitted) -> float:
+    """The C++ compiler or NVRTC, on two cores."""
+    return 0.14 + 0.09 * len({source.shape for source in emitted.sources.values()})
+
+
+def small_writes(graph: Graph, most: int) -> int:
+    """How many different pieces, each less than one part in `most` of its array, it writes to."""
+    targets = (node.args[0] for node in graph.nodes if node.kind == "inplace")
+    small = (target for target in targets if target.size * most < base_of(target).size)
+    return len({tuple(view.cse_key for view in views_to(target)) for target in small})

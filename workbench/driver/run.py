@@ -1,0 +1,89 @@
+"""A run of a cell or a call: its parts, which are its compiled regions, and the graph breaks between them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from workbench.driver.inputs import Inputs, bind, require_alive
+from workbench.driver.lowered import Lowered
+from workbench.driver.placement import Placement
+from workbench.driver.program import Break
+from workbench.errors import FuseError, counted
+from workbench.ir.basics import Array
+from workbench.ir.loops import Emitted
+from workbench.passes.framework import IR
+from workbench.runtime.arrays import is_array, module_of, signature_of
+
+HELD_BYTES = 16_000_000  # of the user's arrays, by a compilation that the user has not named
+
+
+@dataclass(eq=False)
+class Part:
+    """The one thing here that changes: a compilation and its steppers share it, and so see each other's steps."""
+
+    lowered: Lowered
+    inputs: Inputs = field(default_factory=Inputs)
+    tuning: Any = None  # what the tuner found, if it has searched
+
+    @property
+    def arrays(self) -> list[Array]:
+        require_alive(self.lowered.program, arrays := self.inputs.alive)
+        return arrays
+
+    def bind(self, args: Sequence[Any] = ()) -> list[Array]:
+        return bind(self.lowered.program, self.inputs.alive, args, self.inputs.arguments)
+
+    def run(self, ir: IR, args: Sequence[Any] = ()) -> Any:
+        """Run the program as it stands at some step, and return what the code returned."""
+        program, arrays = self.lowered.program, self.bind(args)
+        signature = program.graph.signature
+        actual = signature_of(arrays, program.written)
+        for i in program.written:
+            if [fact.memory == actual[i].memory for fact in actual] != [
+                f.memory == signature[i].memory for f in signature
+            ]:
+                name = program.graph.inputs[i].name
+                raise FuseError(
+                    f"{name} is written to, and overlaps other inputs than it did when traced. Compile again."
+                )
+        runnable, xp = self.lowered.runnable(ir)
+        placement = Placement(arrays, signature, xp, conform=actual == signature)
+        # Results follow the arrays that were passed, which may be on the other side of the bus.
+        sides = {module_of(a) for a in arrays if is_array(a)}
+        changed = sides != self.inputs.modules and len(sides) == 1
+        modules = [*sides] * len(program.modules) if changed else program.modules
+        outputs = placement.bring_back(runnable(placement.arrays), modules, program.written)
+        program.raise_failed_check(outputs)
+        return program.present(program.assemble(arrays, outputs))
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    parts: tuple[Part, ...]
+    breaks: Mapping[Break, int] = field(default_factory=dict)  # with the bytes that each put in memory
+    call: Callable[..., Any] | None = None  # runs the function again, if Python has to run some of it
+
+    @property
+    def name(self) -> str:
+        return self.parts[0].lowered.settings.name
+
+    def __str__(self) -> str:
+        lowered = [part.lowered for part in self.parts]
+        if waiting := [each for each in lowered if not isinstance(each.ir, Emitted)]:
+            state = f"after {waiting[0].records[-1].name}"
+        else:
+            state = counted(sum(len(each.emitted.sources) for each in lowered), "kernel")
+        return f"<Compilation {self.name}: {state}{f' in {len(lowered)} parts' if lowered[1:] else ''}>"
+
+
+def hold_little(parts: Sequence[Part]) -> None:
+    """For a compilation that the user has not named, and so will not think of deleting."""
+    owners = {}
+    for array in (array for part in parts for array in part.inputs.alive):
+        while is_array(array):
+            owner, array = array, array.base
+            if not is_array(array):
+                owners[id(owner)] = owner.nbytes
+    if sum(owners.values()) > HELD_BYTES:
+        for part in parts:
+            part.inputs = part.inputs.let_go()

@@ -1,0 +1,215 @@
+"""Functions that stay in the plan as calls to NumPy or CuPy, so that the code on both sides still fuses.
+
+A row of the table names the operands, the options that both libraries take, and a rule for the shape
+of the result. NumPy, called on miniatures, checks the arguments and gives the dtype and memory order.
+"""
+
+import functools
+import inspect
+import itertools
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from workbench.frontend.lazy import LazyArray
+from workbench.frontend.numpy_ops import operands as o
+from workbench.frontend.numpy_ops.nodes import resized
+from workbench.frontend.numpy_ops.pointwise import deliver
+from workbench.frontend.numpy_ops.probes import miniature, order_of
+from workbench.frontend.numpy_ops.views import ravel
+from workbench.frontend.recording import Unsupported
+from workbench.frontend.registry import spelling
+from workbench.ir.basics import Shape
+from workbench.ir.interpret_graph import quietly
+from workbench.ir.library import FAILURE_MARKS, library_function
+from workbench.ir.node import reduced_shape
+
+
+@dataclass(frozen=True)
+class Routine:
+    operands: int  # how many of the first parameters are arrays
+    options: tuple[str, ...]
+    shape: Callable[..., Shape]  # from the operands' shapes, and the options by name
+    failure: str | None = None  # what NumPy's LinAlgError says, if some matrices make it fail
+
+
+def _same(shape: Shape, *others: Shape, **options: Any) -> Shape:
+    return shape
+
+
+def _scanned(shape: Shape, axis: Any = None, **options: Any) -> Shape:
+    return shape if axis is not None and shape else (int(np.prod(shape)),)
+
+
+def _sorted(shape: Shape, axis: Any = -1, **options: Any) -> Shape:
+    return _scanned(shape, axis)
+
+
+def _reduced(shape: Shape, axis: Any = None, keepdims: bool = False, q: Any = 0, **options: Any) -> Shape:
+    axes = tuple(range(len(shape))) if axis is None else normalize_axis_tuple(axis, len(shape))
+    return np.shape(q) + reduced_shape(shape, axes, keepdims)
+
+
+def _slid(default: str, a: Shape, v: Shape, mode: str | None = None) -> Shape:
+    (short,), (long,) = sorted([a, v])
+    return ({"full": long + short - 1, "same": long, "valid": long - short + 1}[mode or default],)
+
+
+def _transformed(halves: int, shape: Shape, n: Any = None, axis: int = -1, norm: Any = None) -> Shape:
+    """`halves` is 1 from real samples to half a spectrum, -1 for the way back, and 0 for complex samples."""
+    axis = normalize_axis_index(axis, len(shape))
+    if n is None:
+        n = 2 * (shape[axis] - 1) if halves < 0 else shape[axis]
+    return resized(shape, axis, int(n // 2 + 1 if halves > 0 else n))
+
+
+def _transformed_along(default: Any, halves: int, shape: Shape, s: Any = None, norm: Any = None, **given: Any) -> Shape:
+    axes = given.get("axes", default)
+    axes = normalize_axis_tuple(range(-len(shape if s is None else s), 0) if axes is None else axes, len(shape))
+    for axis, n in zip(axes, s or [None] * len(axes), strict=True):
+        shape = _transformed(halves if axis == axes[-1] else 0, shape, shape[axis] if n == -1 else n, axis)
+    return shape
+
+
+def _square(shape: Shape, dropped: int = 0, **options: Any) -> Shape:
+    if shape[-1] != shape[-2]:
+        raise Unsupported("the matrix is not square")
+    return shape[: len(shape) - dropped]
+
+
+def _solved(a: Shape, b: Shape) -> Shape:
+    if _square(a)[-1] != b[-2:][0]:
+        raise Unsupported("the shapes do not match")
+    return np.broadcast_shapes(a[:-2], b[:-2]) + b[-2:]
+
+
+def _pairs_of_variables(shape: Shape, rowvar: bool = True, **options: Any) -> Shape:
+    if len(shape) != 2 or min(shape) < 2:
+        raise Unsupported("it has one variable or one observation")
+    return (shape[0 if rowvar else 1],) * 2
+
+
+def _kronecker(a: Shape, b: Shape) -> Shape:
+    return tuple(m * n for m, n in itertools.zip_longest(a[::-1], b[::-1], fillvalue=1))[::-1]
+
+
+def _powered(shape: Shape, n: int) -> Shape:
+    if n < 2:
+        raise Unsupported("such a power is the matrix itself, or may fail")
+    return _square(shape)
+
+
+def _interpolated(x: Shape, xp: Shape, fp: Shape, **options: Any) -> Shape:
+    if xp != fp:
+        raise Unsupported("the points and their values differ in number")
+    return x
+
+
+ROUTINES = {
+    **dict.fromkeys(["sort", "argsort"], Routine(1, ("axis", "kind"), _sorted)),
+    **dict.fromkeys(["cumsum", "cumprod", "nancumsum", "nancumprod"], Routine(1, ("axis", "dtype"), _scanned)),
+    **dict.fromkeys(["median", "nanmedian"], Routine(1, ("axis", "keepdims"), _reduced)),
+    "cov": Routine(1, ("rowvar", "bias", "ddof"), _pairs_of_variables),
+    "corrcoef": Routine(1, ("rowvar",), _pairs_of_variables),
+    "unwrap": Routine(1, ("discont", "axis", "period"), _same),
+    **dict.fromkeys(["percentile", "quantile"], Routine(1, ("q", "axis", "keepdims"), _reduced)),
+    "searchsorted": Routine(2, ("side",), lambda a, v, **options: v),
+    "isin": Routine(2, ("invert",), _same),
+    "interp": Routine(3, ("left", "right", "period"), _interpolated),
+    "convolve": Routine(2, ("mode",), functools.partial(_slid, "full")),
+    "correlate": Routine(2, ("mode",), functools.partial(_slid, "valid")),
+    "kron": Routine(2, (), _kronecker),
+    "linalg.matrix_power": Routine(1, ("n",), _powered),
+    "linalg.solve": Routine(2, (), _solved, "Singular matrix"),
+    "linalg.inv": Routine(1, (), _square, "Singular matrix"),
+    "linalg.cholesky": Routine(1, (), _square, "Matrix is not positive definite"),
+    "linalg.eigvalsh": Routine(1, ("UPLO",), functools.partial(_square, dropped=1), "Eigenvalues did not converge"),
+    "linalg.det": Routine(1, (), functools.partial(_square, dropped=2)),
+    "linalg.pinv": Routine(1, ("rcond",), lambda a, **options: (*a[:-2], a[-1], a[-2]), "SVD did not converge"),
+}
+for _name, _halves in {"fft": 0, "ifft": 0, "rfft": 1, "irfft": -1, "hfft": -1, "ihfft": 1}.items():
+    ROUTINES[f"fft.{_name}"] = Routine(1, ("n", "axis", "norm"), functools.partial(_transformed, _halves))
+    for _suffix, _axes in [] if "h" in _name else [("2", (-2, -1)), ("n", None)]:
+        _rule = functools.partial(_transformed_along, _axes, _halves)
+        ROUTINES[f"fft.{_name}{_suffix}"] = Routine(1, ("s", "axes", "norm"), _rule)
+
+
+def _constant(value: Any) -> Any:
+    """An option as something hashable that holds no array."""
+    if type(value) in (list, tuple, range):
+        return tuple(map(_constant, value))
+    if value is None or o.is_number(value) or isinstance(value, str | type | np.dtype):
+        return value
+    raise Unsupported("an option is an array")
+
+
+def _arguments(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Any], dict[str, Any], Any]:
+    """The operands, the options and `out`."""
+    routine, signature = ROUTINES[name], inspect.signature(library_function(np, name))
+    given = dict(signature.bind(*args, **kwargs).arguments)
+    operands, out = [given.pop(each) for each in list(given)[: routine.operands]], given.pop("out", None)
+    if given.get("kind") == "mergesort" or (given.get("kind") is None and given.get("stable") is True):
+        given.pop("stable", None)
+        given["kind"] = "stable"  # the one kind that CuPy knows by name
+    elif given.get("kind") == "quicksort" and "stable" not in given:
+        del given["kind"]
+    for option, value in list(given.items()):
+        is_passed = option in routine.options and (option != "kind" or value == "stable")
+        if not is_passed and given.pop(option) is not signature.parameters[option].default:
+            raise Unsupported(f"it has `{option}=`")
+    return operands, {option: _constant(value) for option, value in given.items()}, out
+
+
+def call(name: str, /, *args: Any, **kwargs: Any) -> LazyArray:
+    routine, (operands, options, out) = ROUTINES[name], _arguments(name, args, kwargs)
+    xp = o.module(*operands, out)
+    arrays = [o.array(each, xp) for each in operands]
+    small = [miniature(a) for a in arrays]
+    if routine.failure:
+        small[0] = np.add(small[0], np.eye(*small[0].shape[-2:], dtype=small[0].dtype), out=np.empty_like(small[0]))
+    with quietly():
+        probed = library_function(np, name)(*small, **options)
+    dtype, shape = o.checked_dtype(probed.dtype), routine.shape(*(a.shape for a in arrays), **options)
+    if 0 not in shape and not all(a.size for a in arrays):
+        raise Unsupported("an operand is empty")
+
+    is_checked = routine.failure is not None and xp is np and 0 not in shape
+    pairs = tuple(options.items()) + ((("marks_failure", True),) if is_checked else ())
+    nodes = [o.node(a, None, xp) for a in arrays]
+    made = o.build().add("library", nodes, dtype, shape, order_of(probed, xp), function=name, options=pairs)
+    if out is not None:
+        if (o.own(out).shape, out.dtype) != (shape, dtype):
+            raise Unsupported("`out=` does not suit the result")
+        return deliver(made, xp, out)
+    result = o.new(made, xp, scalar=isinstance(probed, np.generic))
+    if is_checked:
+        first = ravel(result[(slice(1),) * result.ndim].real)
+        mark = FAILURE_MARKS[first.itemsize]
+        o.check(first.view(mark.dtype) == mark, np.linalg.LinAlgError, str(routine.failure))
+    return result
+
+
+for _name in ROUTINES:
+    _methods = [f".{_name}"] if _name in ("argsort", "cumsum", "cumprod", "searchsorted") else []
+    spelling(_name, *_methods)(functools.partial(call, _name))
+
+
+def _accumulated(name: str, /, array: Any, axis: int = 0, dtype: Any = None) -> LazyArray:
+    if not o.own(array).ndim:
+        raise Unsupported("a scalar has no axis")
+    return call(name, array, axis=operator.index(axis), dtype=dtype)
+
+
+spelling("add.accumulate")(functools.partial(_accumulated, "cumsum"))
+spelling("multiply.accumulate")(functools.partial(_accumulated, "cumprod"))
+
+
+@spelling(".sort")
+def sort_in_place(a: Any, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+    if axis is None:
+        raise Unsupported("it takes one axis")
+    o.write("copy_", a, call("sort", a, axis, *args, **kwargs)._as_node())

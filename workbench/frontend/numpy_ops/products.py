@@ -1,0 +1,189 @@
+"""`matmul`, `dot`, `einsum` and their kin. Each labels its operands' axes for `contract`."""
+
+import operator
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from workbench.frontend.lazy import LazyArray
+from workbench.frontend.numpy_ops import operands as o
+from workbench.frontend.numpy_ops.contraction import Factor, Labels, contract
+from workbench.frontend.numpy_ops.nodes import copied
+from workbench.frontend.numpy_ops.probes import miniature, order_of
+from workbench.frontend.numpy_ops.views import diagonal, diagonal_of, moveaxis, ravel, transpose
+from workbench.frontend.recording import Unsupported
+from workbench.frontend.registry import spelling
+from workbench.ir.basics import BOOL
+
+
+def _arrays(*operands: Any) -> list[LazyArray]:
+    xp = o.module(*operands)
+    return [o.array(each, xp) for each in operands]
+
+
+def _product(
+    probed: Any, arrays: Sequence[LazyArray], labels: Sequence[Labels], result: Labels, out: Any = None
+) -> LazyArray:
+    """`probed` is what NumPy gave for miniatures of the arrays."""
+    xp, dtype = o.module(*arrays, out), o.checked_dtype(probed.dtype)
+    value = contract([Factor(o.node(a, dtype, xp), each) for a, each in zip(arrays, labels, strict=True)], result)
+    if out is None:
+        order, is_scalar = order_of(probed, xp), isinstance(probed, np.generic)
+        return copied(value, xp, order, is_scalar) if order else o.new(value, xp, is_scalar)
+    if o.own(out).shape != value.shape or not np.can_cast(dtype, out.dtype, "same_kind"):
+        raise Unsupported("`out=` does not suit the result")
+    o.write("copy_", out, value)
+    return o.own(out)
+
+
+def _require_aligned(a: LazyArray, a_axes: Sequence[int], b: LazyArray, b_axes: Sequence[int]) -> None:
+    if [a.shape[axis] for axis in a_axes] != [b.shape[axis] for axis in b_axes]:
+        raise Unsupported("the summed axes differ in length")
+
+
+def _batch(count: int) -> list[Hashable]:
+    """Labels that line up from the right, as broadcasting does."""
+    return list(range(-count, 0))
+
+
+def _only(out: Any) -> Any:
+    (out,) = out if isinstance(out, tuple) else (out,)
+    return out
+
+
+@spelling("matmul")
+def matmul(a: Any, b: Any, /, out: Any = None, *, dtype: Any = None, order: Any = "K") -> LazyArray:
+    a, b = _arrays(a, b)
+    probed = np.matmul(miniature(a), miniature(b), dtype=dtype, order=order)
+    _require_aligned(a, [-1], b, [-2 if b.ndim > 1 else 0])
+    rows, columns = ["row"][: a.ndim - 1], ["column"][: b.ndim - 1]
+    labels = [*_batch(a.ndim - 2), *rows, "sum"], [*_batch(b.ndim - 2), "sum", *columns]
+    return _product(probed, [a, b], labels, [*_batch(max(a.ndim, b.ndim) - 2), *rows, *columns], _only(out))
+
+
+spelling("linalg.matmul")(lambda a, b, /: matmul(a, b))
+
+
+@spelling("vecdot", "linalg.vecdot")
+def vecdot(a: Any, b: Any, /, *, axis: int = -1) -> LazyArray:
+    a, b = _arrays(a, b)
+    probed = np.vecdot(miniature(a), miniature(b), axis=axis)  # type: ignore[call-overload]
+    _require_aligned(a, [axis], b, [axis])
+    arrays = [moveaxis(x, axis, -1) for x in (_conjugated(a), b)]
+    return _product(probed, arrays, [[*_batch(x.ndim - 1), "sum"] for x in arrays], _batch(max(a.ndim, b.ndim) - 1))
+
+
+def _conjugated(a: LazyArray) -> Any:
+    return np.conjugate(a) if a.dtype.kind == "c" else a
+
+
+def _over_axes(probed: Any, a: LazyArray, a_axes: Any, b: LazyArray, b_axes: Any, out: Any = None) -> LazyArray:
+    a_axes, b_axes = normalize_axis_tuple(a_axes, a.ndim), normalize_axis_tuple(b_axes, b.ndim)
+    _require_aligned(a, a_axes, b, b_axes)
+    b_labels = [a_axes[b_axes.index(axis)] if axis in b_axes else a.ndim + axis for axis in range(b.ndim)]
+    result = [label for label in [*range(a.ndim), *b_labels] if label not in a_axes]
+    return _product(probed, [a, b], [range(a.ndim), b_labels], result, out)
+
+
+def _scaled(probed: Any, a: LazyArray, b: LazyArray) -> LazyArray:
+    """With a 0-d operand, `dot` and `inner` only multiply."""
+    xp, dtype = o.module(a, b), o.checked_dtype(probed.dtype)
+    build, (number, array) = o.build(), sorted((o.node(x, dtype, xp) for x in (a, b)), key=lambda x: len(x.shape))
+    product = build.pointwise("multiply", number, array)
+    if xp is np and dtype.char in "fdFD" and len(array.shape) <= 2 and array.size > 1:
+        zero = build.constant(0, dtype)  # BLAS adds the product to zeros, and skips a factor of zero altogether
+        is_zero = build.pointwise("equal", number, zero, dtype=BOOL)
+        product = build.pointwise("where", is_zero, zero, build.pointwise("add", product, zero))
+    return copied(product, xp, order_of(probed, xp), scalar=True)
+
+
+@spelling("dot", ".dot")
+def dot(a: Any, b: Any, out: Any = None) -> LazyArray:
+    a, b = _arrays(a, b)
+    probed = np.dot(miniature(a), miniature(b))
+    if out is not None and (o.own(out).dtype != probed.dtype or not o.is_contiguous(out) or not out.ndim):
+        raise Unsupported("`out=` does not suit the result")
+    if out is None and not (a.ndim and b.ndim):
+        return _scaled(probed, a, b)
+    return _over_axes(probed, a, -1, b, -2 if b.ndim > 1 else 0, out)
+
+
+@spelling("inner")
+def inner(a: Any, b: Any, /) -> LazyArray:
+    a, b = _arrays(a, b)
+    probed = np.inner(miniature(a), miniature(b))
+    return _over_axes(probed, a, -1, b, -1) if a.ndim and b.ndim else _scaled(probed, a, b)
+
+
+@spelling("vdot")
+def vdot(a: Any, b: Any, /) -> LazyArray:
+    a, b = map(ravel, _arrays(a, b))
+    return dot(_conjugated(a), b)
+
+
+@spelling("tensordot", "linalg.tensordot")
+def tensordot(a: Any, b: Any, axes: Any = 2) -> LazyArray:
+    a, b = _arrays(a, b)
+    probed = np.tensordot(miniature(a), miniature(b), axes)
+    a_axes, b_axes = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
+    return _over_axes(probed, a, a_axes, b, b_axes)
+
+
+@spelling("trace", ".trace")
+def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
+    return diagonal(o.array(a), offset, axis1, axis2).sum(-1, dtype)
+
+
+@spelling("einsum")
+def einsum(*args: Any, out: Any = None, optimize: Any = False, **options: Any) -> Any:
+    if isinstance(args[0], str):
+        given, arrow, wanted = args[0].replace(" ", "").replace("...", ".").partition("->")
+        terms: list[list[Any]] = [[... if c == "." else c for c in term] for term in [*given.split(","), wanted]]
+        arrays = _arrays(*args[1:])
+        small = [args[0], *map(miniature, arrays)]
+    else:
+        arrow, arrays = "->" * (len(args) % 2), _arrays(*args[:-1:2])
+        sublists: list[Any] = [*args[1::2], args[-1] if arrow else []]
+        terms = [[c if c is ... else _letter(c) for c in term] for term in sublists]
+        small = [miniature(arrays[i // 2]) if i % 2 == 0 and i + 1 < len(args) else arg for i, arg in enumerate(args)]
+    probed = np.einsum(*small, optimize=optimize, **options)
+
+    labels = [_expanded(term, a.ndim) for term, a in zip(terms[:-1], arrays, strict=True)]
+    if not arrow:
+        counts = Counter(c for term in terms for c in term if c is not ...)
+        terms[-1] = [..., *sorted(c for c in counts if counts[c] == 1)]
+    result = _expanded(terms[-1], probed.ndim)
+    is_view = len(arrays) == 1 and set(result) == set(labels[0]) and out is None
+    if is_view and (options or not any(arrays[0] is arg for arg in args)):
+        raise Unsupported("it gives a view, but not of a traced array as it is")
+    for i, each in enumerate(labels):
+        arrays[i] = _without_repeats(arrays[i], each)
+    if is_view:
+        view = transpose(arrays[0], [labels[0].index(label) for label in result])
+        return view if view.ndim else view[()]
+    if out is not None and o.own(out).dtype != probed.dtype:
+        raise Unsupported("`out=` has another dtype")
+    return _product(probed, arrays, labels, result, out)
+
+
+def _letter(subscript: Any) -> str:
+    """An integer subscript as a label that sorts in the same way."""
+    return chr(ord("A") + operator.index(subscript))
+
+
+def _expanded(term: list[Any], ndim: int) -> list[Hashable]:
+    return [label for c in term for label in (_batch(ndim - len(term) + 1) if c is ... else [c])]
+
+
+def _without_repeats(a: LazyArray, labels: list[Hashable]) -> LazyArray:
+    """A label that comes twice takes the diagonal. `labels` is updated to match."""
+    while repeated := [label for label, count in Counter(labels).items() if count > 1]:
+        first, second = [axis for axis, label in enumerate(labels) if label == repeated[0]][:2]
+        _require_aligned(a, [first], a, [second])
+        a = diagonal_of(a, 0, first, second, unlocked=True)
+        del labels[second]
+        labels.append(labels.pop(first))
+    return a

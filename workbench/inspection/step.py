@@ -1,0 +1,81 @@
+"""One pass of a compilation, and the IR on either side of it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from workbench.driver.run import Part
+from workbench.inspection.values import Values
+from workbench.ir.basics import Array
+from workbench.passes.framework import IR, Record
+
+
+class View:
+    """The IR at some point of a compilation. `str()` prints it."""
+
+    def __init__(self, ir: IR, part: Part) -> None:
+        self._ir, self._part = ir, part
+
+    @property
+    def level(self) -> str:
+        """One of "graph", "stages", "loops" and "source"."""
+        return self._ir.level
+
+    @property
+    def ir(self) -> IR:
+        """The nodes themselves, as a pass gets them."""
+        return self._ir
+
+    def run(self, *args: Any) -> Any:
+        """Run the program as it stands here, as `Compilation.run` does.
+
+        Graph and Stages are interpreted by NumPy. Loops is compiled, with no further optimisation.
+        """
+        return self._part.run(self._ir, args)
+
+    def values(self, *args: Any) -> Mapping[str, Array]:
+        """The values that have a name here, for the arrays that `run` would take. `values()["e"]` computes one.
+
+        Nothing is kept, and `args` are not written to. Of kernels, only what reaches global memory can be seen.
+        """
+        return Values(self._part, self._ir, args)
+
+    def to_dot(self) -> str:
+        """The drawing, in Graphviz's language."""
+        from workbench.render.dot import to_dot
+
+        return to_dot(self._ir)
+
+    def to_svg(self) -> str:
+        """The drawing, laid out."""
+        from workbench.render.svg import to_svg
+
+        return to_svg(self.to_dot())
+
+    def __str__(self) -> str:
+        return str(self._ir)
+
+    __repr__ = __str__
+
+
+class Step:
+    """A pass that has run: its `name` and `doc`, the IR `before` and `after`, its `remarks` and its `seconds`."""
+
+    def __init__(self, record: Record, part: Part) -> None:
+        self._record = record
+        self.name, self.doc, self.seconds = record.name, record.doc, record.seconds
+        self.before, self.after = View(record.before, part), View(record.after, part)
+        self.remarks = list(record.remarks)
+
+    @property
+    def changed(self) -> bool:
+        """Whether the IR prints differently after the pass."""
+        return self._record.changed
+
+    def diff(self) -> str:
+        """The two texts, with `-` on the lines that went and `+` on those that came."""
+        from workbench.render.diff import diff_text
+
+        return diff_text(str(self.before), str(self.after))
+
+    def __repr__(self) -> str:
+        return f"<Step {self.name}: {'changed' if self.changed else 'unchanged'}>"

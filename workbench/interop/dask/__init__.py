@@ -1,0 +1,1 @@
+"""Run a fused function on Dask arrays, chunk by chunk."""

@@ -1,1 +1,0 @@
-"""Timings, benchmarks, the ledger and its verdicts, profiles and plots."""

@@ -1,0 +1,19 @@
+"""What the stepper shows of a compilation, as plain data. Each page is made when it is asked for.
+
+A page's maker takes a controls, then what the view sends. Wherever a page has `lines`, they are places in the
+outline's `source`: what lights up with that item.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from workbench.stepper.pages import evidence, kernels, passes, pictures, remarks, values
+
+PAGES: dict[str, Callable[..., dict[str, Any]]] = {
+    maker.__name__: maker
+    for maker in (
+        *(passes.outline, passes.diff, remarks.remarks, remarks.boundaries, pictures.graphs, pictures.window),
+        *(kernels.kernels, kernels.kernel, kernels.assembly, values.values, values.value),
+        *(evidence.ledger, evidence.profile, evidence.timings, evidence.edit),
+    )
+}

@@ -1,0 +1,98 @@
+"""The pages that run the program on the user's arrays."""
+
+import base64
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from workbench.bench import profile as counting
+from workbench.bench.benchmark import benchmark
+from workbench.bench.comparison import SIMULATED, fused_against_eager, size_text, time_text
+from workbench.check import ledger as checking
+from workbench.inspection.kernel import kernels_of
+from workbench.ir.basics import Origin
+from workbench.stepper.controls import Controls
+from workbench.stepper.pages.kernels import facts_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# For each column of a frame, its title and how a cell is written. A title that ends in a space stands to the right.
+_COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "changed": ("changed", lambda changed: "●" if changed else ""),
+    "nodes": ("nodes ", "{:,.0f}".format),
+    "kernels": ("kernels ", "{:,.0f}".format),
+    "bytes": ("moved ", size_text),
+    "bytes_read": ("read ", size_text),
+    "bytes_written": ("written ", size_text),
+    "bank_conflicts": ("conflicts ", "{:,}".format),
+    "median_us": ("time ", time_text),
+    "iqr_us": ("spread ", time_text),
+    "estimated_us": ("GPU estimate ", lambda microseconds: f"≈ {time_text(microseconds)}"),
+    "error": ("error ", "{:.1e}".format),
+}
+
+
+def ledger(controls: Controls) -> dict[str, Any]:
+    frame = checking.ledger([controls.runnable()])
+    table = _table(frame, "step changed nodes kernels bytes median_us error verdict", frame.attrs["simulated"])
+    return {"table": table, "findings": frame.attrs["findings"], "chart": _chart(frame)}
+
+
+def timings(controls: Controls) -> dict[str, Any]:
+    frame = benchmark([controls.runnable()])
+    table = _table(frame, "variant device kernels bytes median_us iqr_us", bool(frame["simulated"].any()))
+    if comparison := fused_against_eager(frame):
+        table["notes"].append(comparison)
+    return {"table": table, "chart": _chart(frame)}
+
+
+def edit(controls: Controls, index: int, source: str) -> dict[str, Any]:
+    edited = kernels_of(controls.runnable())[index].edit(source)
+    frame = edited.timings
+    is_simulated = bool(frame["simulated"].any())
+    columns = (
+        "variant bytes_read bytes_written bank_conflicts estimated_us median_us"
+        if is_simulated
+        else "variant median_us iqr_us"
+    )
+    table = _table(frame, columns, is_simulated)
+    table["notes"].insert(0, f"Edited: {' · '.join(facts_of(edited.kernel))}")
+    return {"verdict": edited.verdict, "text": edited.message.removeprefix("wrong: "), "table": table}
+
+
+def _chart(frame: "pd.DataFrame") -> str:
+    """As the address of an image."""
+    from workbench.bench.plots import draw
+
+    return f"data:image/svg+xml;base64,{base64.b64encode(draw(frame, None).to_svg().encode()).decode()}"
+
+
+def _table(frame: "pd.DataFrame", names: str, is_simulated: bool) -> dict[str, Any]:
+    columns = {name: _COLUMNS.get(name, (name, str)) for name in names.split()}
+    titles = [
+        f"simulated {title}" if is_simulated and name == "median_us" else title for name, (title, _) in columns.items()
+    ]
+    rows = [
+        [
+            "" if isinstance(row[name], float) and math.isnan(row[name]) else text(row[name])
+            for name, (_, text) in columns.items()
+        ]
+        for row in frame.to_dict("records")
+    ]
+    return {"columns": titles, "rows": rows, "notes": [SIMULATED] if is_simulated else []}
+
+
+def profile(controls: Controls) -> dict[str, Any]:
+    """One run of the checked simulator gives all three groupings."""
+    part, provenance = controls.runnable(), controls.history.provenance
+    counted = counting.count(part.lowered, part.bind())
+    page: dict[str, Any] = {}
+    for by in counting.COLUMNS:
+        frame = counting.as_frame(counted, by)
+        page[by], page["roofs"] = frame.to_dict("records"), frame.attrs["roofline"]
+        for row in page[by]:
+            row["lines"] = sorted(provenance.of(Origin(row.get("line", 0), row.get("code", ""))))
+            row["read"], row["written"] = size_text(row["bytes_read"]), size_text(row["bytes_written"])
+            row["estimate"] = time_text(row.get("estimated_us", 0))
+    return page

@@ -1,0 +1,1 @@
+"""Search for a faster schedule."""
