@@ -11,7 +11,6 @@ from workbench.driver.backends import HOST
 os.environ.setdefault("FUSE_TARGET", "cuda")
 
 import workbench as wb
-from workbench.api import cell
 from workbench.driver.backends import backend_for
 
 HAS_GPU = not backend_for("cuda").simulated
@@ -49,12 +48,6 @@ def show(a_pass, function, *args):
     args = args or [np.ones(8, np.float32)]
     diff = wb.compile(function, *args, until=a_pass.name, target="sim")[a_pass.name].diff()
     print("\n".join(line for line in diff.splitlines() if not re.search(r"(#|//) line \d", line)))
-
-
-@pytest.fixture(autouse=True)
-def _new_cells():
-    """A cell remembers what changed between its runs, and tests share their cells' texts."""
-    cell._cells.clear()
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ import numpy as np
 from common import describe_machine, peak_resident_bytes, verdict
 
 import workbench as wb
-from workbench.api.cell import fuse_cell
+from workbench.api.cell import Cells, fuse_cell
 from workbench.bench.benchmark import sample
 from workbench.driver.backends import backend_for
 from workbench.targets.backend import Backend
@@ -21,6 +21,7 @@ y = e / e.sum(axis=1, keepdims=True)
 """
 SHAPE = (4096, 4096)
 ROUNDS = 15
+_CELLS: Cells = {}
 
 
 def new_input(shape: tuple[int, int] = SHAPE) -> np.ndarray:
@@ -28,7 +29,7 @@ def new_input(shape: tuple[int, int] = SHAPE) -> np.ndarray:
 
 
 def simulated(x: np.ndarray) -> np.ndarray:
-    fuse_cell(CELL, namespace := {"np": np, "x": x}, keep=["y"], target="sim")
+    fuse_cell(CELL, namespace := {"np": np, "x": x}, keep=["y"], cells=_CELLS, target="sim")
     return namespace["y"]
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from workbench.frontend.numpy_ops import SPELLINGS
+from workbench.frontend.lazy import SPELLINGS
 from workbench.ir.node import OPS
 from workbench.ir.ops import POINTWISE
 
@@ -76,11 +76,11 @@ def pointwise_ops() -> Iterator[str]:
     def c(text: str | None) -> str:
         return "" if text is None else code([text.format(f="[f]")]) if text else "the operand"
 
-    yield "## Pointwise ops in CUDA\n"
+    yield "## Pointwise ops in C\n"
     yield textwrap.fill(
         "How a kernel spells each op, by the kind of its operands, after NumPy's promotion has cast them. `[f]` is "
-        "the suffix of the float32 function; float16 is computed in float32. Functions that CUDA lacks are in "
-        "`workbench/codegen/headers/`.",
+        "the suffix of the float32 function; float16 is computed in float32. Functions that C lacks are in "
+        "`workbench/targets/c/headers/`.",
         110,
     )
     yield ""

@@ -174,6 +174,6 @@ def turns() -> list[str]:
 
 
 if __name__ == "__main__":
-    tables = "\n\n".join(polynomials() + turns())
-    between_markers = r"(?<=fit_vector_math.py\.\n\n).*(?=\n\n// End of what the script writes)"
+    tables = "\n".join(polynomials()) + "\n" + "\n\n".join(turns())
+    between_markers = r"(?<=fit_vector_math.py\.\n\n).*(?=\n\n//!\n// End of what the script writes)"
     HEADER.write_text(re.sub(between_markers, lambda _: tables, HEADER.read_text(), flags=re.DOTALL))

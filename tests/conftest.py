@@ -5,6 +5,13 @@ import sys
 import textwrap
 
 import pytest
+from support import CELLS
+
+
+@pytest.fixture(autouse=True)
+def _new_cells():
+    """A cell remembers what changed between its runs, and tests share their cells' texts."""
+    CELLS.clear()
 
 
 @pytest.fixture

@@ -9,11 +9,11 @@ import numpy as np
 from precision import cloned, plainly, precisely
 
 import workbench as wb
-from workbench.api.cell import fuse_cell
+from workbench.api import cell as cell_api
 from workbench.api.compilation import run_of
 from workbench.check.ledger import Audit
 from workbench.driver.backends import HOST, backend_for
-from workbench.inspection.stepping import looked_ahead
+from workbench.inspection.step import looked_ahead
 from workbench.runtime.arrays import is_array, to_module
 
 ON_CPU = backend_for("auto") is HOST  # as under `make test-cpu`
@@ -136,6 +136,13 @@ def users_line(caught):
     """The last line of a test file in the traceback."""
     frames = traceback.extract_tb(caught.tb)
     return next(frame.line for frame in reversed(frames) if Path(frame.filename).name.startswith("test_"))
+
+
+CELLS = {}  # what the magic remembers between the runs of a cell; each test starts with none
+
+
+def fuse_cell(source, namespace, **options):
+    return cell_api.fuse_cell(source, namespace, cells=CELLS, **options)
 
 
 def _after(setup):

@@ -73,7 +73,7 @@ def _compare(function, arrays, may_split):
         raise error
     for step in [] if error else ["trace", "fuse"]:
         ours = _like(arrays)
-        run = compilation.run if compilation._run_whole else compilation[step].after.run
+        run = compilation.run if compilation._run.call else compilation[step].after.run
         actual, error = _outcome(run, ours)
         if error and not refusal:
             raise error

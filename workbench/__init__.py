@@ -13,33 +13,15 @@ from workbench.api.simulate import simulate
 from workbench.bench.timings import keep_timings, timings
 from workbench.driver.pipeline import pipeline
 from workbench.errors import FuseError, KernelFault
-from workbench.frontend.control import cond, fori_loop
+from workbench.frontend.primitives import cond, fori_loop
 from workbench.inspection.kernel import Kernel
 from workbench.inspection.step import Step
 from workbench.passes.framework import compiler_pass
 
 __all__ = [
-    "Compilation",
-    "FuseError",
-    "Kernel",
-    "KernelFault",
-    "Step",
-    "compile",
-    "compiler_pass",
-    "cond",
-    "explain",
-    "fori_loop",
-    "fuse",
-    "ir",
-    "keep_timings",
-    "pipeline",
-    "plot",
-    "random",
-    "rule",
-    "simulate",
-    "sweep",
-    "timings",
-]
+    "Compilation", "FuseError", "Kernel", "KernelFault", "Step", "compile", "compiler_pass", "cond", "explain",
+    "fori_loop", "fuse", "ir", "keep_timings", "pipeline", "plot", "random", "rule", "simulate", "sweep", "timings",
+]  # fmt: skip
 __version__ = "0.1.0"
 
 

@@ -21,7 +21,7 @@ class KernelFault(FuseError):
 
 
 class OutOfMemory(FuseError, MemoryError):
-    """It is a MemoryError too, as in the plain code."""
+    """A run found no memory. This is a MemoryError too, as in the plain code."""
 
     @staticmethod
     def of(failure: str) -> "OutOfMemory":

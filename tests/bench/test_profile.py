@@ -6,10 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import random
+from support import fuse_cell, random
 
 import workbench as wb
-from workbench.api.cell import fuse_cell
 from workbench.bench import profile
 
 COLUMNS = ["kernel", "bytes_read", "bytes_written", "sector_efficiency", "bank_conflicts", "barriers"]

@@ -12,7 +12,7 @@ from support import audit_of, lowered, plainly, random
 import workbench as wb
 from benchmarks.workloads import WORKLOADS
 from workbench.ir.expr import const, substitute, walk
-from workbench.ir.loops import map_exprs
+from workbench.ir.traversal import map_exprs
 
 X = random((6, 50))
 

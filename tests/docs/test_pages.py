@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 
 import workbench as wb
-from workbench.driver.pipeline import PIPELINE
+from workbench.driver.pipeline import PIPELINE, pipeline_for
 from workbench.schedule.apply import STEPS
 from workbench.schedule.language import DECISIONS
+from workbench.targets.cpu.target import Cpu
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -43,3 +44,15 @@ def test_the_passes_page_has_the_whole_ir_api():
 def test_the_architecture_page_lists_the_pipeline():
     table = (DOCS / "architecture.md").read_text().split("## Passes")[1].split("Each opens")[0]
     assert re.findall(r"(\*\*)?`(\w+)`", table) == [("" if each.optional else "**", each.name) for each in PIPELINE]
+
+
+def test_the_cpu_page_lists_its_own_passes():
+    table = (DOCS / "cpu.md").read_text().split("## Its own passes")[1].split("## ")[0]
+    own = [each.name for each in pipeline_for(Cpu()) if each not in list(PIPELINE)]
+    assert re.findall(r"^\| `(\w+)`", table, re.MULTILINE) == own
+
+
+def test_the_reading_path_is_as_long_as_it_says():
+    table = (DOCS / "architecture.md").read_text().split("## A reading path")[1].split("## ")[0]
+    files = [DOCS.parent / "workbench" / name for name in re.findall(r"^\| `(\S+)`", table, re.MULTILINE)]
+    assert 2500 < sum(len(file.read_text().splitlines()) for file in files) < 3300

@@ -9,10 +9,9 @@ import weakref
 
 import numpy as np
 import pytest
-from support import assert_same, check_cell, run_both
+from support import assert_same, check_cell, fuse_cell, run_both
 
 import workbench as wb
-from workbench.api.cell import fuse_cell
 from workbench.frontend.lazy import LazyArray
 
 X = "x = rng.standard_normal((6, 8)).astype(np.float32)\n"

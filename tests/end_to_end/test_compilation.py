@@ -4,10 +4,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import ON_CPU, assert_computes, assert_same, check, precisely, random
+from support import ON_CPU, assert_computes, assert_same, check, fuse_cell, precisely, random
 
 import workbench as wb
-from workbench.api.cell import fuse_cell
 from workbench.driver.pipeline import OPTIONAL
 
 ORDER = """trace cast_inplace remove_inplace decompose fold_constants simplify cse group_reductions dce to_stages inline

@@ -101,8 +101,8 @@ def test_mixed_dtypes_and_numbers():
 )
 def test_only_large_float_products_go_to_the_library(shape, dtype, calls):
     m, k, n = shape
-    compilation = wb.compile(lambda a, b: a @ b, random((m, k), dtype), random((k, n), dtype), until="trace")
-    assert str(compilation["trace"].after).count("library(") == calls
+    compilation = wb.compile(lambda a, b: a @ b, random((m, k), dtype), random((k, n), dtype), until="decompose")
+    assert str(compilation["decompose"].after).count("library(") == calls
 
 
 def test_a_small_product_fuses_with_its_neighbours(xp):
@@ -116,3 +116,13 @@ def test_the_library_reads_a_transpose_in_place(xp):
 
 def test_float16_adds_up_in_float32(xp):
     in_kernels("a @ b, a[0] @ b", xp, a=np.ones((4, 5000), np.float16), b=np.ones((5000, 3), np.float16))
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "reason"),
+    [((300, 3, 300), "f4", "only 3 terms"), ((300, 300, 1), "f4", "a vector"), ((40, 40, 40), "i4", "no integers")],
+)
+def test_a_pass_says_why_a_product_is_generated(shape, dtype, reason):
+    m, k, n = shape
+    compilation = wb.compile(lambda a, b: a @ b, random((m, k), dtype), random((k, n), dtype), until="decompose")
+    assert "einsum(" in str(compilation["trace"].after) and reason in compilation["decompose"].remarks[0]

@@ -273,7 +273,7 @@ def test_inside_blocks_but_not_across_them():
         return np.log(t) + wb.cond(x.sum() > 0, lambda a: np.log(np.exp(a)), np.negative, y)
 
     assert firings(applied(LOG_EXP, f, X, Y, kernels=True)) == 2
-    with pytest.raises(wb.FuseError, match="holds a nested block"):
+    with pytest.raises(wb.FuseError, match="holds a loop or a branch"):
         wb.rule(lambda x: wb.fori_loop(0, 3, lambda i, s: s * 2, x), lambda x: x * 8)
 
 

@@ -9,7 +9,7 @@ from support import assert_computes, assert_same, lowered, plainly, precisely
 import workbench as wb
 from benchmarks.traffic import CASES, W, counted, shrunk
 from benchmarks.workloads import WORKLOADS
-from workbench.driver import engine
+from workbench.driver.lowered import lower
 from workbench.runtime import nvrtc
 from workbench.targets.cuda.target import Cuda
 
@@ -45,6 +45,6 @@ def test_the_generated_product_has_no_bank_conflicts():
 def test_every_workload_compiles_at_full_size_with_no_spill(device):
     for name, workload in WORKLOADS.items():
         c = wb.compile(W[name], *(np.empty(spec.shape, spec.dtype) for spec in workload.specs), until="trace")
-        emitted = engine.lower(c["trace"].after.ir, replace(lowered(c).settings, target=device))[-1].after
+        emitted = lower(c["trace"].after.ir, replace(lowered(c).settings, target=device))[-1].after
         for source in set(emitted.sources.values()):
             assert nvrtc.compile_cuda(source.text, device.arch).resources["spill_stores"] == 0, name

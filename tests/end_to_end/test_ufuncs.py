@@ -4,17 +4,7 @@ import functools
 
 import numpy as np
 import pytest
-from special_values import (
-    DTYPES,
-    FLOATS,
-    INTEGERS,
-    calls,
-    check_each,
-    check_traced,
-    outcome,
-    pairs,
-    special,
-)
+from special_values import DTYPES, FLOATS, INTEGERS, calls, check_each, check_traced, outcome, pairs, special
 from support import assert_same, check, random
 
 import workbench as wb

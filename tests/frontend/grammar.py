@@ -14,8 +14,8 @@ import itertools
 import re
 import textwrap
 
+from frontend import changes, expressions, statements
 from frontend.scope import KINDS
-from python import changes, expressions, statements
 
 VARIABLES = {"row": "vector", "w": "scalar", "j": "index"}
 SYMBOL = re.compile(r"(^ +)?<([a-z_]+)(:[\w$,]*)?>", re.MULTILINE)

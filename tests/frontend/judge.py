@@ -1,4 +1,4 @@
-"""Run a generated program plain and fused, and compare. `python -m frontend.judge SEED [STOP] [--kernels]` runs some."""
+"""Run a generated program plain and fused, and compare. Use: `python -m frontend.judge SEED [STOP] [--kernels]`."""
 
 import contextlib
 import sys
@@ -46,8 +46,10 @@ def _fusers(fuse):
     if fuse is not None:
         return fuse, lambda source, namespace: fuse(lambda: exec(source, namespace))()
 
+    cells = {}
+
     def run_cell(source, namespace):
-        fuse_cell(source, namespace, target=TARGET)
+        fuse_cell(source, namespace, cells=cells, target=TARGET)
 
     return wb.fuse(target=TARGET), run_cell
 

@@ -11,10 +11,9 @@ import warnings
 import numpy as np
 import pytest
 from frontend.interpreting import interpreted
-from support import assert_same
+from support import assert_same, fuse_cell
 
 import workbench as wb
-from workbench.api.cell import fuse_cell
 from workbench.ir.interpret_graph import quietly
 from workbench.ir.stages import Stages
 from workbench.targets.cpu import loader

@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from frontend.interpreting import interpret
-from support import assert_computes, assert_same, precisely, random
+from support import assert_computes, assert_same, fuse_cell, precisely, random
 
 import workbench as wb
-from workbench.api.cell import fuse_cell
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -200,7 +199,7 @@ def test_refusals(function, reason):
 
 
 def test_a_matrix_times_itself_needs_all_its_rows():
-    with pytest.raises(wb.FuseError, match="`matmul` works along axis 0"):
+    with pytest.raises(wb.FuseError, match="`einsum` sums products along axis 0"):
         wb.fuse(lambda x: x @ x)(da.from_array(CUBE[0], (20, -1)))
 
 

@@ -12,11 +12,10 @@ import types
 
 import numpy as np
 import pytest
-from support import assert_same, cloned, plainly, precisely, random
+from support import assert_same, cloned, fuse_cell, plainly, precisely, random
 
 import workbench as wb
 from workbench import simulator
-from workbench.api.cell import fuse_cell
 from workbench.driver.backends import backend_for
 from workbench.runtime import nvrtc
 from workbench.runtime.arrays import to_module

@@ -5,10 +5,9 @@ import html
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
-from support import assert_computes, assert_same, check, cloned, random
+from support import assert_computes, assert_same, check, cloned, fuse_cell, random
 
 import workbench as wb
-from workbench.api.cell import fuse_cell
 from workbench.ir.text import Printer
 
 X, Y = random((5, 12)), random((5, 12), seed=1)

@@ -11,8 +11,9 @@ from workbench.ir import For, If, Let, Load, Store, Var, call, indices_read, lin
 from workbench.ir.basics import BOOL, INT64
 from workbench.ir.expr import Call
 from workbench.ir.indices import Below, Quotient, Remainder, Sum, shifted
-from workbench.ir.loops import Allocate, Buffer, Declare, Evaluate, Free, PolyFor, VectorCopy
+from workbench.ir.loops import Allocate, Free
 from workbench.ir.stages import Stage, Tensor
+from workbench.ir.stmt import Buffer, Declare, Evaluate, PolyFor, VectorCopy
 from workbench.ir.substitution import free_variables
 
 A, B = (Buffer(name, INT64, 64, "global") for name in "AB")

@@ -9,7 +9,9 @@ import workbench as wb
 from workbench.ir.basics import IllFormed
 from workbench.ir.expr import Var
 from workbench.ir.indices import Below
-from workbench.ir.loops import Barrier, Declare, Free, If, map_statements
+from workbench.ir.loops import Free
+from workbench.ir.stmt import Barrier, Declare, If
+from workbench.ir.traversal import map_statements
 from workbench.passes.framework import Settings, compiler_pass, run_pass
 from workbench.targets.cuda.target import Cuda
 

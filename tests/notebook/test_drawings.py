@@ -9,8 +9,9 @@ import pytest
 pytest.importorskip("graphviz")
 pytest.importorskip("pygraphviz")
 
+from support import fuse_cell
+
 import workbench as wb
-from workbench.api.cell import fuse_cell
 from workbench.render import svg
 from workbench.render.describe import picture_of
 from workbench.render.diff import diff_rows

@@ -35,11 +35,11 @@ def test_the_summary_admits_a_slow_down_unless_it_is_simulated(run, monkeypatch,
 
 
 def test_the_table_of_timings_follows_them(run, shell, monkeypatch):
-    from workbench.notebook import live_timings
+    from workbench.notebook import timing_table
 
     published = []
     monkeypatch.setattr(timings, "_watcher", None)
-    monkeypatch.setattr(live_timings, "has_front_end", lambda shell: True)
+    monkeypatch.setattr(timing_table, "has_front_end", lambda shell: True)
     monkeypatch.setattr(shell.display_pub, "publish", lambda data, **options: published.append((data, options)))
     run("%fuse_timings --plot")
     run("%%fuse followed -q\ny = x + 1")

@@ -11,11 +11,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import lowered
+from support import fuse_cell, lowered
 
 import workbench as wb
-from workbench.api.cell import fuse_cell
 from workbench.bench.comparison import size_text, time_text
+from workbench.notebook.source import MAX_SOURCES
 from workbench.notebook.summary import summarise
 
 SOFTMAX = "e = np.exp(x - x.max(axis=1, keepdims=True))\ny = e / e.sum(axis=1, keepdims=True)\n"
@@ -196,11 +196,10 @@ def test_lines_count_from_the_top_of_the_body(shell, run):
     assert compilation["inline"].remarks[0].startswith("line 4: ")
 
 
-def test_only_the_latest_sources_are_kept(run, monkeypatch):
-    monkeypatch.setattr("workbench.notebook.source.MAX_SOURCES", 3)
-    for number in range(6):
+def test_only_the_latest_sources_are_kept(run):
+    for number in range(MAX_SOURCES + 3):
         run(f"%%fuse -q\nn = {number}")
-    assert sum(name.startswith("<fused cell ") for name in linecache.cache) == 3
+    assert sum(name.startswith("<fused cell ") for name in linecache.cache) == MAX_SOURCES
 
 
 def test_the_help_lists_every_flag(run):

@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from support import lowered
+from support import fuse_cell, lowered
 
-from workbench.api.cell import fuse_cell
 from workbench.ir.lines import lines_of
 from workbench.render.describe import picture_of
 from workbench.render.picture import flattened

@@ -10,8 +10,8 @@ from support import check, random
 import workbench as wb
 from workbench.ir import Node, Stage, Var, call, clone, structural_hash, structurally_equal
 from workbench.ir.cloner import reachable
-from workbench.ir.loops import Buffer, Statement
 from workbench.ir.stages import Tensor
+from workbench.ir.stmt import Buffer, Statement
 from workbench.passes.blame import inspect_closely
 
 HALVES = random((4, 4096), np.float16)

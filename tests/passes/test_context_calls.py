@@ -12,8 +12,10 @@ import workbench as wb
 from workbench.ir import For, Let, Loops, Store, Var, const, number, statements, structural_hash, structurally_equal
 from workbench.ir.basics import FLOAT32, INT64
 from workbench.ir.context import ContextCall
-from workbench.ir.loops import Buffer, Declare, Launch, expressions
+from workbench.ir.loops import Launch
 from workbench.ir.stages import Tensor
+from workbench.ir.stmt import Buffer, Declare
+from workbench.ir.traversal import expressions
 from workbench.passes.framework import Settings, run_pass
 from workbench.targets.cuda.target import Cuda
 

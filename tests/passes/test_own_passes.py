@@ -10,7 +10,7 @@ from support import assert_computes, check, random
 
 import workbench as wb
 from workbench.ir import Call, call, const, transform
-from workbench.ir.loops import Declare
+from workbench.ir.stmt import Declare
 
 X = random((5, 37))
 PLACES = {"graph": "dce", "stages": "fuse", "loops": "unroll"}

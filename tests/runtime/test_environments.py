@@ -27,14 +27,15 @@ def test_importing_loads_no_heavy_package(python):
     assert python(script) == "[]"
 
 
-def test_compiling_and_benchmarking_need_no_notebook_package(python):
+def test_compiling_and_benchmarking_need_only_what_a_gpu_server_has(python):
     script = """
         import sys
-        sys.modules.update(dict.fromkeys("IPython ipywidgets anywidget graphviz pygraphviz scipy".split()))
-        import numpy as np, workbench as wb
+        absent = "IPython ipywidgets anywidget graphviz pygraphviz scipy cachetools platformdirs"
+        sys.modules.update(dict.fromkeys(absent.split()))
+        import numpy as np, workbench as wb, workbench.api.cell
         print(*wb.compile(lambda x: x + 1, np.ones(8)).benchmark().variant)
     """
-    assert python(script) == "fused unfused eager"
+    assert python(script, FUSE_CACHE_DIR="") == "fused unfused eager"
 
 
 def test_without_nvrtc_the_simulator_works_and_ptx_says_why(python):

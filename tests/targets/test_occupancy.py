@@ -9,8 +9,7 @@ import pytest
 
 import workbench as wb
 from workbench.runtime import nvrtc, toolchain
-from workbench.targets.cuda.gpu import Multiprocessor
-from workbench.targets.cuda.occupancy import occupancy
+from workbench.targets.cuda.gpu import Multiprocessor, occupancy
 from workbench.targets.cuda.target import Cuda
 
 CALCULATOR = """

@@ -2,7 +2,6 @@
 
 import json
 import types
-from collections import OrderedDict
 
 import numpy as np
 import pytest
@@ -29,10 +28,10 @@ def softmax(x):
 @pytest.fixture(autouse=True)
 def checked(monkeypatch):
     """The candidates that were checked, each of which takes a second. Nothing is remembered from other tests."""
-    candidates, is_right = [], judge.Bench.is_right
-    monkeypatch.setattr(judge.Bench, "is_right", lambda self, one: candidates.append(one) or is_right(self, one))
+    candidates, is_right = [], judge.Judge.is_right
+    monkeypatch.setattr(judge.Judge, "is_right", lambda self, one: candidates.append(one) or is_right(self, one))
     monkeypatch.setattr(search, "time", types.SimpleNamespace(perf_counter=lambda: len(candidates)))
-    monkeypatch.setattr(memory, "_recent", OrderedDict())
+    memory._recent.cache_clear()
     monkeypatch.setattr(memory, "cached", lambda key, build: build())
     return candidates
 
@@ -42,7 +41,7 @@ def eight_blocks_win(monkeypatch):
     def microseconds(self, candidate):
         return 1.0 + sum(abs(launch.grid[0] - 8) for launch in candidate.emitted.sources)
 
-    monkeypatch.setattr(judge.Bench, "microseconds", microseconds)
+    monkeypatch.setattr(judge.Judge, "microseconds", microseconds)
 
 
 def test_it_moves_to_what_is_faster_and_leaves_the_arguments_alone(eight_blocks_win, xp):
@@ -72,7 +71,7 @@ def test_real_times_and_estimates_are_told_apart(target):
 
 
 def test_a_wrong_candidate_never_wins(eight_blocks_win, monkeypatch):
-    load = judge.Bench._load
+    load = judge.Judge._load
 
     def spoilt(self, candidate):
         def run(inputs):
@@ -82,7 +81,7 @@ def test_a_wrong_candidate_never_wins(eight_blocks_win, monkeypatch):
 
         return run
 
-    monkeypatch.setattr(judge.Bench, "_load", spoilt)
+    monkeypatch.setattr(judge.Judge, "_load", spoilt)
     c = wb.compile(scale, X, target="cuda", tune=1.5)
     assert list(c.trials.right) == list(c.trials.best) == [True] + [False] * 2
     assert c.schedule == wb.compile(scale, X, target="cuda").schedule
@@ -119,7 +118,7 @@ def test_ctrl_c_keeps_the_best_so_far(eight_blocks_win, monkeypatch):
 
 
 def test_with_no_budget_to_stop_it_the_search_ends(eight_blocks_win, monkeypatch):
-    monkeypatch.setattr(judge.Bench, "is_right", lambda *_: True)
+    monkeypatch.setattr(judge.Judge, "is_right", lambda *_: True)
     monkeypatch.setattr(search, "MAX_FRUITLESS", 3)
     c = wb.compile(scale, X[0], target="cuda", tune=float("inf"))
     assert c.trials.us[c.trials.best].item() == 1 and c.trials.change.str.contains(";").any()
@@ -150,7 +149,7 @@ def test_an_entry_that_cannot_be_used_is_searched_for_again(spoil, eight_blocks_
         return entries[key] if key in entries else entries.setdefault(key, build())
 
     def searches():
-        memory._recent.clear(), checked.clear()
+        memory._recent.cache_clear(), checked.clear()
         wb.compile(scale, X, target="cuda", tune=0.5)
         return bool(checked)
 
@@ -167,14 +166,16 @@ def test_an_entry_that_cannot_be_used_is_searched_for_again(spoil, eight_blocks_
 def test_another_process_finds_the_winner_unless_its_file_is_damaged(python, cache_folder):
     script = """
         import numpy as np, workbench as wb
+        from workbench.api.compilation import run_of
         from workbench.tune import memory
         from workbench.runtime.cache import directory
 
-        memory.Search._time = lambda *_: 1.0
+        judge.Judge.microseconds = lambda *_: 1.0
 
         def is_remembered():
-            memory._recent.clear()
-            return run_of(wb.compile(lambda x: x + 1, np.ones(64), target="sim", tune=1e-9)).parts[0].tuning.is_remembered
+            memory._recent.cache_clear()
+            c = wb.compile(lambda x: x + 1, np.ones(64), target="sim", tune=1e-9)
+            return run_of(c).parts[0].tuning.is_remembered
 
         print(is_remembered())
         for path in (path for path in directory().iterdir() if b'"trials"' in path.read_bytes()):

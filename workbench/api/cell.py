@@ -2,11 +2,9 @@
 
 import linecache
 import time
-from collections.abc import Collection
+from collections.abc import Collection, MutableMapping
 from dataclasses import dataclass
-from typing import Any
-
-from cachetools import LRUCache
+from typing import Any, TypeAlias
 
 from workbench.api.compilation import Compilation
 from workbench.api.session import Observation, Session
@@ -16,12 +14,10 @@ from workbench.check.ledger import Finding
 from workbench.driver.backends import backend_for
 from workbench.driver.options import Options
 from workbench.driver.program import Break
-from workbench.frontend.regions import report
+from workbench.frontend.regions.account import back_offs, graph_breaks
 from workbench.frontend.regions.cell import Cell
 
-MAX_CELLS = 32
-
-_cells: LRUCache[tuple[Any, ...], tuple[Cell, Session]] = LRUCache(MAX_CELLS)
+Cells: TypeAlias = MutableMapping[tuple[Any, ...], tuple[Cell, Session]]
 
 
 @dataclass(frozen=True)
@@ -55,20 +51,6 @@ class CellRun:
     findings: list[Finding] | None = None  # of `check`
 
 
-def _cell(
-    source: str, filename: str | None, name: str, keep: Collection[str], shows: bool, options: Options
-) -> tuple[Cell, Session]:
-    if filename is None:
-        filename = "<fused cell>"
-        linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
-    key = source, filename, name, frozenset(keep), shows, backend_for(options.target)
-    found = _cells.get(key)
-    if found is None or found[1].options != options or found[1].observation:  # the last is for a cell that runs itself
-        session = Session(options, name, shows)
-        found = _cells[key] = Cell(source, filename, session, keep), session
-    return found
-
-
 def fuse_cell(
     source: str,
     namespace: dict[str, Any],
@@ -78,40 +60,39 @@ def fuse_cell(
     filename: str | None = None,
     check: bool = False,
     is_watched: bool = False,
+    cells: Cells | None = None,
     **options: Any,
 ) -> CellRun:
     """`source` is plain Python. If a `filename` is given, `linecache` must have the source under it.
 
     `is_watched` says that the user will look at the compilation, as a `name` or a `check` does. It then has kernels
-    even where NumPy would be faster, and holds its inputs however large they are.
+    even where NumPy would be faster, and holds its inputs however large they are. A cell that is found in `cells`
+    keeps its compiled regions.
     """
     start, checked, is_watched = time.perf_counter(), Options.of(**options), is_watched or check or name != "_fused"
-    cell, session = _cell(source, filename, name, keep, is_watched, checked)
+    if filename is None:
+        filename = "<fused cell>"
+        linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
+    cells, backend = {} if cells is None else cells, backend_for(checked.target)
+    found = cells.get(key := (source, filename, name, frozenset(keep), is_watched, backend))
+    if found is None or found[1].options != checked or found[1].observation:  # the last is for a cell that runs itself
+        session = Session(checked, name, is_watched)
+        found = cells[key] = Cell(source, filename, session, keep), session
+    cell, session = found
     reading = time.perf_counter() - start
     seen = session.observation = Observation(holds_inputs=is_watched, findings=[] if check else None)
     try:
         value = cell.run(namespace)
     finally:
         session.observation = None
-    account, backend, whole = cell.code.account, backend_for(checked.target), time.perf_counter() - start
+    account, whole = cell.code.account, time.perf_counter() - start
     tracing = max(reading + account.deciding_seconds - seen.compile_seconds, 0.0)
     costs = Costs(whole, tracing, seen.compile_seconds, seen.check_seconds, seen.run_seconds + seen.transfer_seconds)
     run = seen.as_run(session, account)
-    timing = Timing(
-        label=name,
-        variant="fused",
-        target=checked.target,
-        device=backend.name,
-        simulated=backend.simulated,
-        shapes=timings.shapes_text(run.parts[0].lowered.program.array_inputs),
-        kernels=seen.kernels,
-        compile_ms=seen.compile_seconds * 1e3,
-        transfer_us=seen.transfer_seconds * 1e6,
-        median_us=seen.run_seconds * 1e6,
-        iqr_us=0.0,
-        runs=1,
-        bytes=seen.bytes,
-    )
+    shapes = timings.shapes_text(run.parts[0].lowered.program.array_inputs)
+    what = {"label": name, "variant": "fused", "target": checked.target, "shapes": shapes}
+    before = {"compile_ms": seen.compile_seconds * 1e3, "transfer_us": seen.transfer_seconds * 1e6}
+    timing = Timing.on(backend, [seen.run_seconds], kernels=seen.kernels, bytes=seen.bytes, **what, **before)
     timings.record([timing])
     ran = [variant for site in account.sites for variant in site.log if variant.runs]
     return CellRun(
@@ -120,8 +101,8 @@ def fuse_cell(
         temporaries=tuple(dict.fromkeys(name for variant in ran for name in variant.given_up)),
         spare_bytes=sum(variant.spare_bytes for variant in ran),
         result=next((name for variant in reversed(ran) for name in reversed(variant.results)), ""),
-        breaks={place: each.times for place, each in report.graph_breaks(account).items() if place in run.breaks},
-        back_offs=report.back_offs(account),
+        breaks={place: each.times for place, each in graph_breaks(account).items() if place in run.breaks},
+        back_offs=back_offs(account),
         ops=seen.ops,
         bytes_saved=seen.bytes_saved,
         timing=timing,

@@ -10,8 +10,7 @@ from workbench.check.ledger import ledger
 from workbench.driver.run import Part, Run
 from workbench.errors import FuseError, unknown
 from workbench.inspection.kernel import Kernel, kernels_of
-from workbench.inspection.step import Step, View
-from workbench.inspection.stepping import finish, looked_ahead, recompiled, take_turn
+from workbench.inspection.step import Step, View, finish, looked_ahead, recompiled, take_turn
 from workbench.interop.export import export
 from workbench.ir.basics import Array
 from workbench.passes.framework import MAX_OPT_LEVEL, Pass
@@ -74,12 +73,9 @@ class Compilation:
             if record.name == name:
                 return Step(record, self._last)
         if name in self.pipeline.names:
-            why = (
-                "is skipped"
-                if {name, self.pipeline[name].part_of} & self.skip
-                else "has not run yet; call `step()` or `finish()`"
-            )
-            raise FuseError(f"The pass {name} {why}.")
+            if {name, self.pipeline[name].part_of} & self.skip:
+                raise FuseError(f"The pass {name} is skipped.")
+            raise FuseError(f"The pass {name} has not run yet; call `step()` or `finish()`.")
         raise unknown("pass", name, dict.fromkeys([*(step.name for step in self.steps), *self.pipeline.names]))
 
     @property
@@ -148,9 +144,7 @@ class Compilation:
     @schedule.setter
     def schedule(self, schedule: Any) -> None:
         if len(self._run.parts) > 1:
-            raise FuseError(
-                "This code has a graph break, and each part has a schedule of its own. Assign to one of `parts`."
-            )
+            raise FuseError("With a graph break, each part has a schedule of its own. Assign to one of `parts`.")
         self._last.lowered = recompiled(self._last, schedule=schedule)
 
     @property
@@ -211,9 +205,8 @@ class Compilation:
         """
         profile.columns(by)
         parts = self._finished(args, "Profile one of `parts`")
-        return profile.as_frame(
-            [kernel for part in parts for kernel in profile.count(part.lowered, part.bind(args))], by
-        )
+        counted = [kernel for part in parts for kernel in profile.count(part.lowered, part.bind(args))]
+        return profile.as_frame(counted, by)
 
     def to_html(self, path: "str | os.PathLike[str]", *, measure: bool = False) -> "Path":
         """Write the stepper to one file, which needs no kernel and no network. Returns its path.
@@ -236,5 +229,5 @@ class Compilation:
 
 
 def run_of(compilation: Compilation) -> Run:
-    """For the rest of the package, which works on runs and their parts."""
+    """The run behind a compilation, for the rest of the package."""
     return compilation._run

@@ -14,8 +14,7 @@ from workbench.driver.lowered import Lowered
 from workbench.driver.options import Options
 from workbench.driver.run import Part, Run
 from workbench.errors import FuseError, unknown
-from workbench.frontend.regions.call_shape import CallShape
-from workbench.frontend.regions.whole import WholeCall, trace_whole_call
+from workbench.frontend.regions.whole import CallShape, WholeCall, trace_whole_call
 from workbench.frontend.trace import ANY_LOOP
 from workbench.interop.dask.chunks import has_dask_arrays
 from workbench.runtime.arrays import copies, kernels_can_take, signature_of

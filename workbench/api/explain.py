@@ -9,7 +9,7 @@ from workbench.api.compilation import Compilation
 from workbench.api.function import state_of
 from workbench.driver.run import Run
 from workbench.errors import FuseError, counted
-from workbench.frontend.regions import report
+from workbench.frontend.regions.account import back_offs, graph_breaks
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,23 +27,18 @@ def explain(function: Callable[..., Any]) -> "pd.DataFrame":
     state = state_of(function)
     if state is None:
         name = getattr(function, "__name__", type(function).__name__)
-        raise FuseError(
-            f"wb.explain takes a function under `wb.fuse`, and {name} is not. Decorate it, and call it first."
-        )
+        raise FuseError(f"wb.explain takes a function under `wb.fuse`, and {name} is not. Decorate it, and call it.")
     account, rows = state.code.account, list[dict[str, Any]]()
     regions = [compiled for site in account.sites if (compiled := [each for each in site.log if each.kernels])]
     for number, variants in enumerate(sorted(regions, key=lambda variants: variants[0].origin.line), 1):
         for each in variants:
             assert each.kernels
-            facts = {
-                "region": number,
-                "kernels": each.kernels.count,
-                "compilation": Compilation(Run((replace(each.kernels.part),))),
-            }
+            compilation = Compilation(Run((replace(each.kernels.part),)))
+            facts = {"region": number, "kernels": each.kernels.count, "compilation": compilation}
             rows.append(_row("compiled", each.origin, each.runs, each.reason) | facts)
     compilations = len(rows)
-    rows += [_row("graph break", at.origin, each.times, at.reason) for at, each in report.graph_breaks(account).items()]
-    rows += [_row("left to NumPy", at.origin, times, at.reason) for at, times in report.back_offs(account).items()]
+    rows += [_row("graph break", at.origin, each.times, at.reason) for at, each in graph_breaks(account).items()]
+    rows += [_row("left to NumPy", at.origin, times, at.reason) for at, times in back_offs(account).items()]
     whole = f"{counted(len(regions), 'region')}, {counted(compilations, 'compilation')}"
     first = {"event": "calls", "count": state.calls, "reason": whole, "code": state.session.name}
     frame = _table()([first, *sorted(rows, key=lambda row: row["line"])], columns=COLUMNS)
@@ -62,7 +57,7 @@ def _table() -> type["pd.DataFrame"]:
     import pandas as pd
 
     class Explanation(pd.DataFrame):
-        """It prints its reasons whole. The `compilation` column is there to be used, and is not printed."""
+        """A table that prints its reasons whole. The `compilation` column is there to be used, and is not printed."""
 
         @property
         def _constructor(self) -> type["Explanation"]:
@@ -71,18 +66,13 @@ def _table() -> type["pd.DataFrame"]:
         def _shown(self) -> pd.DataFrame:
             shown = pd.DataFrame(self).drop(columns="compilation", errors="ignore").astype(object)
             if "code" in shown:
-                shown["code"] = [
-                    text if len(text) <= MAX_CODE else f"{text[: MAX_CODE - 1]}…" for text in shown["code"]
-                ]
+                shown["code"] = shown["code"].map(lambda text: f"{text[: MAX_CODE - 1]}…" if text[MAX_CODE:] else text)
             return shown.where(shown.notna(), "")
 
         def __repr__(self) -> str:
             shown = self._shown()
-            widths = {
-                name: max(map(len, map(str, [name, *shown[name]])))
-                for name in ("event", "reason", "code")
-                if name in shown
-            }
+            texts = [name for name in ("event", "reason", "code") if name in shown]
+            widths = {name: max(map(len, map(str, [name, *shown[name]]))) for name in texts}
             padded = {name: f"{{:<{width}}}".format for name, width in widths.items()}
             return "\n".join(line.rstrip() for line in shown.to_string(formatters=padded, justify="left").splitlines())
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from workbench.api import wrapper
 from workbench.api.session import Session, watchers
 from workbench.driver.options import Options, packed
 from workbench.errors import FuseError
 from workbench.frontend.following import package_of
+from workbench.frontend.regions import wrapper
 from workbench.frontend.regions.fused_code import IDLE_RUNS, REST, FusedCode
 from workbench.frontend.trace import SHORT_LOOPS, Limits
 from workbench.interop.dask.chunks import has_dask_arrays, map_chunks
@@ -136,7 +136,7 @@ def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 def state_of(fn: Any) -> FusedFunction | None:
-    """That of anything that `wb.fuse` has returned."""
+    """The state behind anything that `wb.fuse` has returned."""
     while type(fn) is functools.partial:
         fn = fn.func
     state = getattr(fn, "_fused", None)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from workbench.api.patterns import Definition, Patterns
 from workbench.errors import FuseError
 from workbench.frontend.origins import callers_origin
+from workbench.frontend.patterns import Definition, Patterns
 from workbench.ir.graph import Graph
 from workbench.passes.framework import Context, Pass
 from workbench.passes.rules.matching import Sketch

@@ -9,25 +9,22 @@ import numpy as np
 
 from workbench.api.compilation import Compilation
 from workbench.check.ledger import Finding, findings_of
-from workbench.driver import profit
 from workbench.driver.backends import backend_for
-from workbench.driver.engine import load
-from workbench.driver.inputs import Inputs
-from workbench.driver.lowered import Lowered
+from workbench.driver.executable import load
+from workbench.driver.inputs import Inputs, Placement
+from workbench.driver.lowered import Lowered, Runnable
 from workbench.driver.options import Options
 from workbench.driver.pipeline import run_passes
-from workbench.driver.placement import Placement, Runnable
 from workbench.driver.program import Program
 from workbench.driver.run import Part, Run, hold_little
 from workbench.driver.traffic import bytes_moved
 from workbench.errors import FuseError
+from workbench.frontend import profit
 from workbench.frontend.recording import Operation
-from workbench.frontend.regions.account import Account, Kernels, Offer
-from workbench.frontend.regions.report import graph_breaks
-from workbench.inspection.stepping import finish
+from workbench.frontend.regions.account import Account, Kernels, Offer, graph_breaks
+from workbench.inspection.step import finish
+from workbench.ir import Graph, Stages
 from workbench.ir.basics import Array
-from workbench.ir.graph import Graph
-from workbench.ir.stages import Stages
 from workbench.runtime import interrupts
 from workbench.runtime.arrays import is_array, module_of
 from workbench.targets.backend import Launcher
@@ -92,9 +89,8 @@ class Session:
     def offer(self, program: Program, inputs: list[Array], operations: Sequence[Operation], runs_once: bool) -> Offer:
         start = time.perf_counter()
         try:
-            return self._offer(
-                Part(Lowered.traced(program, self.options, self.name), Inputs.of(inputs)), operations, runs_once
-            )
+            part = Part(Lowered.traced(program, self.options, self.name), Inputs.of(inputs))
+            return self._offer(part, operations, runs_once)
         finally:
             if self.observation:
                 self.observation.compile_seconds += time.perf_counter() - start
@@ -115,12 +111,8 @@ class Session:
             return offer("it is too long to repay compiling")
         if not (is_wanted or runs_once) and eager <= profit.least_fused_seconds(graph, rates):
             return offer("its arrays are too small to gain from a kernel")
-        if (
-            not is_wanted
-            and rates is profit.HOST
-            and profit.has_nothing_to_fuse(operations)
-            and (not runs_once or eager > 5e-5)
-        ):
+        is_one_operation = rates is profit.HOST and profit.has_nothing_to_fuse(operations)
+        if not is_wanted and is_one_operation and (not runs_once or eager > 5e-5):
             return offer("it is one operation, with nothing to fuse")
         lowering = profit.lowering_seconds(graph)
         try:
@@ -159,14 +151,8 @@ class Session:
         def is_current() -> bool:
             return backend_for(self.options.target) is backend
 
-        is_alone = getattr(backend, "is_alone", True)
-        return Kernels(
-            run,
-            part,
-            len(part.lowered.emitted.sources),
-            backend.target.alignment,
-            None if is_alone else is_current,
-        )
+        count, is_alone = len(part.lowered.emitted.sources), getattr(backend, "is_alone", True)
+        return Kernels(run, part, count, backend.target.alignment, None if is_alone else is_current)
 
     def _runner(self, part: Part) -> Runnable:
         program, backend, stages = part.lowered.program, part.lowered.backend, part.lowered.stages
@@ -185,9 +171,8 @@ class Session:
             if observation and part not in observation.parts:
                 observation.add_part(part, inputs)
                 start = time.perf_counter()
-            placement = (
-                Placement(inputs, program.graph.signature, backend.xp, not is_long) if crosses or is_long else None
-            )
+            moves = crosses or is_long
+            placement = Placement(inputs, program.graph.signature, backend.xp, not is_long) if moves else None
             outputs: list[Array] = []
             launch = interrupts.allowing(executable) if is_long else executable
             arrays = placement.arrays if placement else inputs

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from workbench.driver.placement import Placement
+from workbench.driver.inputs import Placement
 from workbench.errors import FuseError
 from workbench.runtime.arrays import is_array, signature_of
 from workbench.simulator import subset
 from workbench.simulator.checked import load_checked
 from workbench.simulator.counters import Counters
-from workbench.simulator.limits import checked_size, checked_timeout
+from workbench.simulator.subset import checked_size, checked_timeout
 
 _MOST_SHARED_BYTES = 227 * 1024  # what an H100 gives a block
 

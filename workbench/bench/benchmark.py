@@ -1,5 +1,6 @@
 """Time one traced program fused, unfused and eagerly."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -8,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from workbench.bench import timings
-from workbench.bench.timings import Timing, shapes_text, statistics
-from workbench.driver import engine
-from workbench.driver.engine import load
-from workbench.driver.lowered import Lowered
+from workbench.bench.timings import Timing, shapes_text
+from workbench.driver.executable import load
+from workbench.driver.lowered import Lowered, lower
 from workbench.driver.program import Program
 from workbench.driver.run import Part
 from workbench.driver.traffic import bytes_moved
@@ -35,9 +35,8 @@ BATCH_SECONDS = 1e-3  # on a GPU, a sample spans several calls, so that the laun
 def sample(call: Callable[[], object], backend: Backend, seconds: float = SECONDS_FOR_A_VARIANT) -> list[float]:
     """Seconds for each call, after one to warm up."""
     first = backend.seconds(call)
-    batch = (
-        1 if backend.simulated else min(100, max(1, int(BATCH_SECONDS / max(min(first, backend.seconds(call)), 1e-6))))
-    )
+    one_call = math.inf if backend.simulated else max(min(first, backend.seconds(call)), 1e-6)
+    batch = min(100, max(1, int(BATCH_SECONDS / one_call)))
 
     def calls() -> None:
         for _ in range(batch):
@@ -51,7 +50,7 @@ def sample(call: Callable[[], object], backend: Backend, seconds: float = SECOND
 
 
 def benchmark(finished: Sequence[Part], args: Sequence[Any] = ()) -> "pd.DataFrame":
-    """Its rows are added to `wb.timings()` too."""
+    """Time the variants of each part, and add their rows to `wb.timings()` too."""
     rows = []
     for number, part in enumerate(finished):
         own = _variants(part.lowered, part.bind(args))
@@ -71,19 +70,9 @@ def _variants(lowered: Lowered, arrays: Sequence[Array]) -> list[Timing]:
         inputs = copies(arrays, signature, xp)
         samples = sample(lambda: run(inputs), backend)
         stages = last_stages(records)
-        return Timing(
-            label=settings.name,
-            variant=variant,
-            target=lowered.options.target,
-            device=backend.name,
-            simulated=backend.simulated,
-            shapes=shapes,
-            kernels=len(stages.groups),
-            compile_ms=seconds * 1e3,
-            transfer_us=transfer_us,
-            bytes=bytes_moved(stages),
-            **statistics(samples),
-        )
+        what = {"label": settings.name, "variant": variant, "target": lowered.options.target, "shapes": shapes}
+        before = {"compile_ms": seconds * 1e3, "transfer_us": transfer_us}
+        return Timing.on(backend, samples, kernels=len(stages.groups), bytes=bytes_moved(stages), **what, **before)
 
     def compiled(variant: str, records: Sequence[Record]) -> Timing:
         emitted = records[-1].after
@@ -94,7 +83,7 @@ def _variants(lowered: Lowered, arrays: Sequence[Array]) -> list[Timing]:
 
     with progress.task("benchmark", 3) as task:
         apart = replace(settings, skip=settings.skip | {"inline", "fuse"}, schedule=UserSchedule())
-        unfused = engine.lower(program.graph, apart)
+        unfused = lower(program.graph, apart)
         rows = [compiled(*each) for each in task.over([("fused", lowered.records), ("unfused", unfused)])]
         eager = row("eager", lambda inputs: run_graph(program.graph, inputs, xp), unfused, 0.0)
     return [*rows, replace(eager, target=xp.__name__, device="cpu" if xp is np else backend.name, simulated=False)]

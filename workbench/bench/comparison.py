@@ -21,7 +21,7 @@ def compare_times(name: str, row: Mapping[Any, Any], other_name: str, other: Map
 
 
 def fused_against_eager(benchmark: "pd.DataFrame") -> str | None:
-    """Over all the parts. Simulated times are not compared."""
+    """Compare the two variants' times, summed over all the parts. Simulated times are not compared."""
     if benchmark["simulated"].any():
         return None
     totals = benchmark.groupby("variant")[["median_us", "iqr_us"]].sum().to_dict("index")

@@ -20,16 +20,13 @@ _COLOURS = [BLUE, ORANGE, GREEN, "#9a62d1", RED, "#168f9c", "#c9509a", INK]
 _MARKERS = "os^DvPX*"
 _VERDICTS = {"exact": (GREEN, "o"), "rounding": (BLUE, "s"), "wrong": (RED, "X")}
 _STYLE: Any = {
-    **dict.fromkeys(
-        ["text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color", "grid.color"], INK
-    ),
+    **dict.fromkeys("text.color axes.labelcolor axes.edgecolor xtick.color ytick.color grid.color".split(), INK),
     **dict.fromkeys(["figure.facecolor", "axes.facecolor", "savefig.facecolor"], "none"),
     **dict.fromkeys(["axes.spines.top", "axes.spines.right", "legend.frameon", "text.usetex"], False),
-    "text.parse_math": False,  # a label is the user's text
-    "font.size": 11,
-    "axes.titlesize": 11,
+    **dict.fromkeys(["font.size", "axes.titlesize"], 11),
     "axes.titleweight": "bold",
     "axes.titlelocation": "left",
+    "text.parse_math": False,  # a label is the user's text
     "grid.alpha": 0.25,
     "svg.hashsalt": "workbench",
 }
@@ -124,7 +121,7 @@ def _variants(chart: Chart, frame: pd.DataFrame) -> bool:
 
 
 def _names(frame: pd.DataFrame, columns: list[str]) -> "pd.Series[str]":
-    """Of the columns, those that tell rows apart."""
+    """A name for each row, from those of the columns that tell rows apart."""
     telling = [each for each in columns if each in frame and frame[each].nunique() > 1] or ["variant"]
     return frame[telling].astype(str).agg(" ".join, axis=1)
 
@@ -139,9 +136,8 @@ def _lines(chart: Chart, frame: pd.DataFrame, names: "pd.Series[str]", x: Any, y
         style: Any = {"linestyle": ":", "fillstyle": "none"} if is_simulated else {}
         lines += axes.plot(np.asarray(x)[own], frame[y][own], color=colour, marker=marker, **style)
     left_out = names.nunique() - len(shown)
-    axes.legend(
-        lines, shown, loc="upper left", bbox_to_anchor=(1, 1), title=f"{left_out} older left out" if left_out else ""
-    )
+    title = f"{left_out} older left out" if left_out else ""
+    axes.legend(lines, shown, loc="upper left", bbox_to_anchor=(1, 1), title=title)
     positive = frame[y][frame[y] > 0]
     if len(positive) and positive.max() > 10 * positive.min():
         axes.set_yscale("log")

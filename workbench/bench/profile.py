@@ -3,12 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from workbench.bench import roofline
-from workbench.driver.engine import load
+from workbench.driver.executable import load
 from workbench.driver.lowered import Lowered
 from workbench.errors import unknown
 from workbench.ir.basics import NOWHERE, Array, Origin
@@ -39,8 +40,12 @@ class Counted:
     """One kernel of the plan, over all the times that it was launched."""
 
     source: Source
-    flops: Counter[Origin]  # of one launch
+    group: Group | None
     runs: list[Counters] = field(default_factory=list)
+
+    @cached_property
+    def flops(self) -> Counter[Origin]:
+        return flops_by_line(self.group)
 
     @property
     def instructions(self) -> list[Instruction]:
@@ -52,7 +57,7 @@ class Counted:
 
 
 def flops_by_line(group: Group | None) -> Counter[Origin]:
-    """For one launch. Any op on floats counts as one."""
+    """The arithmetic of one launch. Any op on floats counts as one."""
     flops: Counter[Origin] = Counter()
     for stage in group.all_stages if group else ():
         if stage.reducer and stage.body[0].dtype.kind in "fc":
@@ -79,9 +84,7 @@ def count(lowered: Lowered, arrays: Sequence[Array]) -> list[Counted]:
     emitted, settings, signature = lowered.emitted, lowered.settings, lowered.program.graph.signature
     require_cuda(settings.target, "A profile")
     groups = {group.name: group for group in lowered.stages.kernels}
-    counted = {
-        launch: Counted(source, flops_by_line(groups.get(launch.name))) for launch, source in emitted.sources.items()
-    }
+    counted = {launch: Counted(source, groups.get(launch.name)) for launch, source in emitted.sources.items()}
     # Launches that share their code would share a launcher, and so their counts.
     apart = {launch: replace(source, shape=str(i)) for i, (launch, source) in enumerate(emitted.sources.items())}
     with progress.task("profile"):
@@ -99,9 +102,8 @@ def as_frame(kernels: Sequence[Counted], by: str) -> "pd.DataFrame":
     import pandas as pd
 
     rows = {"kernel": _kernel_rows, "line": _line_rows, "instruction": _instruction_rows}[by]
-    frame = pd.DataFrame(
-        [{"kernel": kernel.source.name, **row} for kernel in kernels for row in rows(kernel)], columns=columns(by)
-    )
+    named = [{"kernel": kernel.source.name, **row} for kernel in kernels for row in rows(kernel)]
+    frame = pd.DataFrame(named, columns=columns(by))
     frame.attrs["roofline"] = asdict(roofline.H100)
     return frame
 
@@ -109,15 +111,9 @@ def as_frame(kernels: Sequence[Counted], by: str) -> "pd.DataFrame":
 def _kernel_rows(kernel: Counted) -> Iterator[dict[str, Any]]:
     counters, launches = Counters(tuple(kernel.instructions)), len(kernel.runs)
     flops, moved = launches * kernel.flops.total(), counters.bytes_read + counters.bytes_written
-    seconds, limit = roofline.estimate(counters, flops, launches, kernel.source.text)
-    yield {
-        **counters,
-        "launches": launches,
-        "flops": flops,
-        "flops_per_byte": flops / moved if moved else 0.0,
-        "estimated_us": seconds * 1e6,
-        "estimated_limit": limit,
-    }
+    seconds, limit = roofline.estimate(counters, flops, launches, roofline.peak_flops(kernel.group))
+    work = {"launches": launches, "flops": flops, "flops_per_byte": flops / moved if moved else 0.0}
+    yield {**counters, **work, "estimated_us": seconds * 1e6, "estimated_limit": limit}
 
 
 def _line_rows(kernel: Counted) -> Iterator[dict[str, Any]]:

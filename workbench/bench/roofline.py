@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from workbench.ir.expr import walk
+from workbench.ir.stages import Group
 from workbench.simulator.counters import BANK_BYTES, Counters
-from workbench.simulator.subset import identifiers
 
 
 @dataclass(frozen=True)
@@ -23,16 +24,18 @@ class Roofs:
 H100 = Roofs("H100", 3.35e12, 67e12, 34e12, 989e12, 132 * 1.98e9, 2e-6)
 
 
-def estimate(counters: Counters, flops: int, launches: int, source: str, roofs: Roofs = H100) -> tuple[float, str]:
+def peak_flops(group: Group | None, roofs: Roofs = H100) -> float:
+    if group and group.is_tensorized:
+        return roofs.tensor_core_flops
+    values = walk(*(value for stage in group.all_stages for value in stage.body)) if group else ()
+    return roofs.float64_flops if any(value.dtype.char in "dD" for value in values) else roofs.float32_flops
+
+
+def estimate(counters: Counters, flops: int, launches: int, peak: float, roofs: Roofs = H100) -> tuple[float, str]:
     """The seconds, and what limits them. Every counted sector is taken to miss the caches."""
-    words = identifiers(source)
-    rate = roofs.float64_flops if "double" in words else roofs.float32_flops
     shared = (each for each in counters.instructions if each.space == "shared")
     turns = sum(each.requests * max(1, each.width // BANK_BYTES) + each.bank_conflicts for each in shared)
-    seconds = {
-        "memory": (counters.bytes_read + counters.bytes_written) / roofs.memory_bytes,
-        "arithmetic": flops / (roofs.tensor_core_flops if "mma_m16n8k16" in words else rate),
-        "shared memory": turns / roofs.shared_turns,
-    }
+    memory = (counters.bytes_read + counters.bytes_written) / roofs.memory_bytes
+    seconds = {"memory": memory, "arithmetic": flops / peak, "shared memory": turns / roofs.shared_turns}
     limit, overhead = max(seconds, key=seconds.__getitem__), launches * roofs.launch_seconds
     return overhead + seconds[limit], limit if seconds[limit] >= overhead else "launch"

@@ -14,6 +14,7 @@ import numpy as np
 from workbench.bench import history_file
 from workbench.errors import FuseError
 from workbench.ir.basics import Array, type_text
+from workbench.targets.backend import Backend
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,6 +38,10 @@ class Timing:
     iqr_us: float
     runs: int
     bytes: int
+
+    @staticmethod
+    def on(backend: Backend, seconds: Sequence[float], **facts: Any) -> "Timing":
+        return Timing(device=backend.name, simulated=backend.simulated, **statistics(seconds), **facts)
 
     @property
     def gb_per_s(self) -> float:

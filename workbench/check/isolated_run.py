@@ -43,13 +43,8 @@ def run_apart(job: Job, args: Sequence[Array], measure: bool) -> dict[str, Any]:
         script = f"import sys; from {__name__} import serve; serve(sys.argv[1])"
         paths = os.pathsep.join([str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH", "")]).rstrip(os.pathsep)
         # In a session of its own, Ctrl-C reaches only this process, and `run` then ends the other.
-        done = subprocess.run(
-            [sys.executable, "-P", "-c", script, path],
-            env=os.environ | {"PYTHONPATH": paths},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            start_new_session=True,
-        )
+        command, env = [sys.executable, "-P", "-c", script, str(path)], os.environ | {"PYTHONPATH": paths}
+        done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, start_new_session=True)
         sys.stdout.write(done.stdout.decode(errors="replace"))
         if done.returncode or not path.with_suffix(".done").exists():
             raise KernelFault(f"{job.source.name} {_how_it_ended(done, job.timeout)}")

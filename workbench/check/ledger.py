@@ -7,19 +7,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from workbench.bench.benchmark import sample
-from workbench.check.precision import all_nodes
 from workbench.check.verdict import EXACT, Reference, Results, Verdict, are_equal
-from workbench.driver.engine import load
+from workbench.driver.executable import load
 from workbench.driver.lowered import Lowered
 from workbench.driver.pipeline import lower_plainly
 from workbench.driver.run import Part
 from workbench.driver.traffic import bytes_moved
+from workbench.ir import Graph, Loops, Stages, statements
 from workbench.ir.basics import Array
-from workbench.ir.graph import Graph
 from workbench.ir.interpret_graph import run_graph
 from workbench.ir.interpret_stages import run_stages
-from workbench.ir.loops import Emitted, Loops, statements
-from workbench.ir.stages import Nested, Stages
+from workbench.ir.loops import Emitted
+from workbench.ir.stages import Nested
 from workbench.passes.framework import IR, Record, last_stages
 from workbench.runtime import progress
 from workbench.schedule.language import UserSchedule
@@ -159,7 +158,7 @@ def _finding(verdicts: Sequence[tuple[str, Verdict]]) -> Finding:
 def _size(ir: IR) -> int:
     """Ops, stages or statements. Source counts as the step before it."""
     if isinstance(ir, Graph):
-        return sum(node.op not in ("input", "constant") for node in all_nodes(ir))
+        return sum(node.op not in ("input", "constant") for node in ir.all_nodes)
     if isinstance(ir, Stages):
         return sum(len(group.all_stages) - 1 for group in ir.kernels) + _launches(ir)
     loops: Loops = ir.loops if isinstance(ir, Emitted) else ir
@@ -172,7 +171,7 @@ def _launches(stages: Stages) -> int:
 
 
 def findings_of(part: Part) -> list[Finding]:
-    """For `--check`. There is none if NumPy raises: the real run then does, in its place."""
+    """What `--check` finds. There is nothing if NumPy raises: the real run then does, in its place."""
     try:
         audit = Audit(part.lowered, part.bind())
     except tuple(check.error for check in part.lowered.program.checks):

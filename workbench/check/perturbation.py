@@ -1,24 +1,25 @@
 """What rounding can do to a program on given data, found by trying it.
 
-A shaken run is a run in doubles in which each op's result is moved at random, by as much as a correct
+A perturbed run is a run in doubles in which each op's result is moved at random, by as much as a correct
 implementation may err. The spread of a few such runs grows where terms cancel, and holds both outcomes of a
 comparison or an `argmax` that rounding can flip. Error bounds worked out by rule would do neither without a
 rule for each op, and would explode along a chain of stencils.
 """
 
 import math
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from workbench.check.precision import ABOUT_BITS, Widened, float_bytes
-from workbench.check.ties import Ties
-from workbench.ir.basics import FLOAT32, Array, DType
-from workbench.ir.graph import Graph
-from workbench.ir.node import Node
+from workbench.ir import Graph, Node
+from workbench.ir.array_ops.einsum import factors_and_result
+from workbench.ir.basics import BOOL, FLOAT32, Array, DType
 from workbench.ir.ops import LIBM, POINTWISE
 
+_SPECIAL_AT_ZERO = {"divide": 1, "reciprocal": 0, "log": 0, "log2": 0, "log10": 0}  # which operand
 _EXACT = {
     *"constant negative positive fabs maximum minimum fmax fmin where real imag complex conjugate floor ceil".split(),
     *"trunc rint copysign heaviside fmod max min copy fill zero masked_fill index_put concatenate update".split(),
@@ -28,11 +29,59 @@ _EXACT = {
 _EXACT_ON_REALS = {"absolute", "sign"}
 # Their error goes with the size of their terms, however small the result is.
 _SUMS = {"add", "subtract", "sum", "mean", "scatter_add", "index_add", "matmul", "mma", "cumsum", "nancumsum"}
-_SUMS |= {"convolve", "correlate", "linalg.matrix_power"}
+_SUMS |= {"einsum", "convolve", "correlate", "linalg.matrix_power"}
 _NEAR_ZEROS = {"gammaln", "logaddexp", "logaddexp2", "log_sum", "sin", "cos", "tan", "tanh", "log", "log2", "log10"}
 _ALWAYS_NEAR_ZEROS = {"gammaln", "logaddexp", "logaddexp2", "log_sum"}
 _MATHS_ULPS, _FAST_MATH_ULPS = 4, 32
 _POOL = 65521  # random numbers are reused; a prime, so that no two rows get the same
+
+
+class Ties:
+    """Outcomes that rounding allows, and that random errors would almost never hit.
+
+    Two sums that are equal but for rounding can be equal, and a divisor that rounding can make positive or negative
+    can be zero. So the range of such operands is noted over the runs, and some runs make the ties that it allows.
+    """
+
+    def __init__(self) -> None:
+        self._ranges: dict[tuple[Node, int], tuple[Array, Array]] = {}
+        self._trips: Counter[Node] = Counter()
+        self._random: np.random.Generator | None = None
+
+    def start_run(self, random: np.random.Generator | None) -> None:
+        """Without `random`, the run only watches."""
+        self._trips, self._random = Counter(), random
+
+    def operands(self, node: Node, operands: list[Array]) -> list[Array]:
+        is_test = node.op in ("equal", "not_equal")
+        place = 0 if is_test or (node.op == "cast" and node.dtype == BOOL) else _SPECIAL_AT_ZERO.get(node.op)
+        if node.op in ("argmax", "argmin") and operands[0].dtype.kind == "f":
+            return [self._with_any_winner(node, operands[0])]
+        if place is None or operands[place].dtype.kind not in "fc":
+            return operands
+        x, other = operands[place], operands[1] if is_test else np.zeros((), operands[place].dtype)
+        gap = x - other
+        low, high = self._range(node, np.stack([gap.real, gap.imag]))
+        if not self._random:
+            return operands
+        can_tie = ((low <= 0) & (high >= 0)).all(0)
+        return [*operands[:place], np.where(can_tie, other, x), *operands[place + 1 :]]
+
+    def _with_any_winner(self, node: Node, x: Array) -> Array:
+        sign = 1 if node.op == "argmax" else -1
+        low, high = self._range(node, sign * x)
+        if not self._random or not x.size:
+            return x
+        can_win = (high >= np.fmax.reduce(low, node["axes"], keepdims=True)) & ~np.isnan(x)
+        is_open = (can_win & (low < high)).any(node["axes"], keepdims=True)  # of exact equals, the first must win
+        return np.where(is_open & ~np.isnan(x), sign * can_win * (1 + self._random.random(x.shape)), x)
+
+    def _range(self, node: Node, value: Array) -> tuple[Array, Array]:
+        self._trips[node] += 1
+        key = node, self._trips[node]
+        low, high = self._ranges.get(key, (value, value))
+        self._ranges[key] = np.fmin(low, value), np.fmax(high, value)
+        return self._ranges[key]
 
 
 @dataclass(frozen=True)
@@ -45,7 +94,7 @@ class Allowance:
     rounded: Collection[Node] = ()  # at their own precision in any case
 
 
-class Shaken(Widened):
+class Perturbed(Widened):
     def __init__(self, traced: Graph, allowance: Allowance, seed: int = 0) -> None:
         super().__init__(traced)
         self._allowance, self._random, self._ties, self._runs = allowance, np.random.default_rng(seed), Ties(), 0
@@ -53,7 +102,7 @@ class Shaken(Widened):
         self._members: dict[Node, list[Node]] = {}  # the same in each run, since ties are noted by node
 
     def run(self, graph: Graph, arrays: Sequence[Array]) -> list[Array]:
-        """Each run is shaken in another way."""
+        """Each run is perturbed in another way."""
         self._overflows = self._allowance.own_precision and self._runs % 4 >= 2
         self._is_biased = self._runs % 2 == 1  # equal elements round alike, so every other run moves an array as one
         self._ties.start_run(self._random if self._runs % 3 == 2 else None)
@@ -78,7 +127,7 @@ class Shaken(Widened):
         inner = precision if node.op == "library" and op != "matmul" else np.result_type(precision, FLOAT32)
         unit = float(np.finfo(inner).eps)
         if op not in _SUMS and (node.kind in ("library", "reduction") or node.dtype.kind == "c"):
-            operands = [self._shake_operand(node, x, unit) for x in operands]
+            operands = [self._perturb_operand(node, x, unit) for x in operands]
         terms = self._size_of_terms(op, node, operands)
         before = [np.array(x) for x in operands] if node.kind == "inplace" else operands
         value = super().evaluate(node, operands)
@@ -91,11 +140,11 @@ class Shaken(Widened):
             reach = reach + terms * (unit * self._ulps(op, node))
         if not (self._allowance.own_precision or is_rounded):
             reach = np.where(_came_out_exact(op, value, before), 0, reach)
-        shaken = value if node.kind == "inplace" else np.array(value)
-        shaken[...] = self._overflowed(self._moved(value, reach), precision)
-        return shaken
+        perturbed = value if node.kind == "inplace" else np.array(value)
+        perturbed[...] = self._overflowed(self._moved(value, reach), precision)
+        return perturbed
 
-    def _shake_operand(self, node: Node, x: Array, unit: float) -> Array:
+    def _perturb_operand(self, node: Node, x: Array, unit: float) -> Array:
         """This is how the condition of a solve or a variance comes to count."""
         if x.dtype.kind not in "fc" or node.kind == "inplace":
             return x
@@ -122,7 +171,10 @@ class Shaken(Widened):
             return _FAST_MATH_ULPS if self._allowance.fast_math else _MATHS_ULPS
         if op in ("matmul", "mma"):  # these add in blocks
             return _MATHS_ULPS + math.sqrt(max(node.args[0].shape[-2:]))
-        if node.kind == "reduction":
+        if op == "einsum":
+            factors, result = factors_and_result(node)
+            terms = math.prod({k: n for each in factors for k, n in each.lengths.items() if k not in result}.values())
+        elif node.kind == "reduction":
             terms = math.prod(node.args[0].shape[axis] for axis in node["axes"])
             terms = terms if op == "prod" else min(terms, self._allowance.serial or terms)
         else:

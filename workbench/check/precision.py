@@ -1,16 +1,15 @@
 """Run a Graph with wider floats than it asks for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from workbench.ir import Graph, Node
 from workbench.ir.basics import Array, DType
-from workbench.ir.graph import Graph
 from workbench.ir.interpret_graph import evaluate, run_graph
 from workbench.ir.layout import Input, Layout
-from workbench.ir.node import Node
 from workbench.ir.philox import RANDOM_OPS
 from workbench.runtime.arrays import copies
 
@@ -22,16 +21,8 @@ ABOUT_BITS |= {"unit_float", "unit_double", "box_muller"}
 _SCIPY = {"erf", "erfc", "expit", "gammaln"}  # like BLAS and LAPACK, they stop at doubles
 
 
-def all_nodes(graph: Graph) -> Iterator[Node]:
-    """The inputs too, and those of nested blocks."""
-    for node in graph.inputs + graph.nodes:
-        yield node
-        for body in node.bodies:
-            yield from all_nodes(body)
-
-
 def float_bytes(dtype: DType) -> int:
-    """Of each part, for a complex number."""
+    """The size of a float, or of each part of a complex number. It is 0 for any other dtype."""
     return {"f": dtype.itemsize, "c": dtype.itemsize // 2}.get(dtype.kind, 0)
 
 
@@ -39,7 +30,7 @@ class Widened:
     """Floats become `wide`, but for any narrower than all of `traced`'s: a pass that brings those in has to show."""
 
     def __init__(self, traced: Graph, wide: DType = DOUBLE) -> None:
-        sizes = {float_bytes(node.dtype) for node in all_nodes(traced)} - {0}
+        sizes = {float_bytes(node.dtype) for node in traced.all_nodes} - {0}
         self._wide, self._narrowest = wide, min(sizes, default=0) if _can_widen(traced) else DOUBLE.itemsize + 1
 
     def dtype(self, dtype: DType) -> DType:
@@ -56,7 +47,7 @@ class Widened:
             own = [x.astype(arg.dtype, copy=False) for x, arg in zip(operands, node.args, strict=True)]
             return evaluate(np, node, own).astype(self.dtype(node.dtype), copy=False)
         wide = replace(node, dtype=self.dtype(node.dtype), attrs={k: self._attr(v) for k, v in node.attrs.items()})
-        if node.kind == "library" or node.op in _SCIPY:
+        if node.kind in ("library", "contraction") or node.op in _SCIPY:
             operands = [_at_most_double(x) for x in operands]
         if node.op == "mma" and operands[0].dtype == DOUBLE:
             return np.matmul(*operands).astype(wide.dtype)
@@ -89,8 +80,8 @@ def _changes_lanes(node: Node) -> bool:
 
 
 def _can_widen(graph: Graph) -> bool:
-    """Not if it writes to memory that it also sees as another dtype."""
-    nodes = list(all_nodes(graph))
+    """A graph cannot be widened if it writes to memory that it also sees as another dtype."""
+    nodes = list(graph.all_nodes)
     if not graph.effects:
         return True
     if any(node.op.removesuffix("_") in ABOUT_BITS | _SCIPY for node in nodes if node.kind == "inplace"):

@@ -10,21 +10,23 @@ import numpy as np
 
 from workbench.bench import roofline
 from workbench.bench.benchmark import sample
+from workbench.bench.profile import flops_by_line
 from workbench.bench.timings import statistics
 from workbench.check.isolated_run import Job, run_apart
 from workbench.driver.backends import HOST
-from workbench.driver.engine import load
+from workbench.driver.executable import load
+from workbench.driver.lowered import Lowered
 from workbench.errors import FuseError
 from workbench.ir.basics import Array
-from workbench.ir.loops import Allocate, Emitted, Launch, Let, Source, tensors_of
+from workbench.ir.loops import Allocate, Emitted, Launch, Source, tensors_of
+from workbench.ir.stages import Group
+from workbench.ir.stmt import Let
 from workbench.passes.framework import Settings
-from workbench.runtime import nvrtc
 from workbench.runtime.arrays import copies, signature_of
 from workbench.simulator import subset
 from workbench.simulator.checked import load_checked
-from workbench.simulator.limits import check_launch
+from workbench.simulator.subset import check_launch
 from workbench.targets.backend import Backend
-from workbench.targets.cuda.target import require_cuda
 
 Row: TypeAlias = dict[str, Any]
 Runner: TypeAlias = Callable[[Sequence[Array], bool], Row]  # launches once, and measures if it is asked to
@@ -40,21 +42,14 @@ class Candidate:
 class Trial:
     """`emitted` runs like any other. The first launch of the new kernel fills `rows`."""
 
-    def __init__(
-        self,
-        old: Emitted,
-        launch: Launch,
-        new: Candidate,
-        flops: int,
-        settings: Settings,
-        backend: Backend,
-        timeout: float,
-    ) -> None:
+    def __init__(self, lowered: Lowered, launch: Launch, new: Candidate, timeout: float) -> None:
+        old, settings, backend = lowered.emitted, lowered.settings, lowered.backend
+        group = next((each for each in lowered.stages.kernels if each.name == launch.name), None)
         self.rows: dict[str, Row] = {}
 
         def runner(kernel: Candidate) -> Runner:
             if backend.simulated:
-                return _on_simulator(kernel, flops, timeout)
+                return _on_simulator(kernel, group, timeout)
             if backend is HOST:
                 return _on_cpu(kernel, launch, settings, timeout)
             return _on_gpu(kernel, launch, settings, backend)
@@ -89,7 +84,7 @@ def _poison(dtype: np.dtype[Any]) -> Any:
     return np.nan if dtype.kind in "fc" else True if dtype.kind == "b" else np.iinfo(dtype).max // 3
 
 
-def _on_simulator(kernel: Candidate, flops: int, timeout: float) -> Runner:
+def _on_simulator(kernel: Candidate, group: Group | None, timeout: float) -> Runner:
     text, name = kernel.source.text, kernel.source.name
     subset.check_subset(text)
     subset.check_with_nvrtc(text, name)
@@ -99,7 +94,8 @@ def _on_simulator(kernel: Candidate, flops: int, timeout: float) -> Runner:
         start = time.perf_counter()
         counters = checked(kernel.grid, kernel.block, args, 0, timeout)
         times = statistics([time.perf_counter() - start])
-        return {**times, **counters, "estimated_us": roofline.estimate(counters, flops, 1, text)[0] * 1e6}
+        seconds, _ = roofline.estimate(counters, flops_by_line(group).total(), 1, roofline.peak_flops(group))
+        return {**times, **counters, "estimated_us": seconds * 1e6}
 
     return run
 
@@ -119,19 +115,14 @@ def _on_gpu(kernel: Candidate, launch: Launch, settings: Settings, backend: Back
     check_launch(name, kernel.grid, kernel.block, 1, head.most_threads)
     if len(head.parameters) != len(launch.parameters):
         raise FuseError(f"{name} must keep the {len(launch.parameters)} parameters of the generated kernel.")
-    if (
-        f".entry {name}("
-        not in nvrtc.compile_cuda(text, require_cuda(settings.target, "A GPU").arch, settings.fast_math).ptx
-    ):
+    if f".entry {name}(" not in settings.target.listing(kernel.source, "PTX", settings.fast_math):
         raise FuseError(f'{name} cannot be found by its name. Declare it `extern "C"`.')
     function = backend.load(kernel.source, launch, settings.fast_math)
 
     def run(args: Sequence[Array], measure: bool) -> Row:
         spare = tuple(copies(args, signature_of(args))) if measure else ()
-        stream = backend.current_stream()
-        stream(function, kernel.grid, kernel.block, tuple(args))
-        return (
-            statistics(sample(lambda: stream(function, kernel.grid, kernel.block, spare), backend)) if measure else {}
-        )
+        start = partial(backend.current_stream(), function, kernel.grid, kernel.block)
+        start(tuple(args))
+        return statistics(sample(lambda: start(spare), backend)) if measure else {}
 
     return run

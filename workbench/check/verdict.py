@@ -2,11 +2,12 @@
 
 A pass on the Graph is tried in doubles, before and after. Rounding is then a billion times smaller than in
 float32, and a mistake is as large as it was. Stages and kernels cannot be widened, so their results must lie
-within what rounding can make of the last Graph. shaking.py finds that out.
+within what rounding can make of the last Graph. perturbation.py finds that out.
 
 A NaN where NumPy has a number is always wrong. Rounding can make one, as under a root, but it is no small error.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,20 +16,18 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from workbench.check.perturbation import Allowance, Shaken
-from workbench.check.precision import Widened, all_nodes, float_bytes
+from workbench.check.perturbation import Allowance, Perturbed
+from workbench.check.precision import Widened, float_bytes
 from workbench.check.spread import Spread, differ, parts
 from workbench.driver.program import Program
+from workbench.ir import Graph, Node, Stages
 from workbench.ir.basics import Array, Origin, is_anonymous
-from workbench.ir.graph import Graph
 from workbench.ir.interpret_graph import evaluate, quietly, run_graph
 from workbench.ir.nest import SIDE_BY_SIDE
-from workbench.ir.node import Node
-from workbench.ir.stages import Stages
 from workbench.runtime import progress
 from workbench.runtime.arrays import copies, to_module
 
-MAX_RUNS = 48  # shaken ones, before a difference is called a bug
+MAX_RUNS = 48  # perturbed ones, before a difference is called a bug
 
 Results: TypeAlias = list[Array]  # the outputs, and then the inputs that are written to
 
@@ -92,20 +91,21 @@ class Reference:
             sides = [(graph, self._results(Widened(self.traced).run(graph, self._arrays))) for graph in (before, after)]
             spreads = [[Spread(result) for result in results] for _, results in sides]
 
-            shaken = [Shaken(self.traced, allowance, seed) for seed in range(2)]
+            perturbed = [Perturbed(self.traced, allowance, seed) for seed in range(2)]
 
-            def shake() -> None:
-                for side in zip(shaken, (before, after), spreads, strict=True):
-                    self._shake(*side)
+            def perturb() -> None:
+                for side in zip(perturbed, (before, after), spreads, strict=True):
+                    self._perturb(*side)
 
-            return self._judge(spreads[0], spreads[1], shake, sides[0][1], old, new)
+            return self._judge(spreads, perturb, sides[0][1], old, new)
 
     def of_results(self, graph: Graph, own: Results, results: Results, stages: Stages | None) -> Verdict:
         """Whether `results` can be those of `graph`, whose `own` they differ from, with the schedule of `stages`."""
-        shaken = Shaken(self.traced, Allowance(True, _longest_serial_sum(stages) if stages else None, self._fast_math))
+        serial_sum = _longest_serial_sum(stages) if stages else None
+        perturbed = Perturbed(self.traced, Allowance(True, serial_sum, self._fast_math))
         with quietly():
             ours, theirs = [Spread(result) for result in own], [Spread(result) for result in results]
-            return self._judge(ours, theirs, lambda: self._shake(shaken, graph, ours), own, own, results)
+            return self._judge([ours, theirs], lambda: self._perturb(perturbed, graph, ours), own, own, results)
 
     def _overflows(self, graph: Graph) -> bool:
         try:
@@ -114,24 +114,18 @@ class Reference:
             return True
         return False
 
-    def _shake(self, shaken: Shaken, graph: Graph, spreads: list[Spread]) -> None:
+    def _perturb(self, perturbed: Perturbed, graph: Graph, spreads: list[Spread]) -> None:
         try:
-            samples = self._results(shaken.run(graph, self._arrays))
+            samples = self._results(perturbed.run(graph, self._arrays))
         except np.linalg.LinAlgError:  # rounding can make a matrix singular
             return
         for spread, sample in zip(spreads, samples, strict=True):
             spread.add(sample)
 
     def _judge(
-        self,
-        ours: list[Spread],
-        theirs: list[Spread],
-        shake: Callable[[], None],
-        sharpest: Results,
-        old: Results,
-        new: Results,
+        self, spreads: list[list[Spread]], perturb: Callable[[], None], sharpest: Results, old: Results, new: Results
     ) -> Verdict:
-        """Shakes until the spreads meet wherever the `new` results differ from the `old`."""
+        """Perturbs until the spreads meet wherever the `new` results differ from the `old`."""
         for place, (result, expected) in enumerate(zip(new, self.expected, strict=True)):
             is_number = np.isfinite(expected) if self._fast_math else ~np.isnan(expected)
             if (mask := np.isnan(result) & is_number).any():
@@ -141,12 +135,12 @@ class Reference:
             suspects = [mask & np.isfinite(parts(x)) for mask, x in zip(suspects, old, strict=True)]
         with progress.task("telling rounding from a bug") as task:
             for done in range(MAX_RUNS + 1):
-                rows = zip(suspects, ours, theirs, sharpest, strict=True)
+                rows = zip(suspects, spreads[0], spreads[1], sharpest, strict=True)
                 suspects = [mask & a.misses(b, x.dtype) if mask.any() else mask for mask, a, b, x in rows]
                 if not any(mask.any() for mask in suspects):
                     return ROUNDING
                 task.update(done, MAX_RUNS)
-                shake()
+                perturb()
         place = next(place for place, mask in enumerate(suspects) if mask.any())
         mask = suspects[place].any(-1) if old[place].dtype.kind == "c" else suspects[place]
         return Verdict("wrong", self._describe(place, mask, old[place], new[place]))
@@ -175,19 +169,19 @@ def _error(result: Array, precise: Array) -> float:
 
 def _rounded_constants(before: Graph, after: Graph) -> set[Node]:
     """A rewrite may round a constant, as `x / 3` to `x * (1 / 3)` does, or what is computed from constants alone."""
-    old, new = (Counter(n.cse_key for n in all_nodes(graph) if n.op == "constant") for graph in (before, after))
+    old, new = (Counter(n.meaning for n in graph.all_nodes if n.op == "constant") for graph in (before, after))
     known: set[Node] = set()
-    for node in (*all_nodes(before), *all_nodes(after)):
+    for node in (*before.all_nodes, *after.all_nodes):
         if node.op == "constant" or (node.args and known.issuperset(node.args)):
             known.add(node)
     floats = (node for node in known if float_bytes(node.dtype))
-    return {node for node in floats if node.op != "constant" or old[node.cse_key] != new[node.cse_key]}
+    return {node for node in floats if node.op != "constant" or old[node.meaning] != new[node.meaning]}
 
 
 def _longest_serial_sum(stages: Stages) -> int:
     longest = 1
     for group in stages.kernels:
-        loops = [loop for loop in group.nest.loops if loop.reduces or group.cross_row_reductions] if group.nest else []
-        serial = [loop.var.extent for loop in loops if loop.kind not in (*SIDE_BY_SIDE, "mma")]
-        longest = max(longest, int(np.prod(serial)))
+        serial = [loop for loop in group.nest.loops if loop.kind not in (*SIDE_BY_SIDE, "mma")] if group.nest else []
+        for stage in group.reductions:
+            longest = max(longest, math.prod(loop.var.extent for loop in serial if group.reduces(stage, loop)))
     return longest

@@ -15,16 +15,14 @@ from workbench.errors import FuseError
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="fuse-workbench", description="An array compiler that lives in Jupyter.", allow_abbrev=False
-    )
+    about = "An array compiler that lives in Jupyter."
+    parser = argparse.ArgumentParser(prog="fuse-workbench", description=about, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"fuse-workbench {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, does: str, more: str) -> argparse.ArgumentParser:
-        return commands.add_parser(
-            name, help=does, description=f"{does[0].upper()}{does[1:]}. {more}", allow_abbrev=False
-        )
+        description = f"{does[0].upper()}{does[1:]}. {more}"
+        return commands.add_parser(name, help=does, description=description, allow_abbrev=False)
 
     add = command(
         "lab",

@@ -28,10 +28,8 @@ class Diagnosis:
 
 
 def doctor() -> int:
-    print(
-        f"fuse-workbench {wb.__version__}, NumPy {np.__version__}, Python {platform.python_version()}, "
-        f"{platform.system()} {platform.machine()}"
-    )
+    system = f"Python {platform.python_version()}, {platform.system()} {platform.machine()}"
+    print(f"fuse-workbench {wb.__version__}, NumPy {np.__version__}, {system}")
     version, capabilities = cuda_driver.probe_driver()
     extra = cuda_driver.cuda_extra(version, capabilities)
     checks: list[tuple[str, Callable[[], Diagnosis], str]] = [

@@ -17,10 +17,9 @@ from workbench.driver import backends
 from workbench.driver.run import Run
 from workbench.errors import FuseError
 from workbench.frontend.origins import is_users_file
-from workbench.frontend.regions.report import graph_breaks
+from workbench.frontend.regions.account import graph_breaks
 from workbench.inspection.kernel import kernels_of
-from workbench.inspection.step import Step
-from workbench.inspection.stepping import looked_ahead
+from workbench.inspection.step import Step, looked_ahead
 
 
 def explain(script: Path, arguments: list[str], target: str, with_ir: bool, html: Path | None) -> int:
@@ -70,7 +69,7 @@ def _check_paths(script: Path, html: Path | None) -> None:
 
 
 def _run(script: Path, arguments: list[str]) -> int:
-    """As `python script` would. Returns its exit code."""
+    """Run a script as `python script` would, and return its exit code."""
     sys.argv[:] = [str(script), *arguments]
     sys.path.insert(0, str(script.resolve().parent))
     try:

@@ -27,7 +27,7 @@ def lab(folder: Path, copy_only: bool, for_jupyter: list[str]) -> int:
 
 
 def _become_jupyterlab(folder: Path, more: list[str]) -> NoReturn:
-    """It takes this process's place, so that it gets Ctrl-C and gives the exit code."""
+    """JupyterLab takes this process's place, so that it gets Ctrl-C and gives the exit code."""
     if not importlib.util.find_spec("jupyterlab"):
         raise FuseError("JupyterLab is not installed. Run `pip install jupyterlab`, or open them in another editor.")
     options = ["--allow-root", f"--ServerApp.root_dir={folder}", f"--LabApp.default_url=/lab/tree/{FIRST}"]

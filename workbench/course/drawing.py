@@ -1,10 +1,10 @@
 """Pictures that survive in a saved notebook."""
 
-import base64
 import html
 from dataclasses import dataclass
 
 from workbench.inspection.step import View
+from workbench.render.svg import data_uri
 
 
 @dataclass(frozen=True)
@@ -15,11 +15,10 @@ class Drawing:
         return f"<drawing: {', '.join(caption or view.level for caption, view in self.panels)}>"
 
     def _repr_html_(self) -> str:
-        """An untrusted notebook loses inline SVG, and keeps an image."""
         figures = (
             f'<figure style="margin:0 1.5em 0 0;min-width:0"><figcaption>{html.escape(caption)}</figcaption>'
             f'<img alt="The {view.level} IR" style="background:white;max-width:100%" '
-            f'src="data:image/svg+xml;base64,{base64.b64encode(view.to_svg().encode()).decode()}"></figure>'
+            f'src="{data_uri(view.to_svg())}"></figure>'
             for caption, view in self.panels
         )
         return f'<div style="display:flex;align-items:flex-start">{"".join(figures)}</div>'

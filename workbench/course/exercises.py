@@ -87,9 +87,8 @@ class Exercise:
         if self._program is None:
             return f"<Exercise {self.name}>"
         names = inspect.signature(self.program).parameters
-        types = ", ".join(
-            f"{name}: {self._dtype}{list(shape)}" for name, shape in zip(names, self._shapes, strict=True)
-        )
+        pairs = zip(names, self._shapes, strict=True)
+        types = ", ".join(f"{name}: {self._dtype}{list(shape)}" for name, shape in pairs)
         return f"# {types}\n{_toml('programs')[self._program].rstrip()}"
 
 
@@ -130,11 +129,8 @@ def answers() -> dict[str, dict[str, str]]:
 
 @cache
 def _defined(name: str) -> Callable[..., Any]:
-    source, filename, namespace = (
-        _toml("programs")[name],
-        f"<exercise {name}>",
-        dict[str, Any](np=np, __name__="__main__"),
-    )
+    source, filename = _toml("programs")[name], f"<exercise {name}>"
+    namespace = dict[str, Any](np=np, __name__="__main__")
     linecache.cache[filename] = len(source), None, source.splitlines(keepends=True), filename
     exec(compile(source, filename, "exec"), namespace)
     return namespace[name]

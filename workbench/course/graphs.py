@@ -32,9 +32,8 @@ def _types(ex: Exercise, answer: dict[str, str]) -> str:
     for text, value in values.items():
         said, truth = answer.get(text, "nothing"), type_text(value.dtype, value.shape)
         part = "dtype" if said.partition("[")[0] != truth.partition("[")[0] else "shape"
-        require(
-            said.replace(" ", "") == truth.replace(" ", ""), f"For {text} you say {said}. NumPy gives another {part}."
-        )
+        is_right = said.replace(" ", "") == truth.replace(" ", "")
+        require(is_right, f"For {text} you say {said}. NumPy gives another {part}.")
     return "All four are what NumPy gives."
 
 
@@ -165,7 +164,6 @@ def _merge(ex: Exercise, answer: Any) -> str:
         pairs = zip(("count", "mean", "M2"), answer(state(a), state(b)), state(np.concatenate([a, b])), strict=True)
         for part, got, wanted in pairs:
             is_close = abs(got - wanted) <= 1e-6 * max(abs(wanted), 1) ** (part != "mean")
-            require(
-                is_close, f"For the numbers {left} and {right}, your {part} is {got:.10g}, and should be {wanted:.10g}."
-            )
+            numbers = f"For the numbers {left} and {right}"
+            require(is_close, f"{numbers}, your {part} is {got:.10g}, and should be {wanted:.10g}.")
     return "It is right for unequal halves, and far from zero."

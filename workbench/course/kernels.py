@@ -58,10 +58,8 @@ def _mend_the_race(ex: Exercise, answer: str) -> str:
 def _by_shuffles(ex: Exercise, answer: str) -> str:
     counters = _block_sums(answer)
     at_most("Bytes read", counters.bytes_read, 1024)
-    require(
-        counters.sector_efficiency > 0.9,
-        f"Sector efficiency is {counters.sector_efficiency:.2f}. Let each thread read one element.",
-    )
+    efficiency = counters.sector_efficiency
+    require(efficiency > 0.9, f"Sector efficiency is {efficiency:.2f}. Let each thread read one element.")
     return at_most("Barriers in each block", counters.barriers // 2, 1)
 
 
@@ -121,8 +119,6 @@ def _tune_softmax(ex: Exercise, answer: Any) -> str:
 @checker("10c")
 def _count_mma(ex: Exercise, answer: int) -> str:
     needed, each = 2 * 128 * 128 * 64, 16 * 8 * 16
-    require(
-        answer * each == needed,
-        f"{answer:,} instructions make {answer * each:,} multiplications, and the two products need {needed:,}.",
-    )
+    made = f"{answer:,} instructions make {answer * each:,} multiplications"
+    require(answer * each == needed, f"{made}, and the two products need {needed:,}.")
     return f"Each does the work of {each:,} multiply-adds."

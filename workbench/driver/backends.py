@@ -10,7 +10,7 @@ from typing import Any
 from workbench.errors import unknown
 from workbench.simulator.backend import Simulator
 from workbench.targets.backend import Backend
-from workbench.targets.cpu.backend import CpuBackend
+from workbench.targets.cpu.target import CpuBackend
 from workbench.targets.cuda.backend import GpuBackend
 
 TARGETS = ("auto", "cuda", "sim", "cpu")

@@ -1,21 +1,30 @@
-"""Load the kernels of a host plan, and run it."""
+"""Load the kernels of a host plan, once for each backend, and run it."""
 
 import os
+import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeAlias
+from weakref import WeakKeyDictionary
 
 from workbench.driver.host_code import HostCode
 from workbench.errors import OutOfMemory
 from workbench.ir.basics import Array
 from workbench.ir.loops import Emitted, Source
+from workbench.passes.framework import Settings
 from workbench.runtime import progress
 from workbench.targets.backend import Backend, Launcher
 
+Kernels: TypeAlias = dict[str, Launcher]  # by the shape of their source
+
+_lock = threading.Lock()
+_executables: WeakKeyDictionary[Emitted, dict[Backend, "Executable"]] = WeakKeyDictionary()
+
 
 class Executable:
-    def __init__(self, emitted: Emitted, backend: Backend, fast_math: bool, loaded: dict[str, Launcher]) -> None:
-        """`loaded` has the kernels, by shape, that need no compiling. The others are added to it."""
+    def __init__(self, emitted: Emitted, backend: Backend, fast_math: bool, loaded: Kernels) -> None:
+        """`loaded` has the kernels that need no compiling. The others are added to it."""
         start = time.perf_counter()
         distinct = {source: launch for launch, source in emitted.sources.items() if source.shape not in loaded}
 
@@ -40,3 +49,12 @@ class Executable:
         except MemoryError as error:
             failure = str(error)
         raise OutOfMemory.of(failure)  # out here, no traceback keeps the run's arrays alive
+
+
+def load(emitted: Emitted, backend: Backend, settings: Settings, kernels: Kernels | None = None) -> Executable:
+    """The parts of one run share their `kernels`, since a loop's differ only in names."""
+    with _lock:
+        known = _executables.setdefault(emitted, {})
+    if backend not in known:
+        known[backend] = Executable(emitted, backend, settings.fast_math, {} if kernels is None else kernels)
+    return known[backend]

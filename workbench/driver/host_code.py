@@ -9,85 +9,94 @@ For `np.exp(x)`, it is:
         return [out_2]
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
-from workbench.driver.workspace import Allocator, Workspace
+import numpy as np
+
+from workbench.driver.plan_writer import PlanWriter
 from workbench.ir.basics import Array
-from workbench.ir.blocks import run_block
 from workbench.ir.context import CURRENT_STREAM
 from workbench.ir.expr import Expr
 from workbench.ir.interpret_graph import in_order, quietly
 from workbench.ir.layout import VECTOR_BYTES, Layout, allocate
 from workbench.ir.library import library_call
-from workbench.ir.loops import Allocate, Free, Launch, Let, Loops
-from workbench.ir.stages import LibraryCall, Nested, Tensor
+from workbench.ir.loops import Allocate, Launch, Loops
+from workbench.ir.stages import LibraryCall, Tensor
+from workbench.ir.stmt import Let
 from workbench.runtime.arrays import address
-from workbench.runtime.script import Script, tuple_of
+from workbench.runtime.script import Script
 from workbench.targets.backend import Backend, Launcher
 
+Allocator = Callable[[], Array]  # there is one for each layout
 
-class HostCode:
+
+class Workspace:
+    """Hands a freed array to the next tensor of its layout. Launches run in order, so that is safe at once."""
+
+    def __init__(self) -> None:
+        self._free: dict[Allocator, list[Array]] = defaultdict(list)
+
+    def take(self, allocator: Allocator) -> Array:
+        if arrays := self._free.get(allocator):
+            return arrays.pop()
+        self.release()
+        return allocator()
+
+    def give_back(self, allocator: Allocator, array: Array) -> None:
+        self._free[allocator].append(array)
+
+    def release(self) -> None:
+        """Called before anything else is allocated, so that keeping arrays never raises the peak."""
+        self._free.clear()
+
+
+class HostCode(PlanWriter):
     def __init__(self, program: Loops, backend: Backend, launchers: Mapping[Launch, Launcher]) -> None:
-        self.script = Script("run", ["inputs"])
+        super().__init__(script := Script("run", ["inputs"], np=np))
         self._backend, self._launchers = backend, launchers
         self._allocators: dict[Layout, Allocator] = {}
+        self._bound: dict[Expr | None, str] = {}  # the variable of each `let`
+        self._workspaces: list[str] = []
+        self._lenders: dict[Tensor, str] = {}
         calls_a_library = any(isinstance(step, LibraryCall) for step in program.all_steps)
-        with (
-            self.script.block(f"with {self.script.constant(quietly, 'quietly')}():")
-            if calls_a_library
-            else nullcontext()
-        ):
-            self._write(program, {}, [])
+        with script.block(f"with {script.constant(quietly, 'quietly')}():") if calls_a_library else nullcontext():
+            outputs = self.write(program, script.unpack((tensor.name for tensor in program.inputs), "inputs"))
+            script.add(f"return [{', '.join(outputs)}]")
 
-    def _write(self, program: Loops, bound: dict[Expr, str], workspaces: list[str]) -> None:
-        """`bound` has the variable of each `let` around the program, and `workspaces` those that hold one."""
-        script, lenders = self.script, {}
-        names = dict(zip(program.inputs, script.unpack((t.name for t in program.inputs), "inputs"), strict=True))
-        for step in program.plan:
-            if isinstance(step, LibraryCall) or (isinstance(step, Allocate) and not step.workspace):
-                for workspace in workspaces:
-                    script.add(f"{workspace}.release()")
-            match step:
-                case Launch():
-                    kernel = script.constant(self._launchers[step], "kernel")
-                    args = f"{step.grid}, {step.block}, {tuple_of(names[tensor] for tensor in step.tensors)}"
-                    script.add(
-                        f"{bound[step.stream]}({kernel}, {args})" if step.stream in bound else f"{kernel}({args})"
-                    )
-                case Allocate(tensor=tensor, workspace=Expr() as lender) if lender in bound:
-                    lenders[tensor] = bound[lender]
-                    names[tensor] = script.let(tensor.name, f"{bound[lender]}.take({self._allocator(tensor)})")
-                case Allocate(tensor=tensor):  # a workspace that serves one tensor has nothing to lend
-                    names[tensor] = script.let(tensor.name, f"{self._allocator(tensor)}()")
-                case Free(tensor=tensor):
-                    if tensor in lenders:
-                        script.add(f"{lenders[tensor]}.give_back({self._allocator(tensor)}, {names[tensor]})")
-                    script.add(f"del {names[tensor]}")
-                case Let():
-                    make = self._backend.current_stream if step.value is CURRENT_STREAM else Workspace
-                    variable = script.let(step.var.name, f"{script.constant(make, 'context')}()")
-                    bound, workspaces = (
-                        bound | {step.var: variable},
-                        workspaces + ([variable] if make is Workspace else []),
-                    )
-                case LibraryCall():
-                    call = script.constant(_library_caller(self._backend.xp, step), "library")
-                    names[step.result] = script.let(
-                        step.result.name, f"{call}{tuple_of(map(names.__getitem__, step.operands))}"
-                    )
-                case Nested():
-                    bodies = [script.fresh("body") for _ in step.bodies]
-                    for name, body in zip(bodies, step.bodies, strict=True):
-                        with script.block(f"def {name}(inputs):"):
-                            self._write(body, bound, workspaces)
-                    operands = tuple_of(names[tensor] for tensor in step.operands)
-                    args = f"{step.trips!r}, {tuple_of(bodies)}, {operands}, {len(step.tensors)}"
-                    call = f"{script.constant(run_block, 'run_block')}({args})"
-                    names.update(zip(step.tensors, script.unpack((t.name for t in step.tensors), call), strict=True))
-        script.add(f"return [{', '.join(names[tensor] for tensor in program.outputs)}]")
+    def _allocate(self, step: Allocate) -> str:
+        tensor = step.tensor
+        if lender := self._bound.get(step.workspace):  # a workspace that serves one tensor has no `let`
+            self._lenders[tensor] = lender
+            return self.script.let(tensor.name, f"{lender}.take({self._allocator(tensor)})")
+        self._release_workspaces()
+        return self.script.let(tensor.name, f"{self._allocator(tensor)}()")
+
+    def _call_library(self, call: LibraryCall, operands: list[str]) -> str:
+        self._release_workspaces()
+        function = self.script.constant(_library_caller(self._backend.xp, call), "library")
+        return self.script.let(call.result.name, f"{function}({', '.join(operands)})")
+
+    def _launch(self, launch: Launch, arguments: str) -> None:
+        kernel, stream = self.script.constant(self._launchers[launch], "kernel"), self._bound.get(launch.stream)
+        self.script.add(f"{stream}({kernel}, {arguments})" if stream else f"{kernel}({arguments})")
+
+    def _let(self, step: Let) -> None:
+        make = self._backend.current_stream if step.value is CURRENT_STREAM else Workspace
+        self._bound[step.var] = self.script.let(step.var.name, f"{self.script.constant(make, 'context')}()")
+        if make is Workspace:
+            self._workspaces.append(self._bound[step.var])
+
+    def _free(self, tensor: Tensor, variable: str) -> None:
+        if tensor in self._lenders:
+            self.script.add(f"{self._lenders[tensor]}.give_back({self._allocator(tensor)}, {variable})")
+        super()._free(tensor, variable)
+
+    def _release_workspaces(self) -> None:
+        self.script.add_all(f"{workspace}.release()" for workspace in self._workspaces)
 
     def _allocator(self, tensor: Tensor) -> str:
         xp, dtype, shape, order = self._backend.xp, tensor.dtype, tensor.shape, tensor.order

@@ -1,19 +1,22 @@
-"""Match what `run` and `benchmark` are given with the inputs of a traced program."""
+"""A caller's arrays: match them with a program's inputs, and bring them to where it was compiled to find them."""
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
+import numpy as np
+
 from workbench.driver.program import Program
-from workbench.errors import FuseError
+from workbench.errors import FuseError, OutOfMemory
 from workbench.ir.basics import Array, type_text
-from workbench.runtime.arrays import copies, is_array, kernels_can_take, module_of, signature_of
+from workbench.ir.layout import Input
+from workbench.runtime.arrays import copies, is_array, kernels_can_take, module_of, signature_of, to_module
 
 
 class Arguments(Protocol):
-    """Those that a function was traced with."""
+    """The arguments that a function was traced with."""
 
     keys: Any  # its random keys, for an export
 
@@ -35,7 +38,7 @@ class Inputs:
 
     @property
     def alive(self) -> list[Array]:
-        """With None for an array that is gone."""
+        """The arrays, with None for one that is gone."""
         return [held() for held in self.held]
 
     def let_go(self) -> "Inputs":
@@ -60,9 +63,8 @@ def bind(program: Program, held: Sequence[Array], args: Sequence[Any], shape: Ar
             )
         given = dict(zip(names, args, strict=False))
     for i, array in given.items():
-        if (array.dtype, array.shape) != (inputs[i].dtype, inputs[i].shape) or (
-            i in names and not kernels_can_take(array)
-        ):
+        has_changed = (array.dtype, array.shape) != (inputs[i].dtype, inputs[i].shape)
+        if has_changed or (i in names and not kernels_can_take(array)):
             traced, found = type_text(inputs[i].dtype, inputs[i].shape), f"{array.dtype}{list(array.shape)}"
             raise FuseError(f"{names[i]} was traced as {traced}, and this is {found}. Compile again.")
         if i in program.written and not getattr(array.flags, "writeable", True):
@@ -88,11 +90,39 @@ def require_alive(program: Program, held: Sequence[Array]) -> None:
 
 
 def _check_overlaps(program: Program, arrays: Sequence[Array]) -> None:
-    """Inputs that overlapped are laid out so again, where others' values would overwrite each other."""
-    traced, actual = program.graph.signature, signature_of(arrays)
-    for i, fact in enumerate(traced):
-        first = fact.memory
-        places = [(facts[i].layout, facts[first].layout) for facts in (traced, actual)]
-        if first != i and (actual[i].memory != actual[first].memory or places[0] != places[1]):
+    """Inputs that overlapped must do so again in the same way, and one that is written must overlap no others."""
+    both = traced, actual = program.graph.signature, signature_of(arrays)
+    for i, first in enumerate(fact.memory for fact in traced):
+        then, now = ({k for k, fact in enumerate(facts) if fact.memory == facts[i].memory} for facts in both)
+        has_moved = first != i and (first not in now or any(traced[k].layout != actual[k].layout for k in (i, first)))
+        if has_moved or (i in program.written and now != then):
             name = program.graph.inputs[i].name
-            raise FuseError(f"{name} overlaps other inputs than it did when traced, or elsewhere. Compile again.")
+            raise FuseError(f"{name} overlaps other inputs differently from when it was traced. Compile again.")
+
+
+class Placement:
+    """Arrays on the other side of the bus, or laid out in another way, are copied over and back."""
+
+    def __init__(self, arrays: Sequence[Array], signature: Sequence[Input], xp: Any, conform: bool = True) -> None:
+        """`conform` says that the arrays are known to be laid out as in `signature`."""
+        self._originals, self.arrays = arrays, list(arrays)
+        by_address = [(i, array) for i, array in enumerate(arrays) if not isinstance(array, np.generic)]
+        self.moved = [i for i, array in by_address if module_of(array) is not xp or not conform]
+        if self.moved:
+            new = _copies([arrays[i] for i in self.moved], [signature[i] for i in self.moved], xp)
+            for i, copy in zip(self.moved, new, strict=True):
+                self.arrays[i] = copy
+
+    def bring_back(self, outputs: Sequence[Array], modules: Sequence[Any], written: Collection[int]) -> list[Array]:
+        for i in self.moved:
+            if i in written:
+                self._originals[i][...] = to_module(self.arrays[i], module_of(self._originals[i]))
+        return [to_module(output, xp) for output, xp in zip(outputs, modules, strict=True)]
+
+
+def _copies(arrays: Sequence[Array], signature: Sequence[Input], xp: Any) -> list[Array]:
+    try:
+        return copies(arrays, signature, xp)
+    except MemoryError as error:
+        failure = str(error)
+    raise OutOfMemory.of(failure)  # out here, no traceback keeps the finished copies alive

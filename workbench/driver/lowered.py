@@ -1,22 +1,23 @@
 """A traced program, with the passes that have run on it so far."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from workbench.driver import engine
 from workbench.driver.backends import backend_for
+from workbench.driver.executable import load
 from workbench.driver.options import Options
 from workbench.driver.pipeline import lower_plainly, pipeline_for, remaining, run_passes
-from workbench.driver.placement import Runnable
 from workbench.driver.program import Program
-from workbench.ir.graph import Graph
+from workbench.ir import Graph, Loops, Stages
+from workbench.ir.basics import Array
 from workbench.ir.interpret_graph import run_graph
 from workbench.ir.interpret_stages import run_stages
-from workbench.ir.loops import Emitted, Loops
-from workbench.ir.stages import Stages
+from workbench.ir.loops import Emitted
 from workbench.passes.framework import IR, Pass, Record, Settings, last_stages, run_pass
 from workbench.passes.registry import Pipeline
 from workbench.schedule.language import UserSchedule
@@ -27,12 +28,13 @@ _TRACE_DOC = """Follow the code without running it, and record each operation on
 Shapes, dtypes and strides are known from here on. NumPy's implicit casts and broadcasts are written
 out, while views and in-place operations still appear as they were typed."""
 
+Runnable: TypeAlias = Callable[[Sequence[Array]], list[Array]]
 Turn: TypeAlias = tuple[int, Pass]  # a pass, and how far along the pipeline it leaves the program
 
 
 @dataclass(frozen=True, eq=False)
 class Lowered:
-    """It never changes, and holds no array. To run a pass or to take one back gives a new one."""
+    """An immutable history of passes, which holds no array. To run a pass or to take one back gives a new one."""
 
     program: Program
     options: Options
@@ -81,7 +83,7 @@ class Lowered:
 
     def finished(self) -> "Lowered":
         if len(self.records) == 1:
-            return replace(self, records=self.records + engine.lower(self.program.graph, self.settings))
+            return replace(self, records=self.records + lower(self.program.graph, self.settings))
         return replace(self, records=(*self.records, *run_passes(self.ir, self.settings, self.records[-1].position)))
 
     def rescheduled(self, schedule: UserSchedule) -> "Lowered":
@@ -92,9 +94,7 @@ class Lowered:
         """The trace under other options, and the turns that bring it as far as this has come."""
         options = Options.of(**vars(self.options) | changes)
         new = Lowered.traced(self.program, options, self.settings.name, None if "target" in changes else self.backend)
-        old_places, new_places = (
-            [place for place, each in enumerate(lowered.pipeline) if not each.part_of] for lowered in (self, new)
-        )
+        old_places, new_places = ([i for i, p in enumerate(each.pipeline) if not p.part_of] for each in (self, new))
 
         def moved(position: int) -> int:
             """Another target has other passes of its own, between the same shared ones."""
@@ -114,4 +114,16 @@ class Lowered:
         if isinstance(ir, Loops):
             *_, record = lower_plainly(ir, self.settings)
             return self.runnable(record.after)
-        return engine.load(ir, self.backend, self.settings), self.backend.xp
+        return load(ir, self.backend, self.settings), self.backend.xp
+
+
+def lower(graph: Graph, settings: Settings) -> tuple[Record, ...]:
+    """The run of the whole pipeline. An equal graph gets the very same records."""
+    if not (runs := _runs_of(graph.key(), settings)):
+        runs.append(tuple(run_passes(graph, settings)))
+    return runs[0]
+
+
+@lru_cache(maxsize=64)
+def _runs_of(structure: object, settings: Settings) -> list[tuple[Record, ...]]:
+    return []

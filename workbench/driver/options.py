@@ -53,11 +53,8 @@ class Options:
 
     @property
     def left_out(self) -> frozenset[str]:
-        return (
-            self.skip | {each.name for each in self.passes if each.opt_level > self.opt_level}
-            if self.opt_level < MAX_OPT_LEVEL
-            else self.skip
-        )
+        above = self.passes if self.opt_level < MAX_OPT_LEVEL else ()
+        return self.skip | {each.name for each in above if each.opt_level > self.opt_level}
 
     @property
     def asks_for_kernels(self) -> bool:

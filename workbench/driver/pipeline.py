@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from workbench.ir.graph import Graph
-from workbench.ir.loops import Loops
-from workbench.ir.stages import Stages
+from workbench.ir import Graph, Loops, Stages
 from workbench.passes.emit import emit
 from workbench.passes.framework import IR, Pass, Record, Settings, run_pass
 from workbench.passes.graph.cast_inplace import cast_inplace
@@ -80,11 +78,8 @@ def pipeline_for(target: Target, passes: tuple[Pass, ...] = ()) -> Pipeline:
 def remaining(settings: Settings, position: int = -1) -> list[tuple[int, Pass]]:
     """The passes that are still to run after `position`, each with its own."""
     passes = enumerate(pipeline_for(settings.target, settings.passes))
-    return [
-        (place, each)
-        for place, each in passes
-        if place > position and settings.skip.isdisjoint((each.name, each.part_of))
-    ]
+    later = [(place, each) for place, each in passes if place > position]
+    return [(place, each) for place, each in later if settings.skip.isdisjoint((each.name, each.part_of))]
 
 
 def run_passes(ir: IR, settings: Settings, position: int = -1) -> Iterator[Record]:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from workbench.ir.basics import Array, Origin
-from workbench.ir.blocks import written_inputs
+from workbench.ir.control_flow import written_inputs
 from workbench.ir.graph import Graph
 from workbench.ir.node import OPS, Node
 from workbench.runtime.arrays import module_of
@@ -49,7 +49,7 @@ class Break:
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """It holds no array, so caches may keep it."""
+    """A graph, and how its outputs become the user's results. It holds no array, so caches may keep it."""
 
     graph: Graph
     modules: tuple[Any, ...]  # NumPy or CuPy, for each output

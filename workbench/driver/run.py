@@ -4,11 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from workbench.driver.inputs import Inputs, bind, require_alive
+from workbench.driver.inputs import Inputs, Placement, bind, require_alive
 from workbench.driver.lowered import Lowered
-from workbench.driver.placement import Placement
 from workbench.driver.program import Break
-from workbench.errors import FuseError, counted
+from workbench.errors import counted
 from workbench.ir.basics import Array
 from workbench.ir.loops import Emitted
 from workbench.passes.framework import IR
@@ -36,16 +35,7 @@ class Part:
     def run(self, ir: IR, args: Sequence[Any] = ()) -> Any:
         """Run the program as it stands at some step, and return what the code returned."""
         program, arrays = self.lowered.program, self.bind(args)
-        signature = program.graph.signature
-        actual = signature_of(arrays, program.written)
-        for i in program.written:
-            if [fact.memory == actual[i].memory for fact in actual] != [
-                f.memory == signature[i].memory for f in signature
-            ]:
-                name = program.graph.inputs[i].name
-                raise FuseError(
-                    f"{name} is written to, and overlaps other inputs than it did when traced. Compile again."
-                )
+        signature, actual = program.graph.signature, signature_of(arrays, program.written)
         runnable, xp = self.lowered.runnable(ir)
         placement = Placement(arrays, signature, xp, conform=actual == signature)
         # Results follow the arrays that were passed, which may be on the other side of the bus.
@@ -77,7 +67,7 @@ class Run:
 
 
 def hold_little(parts: Sequence[Part]) -> None:
-    """For a compilation that the user has not named, and so will not think of deleting."""
+    """Let go of large inputs. The user has not named this compilation, and so will not think of deleting it."""
     owners = {}
     for array in (array for part in parts for array in part.inputs.alive):
         while is_array(array):

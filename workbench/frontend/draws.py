@@ -14,6 +14,7 @@ from workbench.frontend.key import bits_of, misuse
 from workbench.frontend.keys import key_node
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.numpy_ops import operands as o
+from workbench.frontend.recording import current_recording
 from workbench.frontend.trace import current_trace
 from workbench.ir.basics import DTYPES, FLOAT16, Array, DType, Shape
 from workbench.ir.interpret_graph import quietly
@@ -123,7 +124,7 @@ def _recorded(xp: Any, op: str, shape: Shape, dtype: DType, key: Any, *bounds: A
     if bounds:
         ends = (build.constant(each, dtype) if o.is_number(each) else o.node(each, dtype, xp) for each in bounds)
         values = _between(build.pointwise, values, build.constant(1, dtype), *ends)
-    current_trace().recording.note_operation(op, first)
+    current_recording().note_operation(op, first)
     return o.new(values, xp)
 
 

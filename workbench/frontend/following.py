@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from workbench.frontend import control, draws, keys  # noqa: F401
 from workbench.frontend.evaluator import calls
 from workbench.frontend.guards import Guards, History
 from workbench.frontend.trace import ANY_LOOP, Limits, Trace

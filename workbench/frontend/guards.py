@@ -141,7 +141,7 @@ class Guards:
         return value
 
     def constant_object(self, example: Any, path: str) -> Outside:
-        """For an object that is known to stay the same one, such as the dict of a module."""
+        """The evaluator's value for an object that is known to stay the same one, such as the dict of a module."""
         variable = self.literal(example)
         known: Outside = self.objects.setdefault(id(example), Outside(variable, example, path))
         if known.variable != variable and not known.is_fixed:
@@ -216,7 +216,7 @@ def _is_generators_own(method: MethodType) -> bool:
 
 
 def _counts_by_identity(example: Any) -> bool:
-    """None, classes, modules, and functions that are not written in Python."""
+    """Whether it is None, a class, a module, or a function that is not written in Python."""
     kind = type(example)
     if kind is BuiltinFunctionType:
         return example.__self__ is None or type(example.__self__) is ModuleType or example.__name__ == "__new__"

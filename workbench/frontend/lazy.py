@@ -1,28 +1,48 @@
 """The lazy array: the evaluator's value for a NumPy or CuPy array, which records what is done to it.
 
-Spellings are written in NumPy, on lazy arrays, so it has an array's operators and methods. Its own attributes all
-start with an underscore.
+A *spelling* is the function in numpy_ops/ that records one of NumPy's. Spellings are written in NumPy, on lazy arrays,
+so it has an array's operators and methods. Its own attributes all start with an underscore.
 """
 
 import functools
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
-from workbench.frontend.recording import Unsupported
-from workbench.frontend.registry import SPELLINGS
-from workbench.frontend.trace import current_trace
+from workbench.frontend.recording import Unsupported, current_recording
 from workbench.frontend.values import Variable
 from workbench.ir.basics import Array, DType, Shape
 from workbench.ir.layout import Layout
 from workbench.ir.node import Node
 from workbench.runtime.arrays import layout_of, module_of
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Spelling:
+    function: Callable[..., Any]
+    makes_arrays: bool  # it is recorded even with no lazy argument, and is first given NumPy or CuPy
+
+
+SPELLINGS: dict[str, Spelling] = {}
+
+
+def spelling(*names: str, makes_arrays: bool = False) -> Callable[[Function], Function]:
+    """Names look like "sum", "linalg.norm" and "add.at" for functions, and ".sum" for methods and properties."""
+
+    def register(function: Function) -> Function:
+        SPELLINGS.update(dict.fromkeys(names, Spelling(function, makes_arrays)))
+        return function
+
+    return register
+
 
 class LazyArray:
-    """It is either a node of the graph, or a real array that becomes an input once it is used."""
+    """Either a node of the graph, or a real array that becomes an input once it is used."""
 
     def __init__(self, node: Node | None, layout: Layout, xp: Any) -> None:
         self._node, self._layout, self._xp = node, layout, xp
@@ -43,7 +63,7 @@ class LazyArray:
         return lazy
 
     def _as_node(self) -> Node:
-        return self._node or current_trace().recording.input(self._value, self._name)
+        return self._node or current_recording().input(self._value, self._name)
 
     @property
     def _variable(self) -> str | None:
@@ -133,17 +153,17 @@ def _numpy_ufuncs() -> dict[str, np.ufunc]:
 
 def spell(name: str, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None, xp: Any = None) -> Any:
     """Record one of NumPy's operations. `xp` is the module that was called, for functions that make arrays."""
-    trace, kwargs = current_trace(), kwargs or {}
+    recording, kwargs = current_recording(), kwargs or {}
     if name not in SPELLINGS:
         raise Unsupported
-    spelling, is_outermost, first = SPELLINGS[name], not trace.is_spelling, trace.node_count
-    trace.is_spelling = True
+    spelling, is_outermost, first = SPELLINGS[name], not recording.is_spelling, len(recording.build.nodes)
+    recording.is_spelling = True
     try:
-        if is_outermost and trace.has_numbers:
+        if is_outermost and recording.has_numbers:
             args = SPELLINGS["Python's numbers"].function(name, args, kwargs, xp)
         result = spelling.function(*([xp or np] if spelling.makes_arrays else []), *args, **kwargs)
         if is_outermost:
-            trace.recording.note_operation(name, first)
+            recording.note_operation(name, first)
         return result
     finally:
-        trace.is_spelling = not is_outermost
+        recording.is_spelling = not is_outermost

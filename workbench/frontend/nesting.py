@@ -1,6 +1,6 @@
-"""Cut the bodies of blocks out of a flat trace, into graphs of their own.
+"""Cut the bodies of loops and branches out of a flat trace, into graphs of their own.
 
-A block is recorded in line, so that all else in the front end can ignore it:
+Control flow is recorded in line, so that all else in the front end can ignore it:
 
     begin                     once for a loop, and twice for a branch
       input ...               the parameters: a loop's index and state
@@ -9,7 +9,7 @@ A block is recorded in line, so that all else in the front end can ignore it:
     fori_loop(state) or cond(predicate)
     part ...
 
-`begin` and `end` are nodes of the block's own op, with a "mark".
+`begin` and `end` are nodes of the loop's or branch's own op, with a "mark".
 """
 
 from collections.abc import Sequence
@@ -20,15 +20,15 @@ from workbench.ir.graph import Graph, Output, base_of, views_to
 from workbench.ir.layout import Input, Layout
 from workbench.ir.node import Node
 
-BLOCKS = ("fori_loop", "cond")
+CONTROL_FLOW = ("fori_loop", "cond")
 
 
 def nested(graph: Graph) -> Graph:
-    if not any(node.op in BLOCKS for node in graph.nodes):
+    if not any(node.op in CONTROL_FLOW for node in graph.nodes):
         return graph
     new = {node: node for node in graph.inputs}
     levels: list[list[Node]] = [[]]
-    bodies: list[list[Node]] = []  # those that wait for their block, each closed by its `end`
+    bodies: list[list[Node]] = []  # those that wait for their op, each closed by its `end`
     for old in graph.nodes:
         node, mark = replace(old, args=tuple(new[arg] for arg in old.args)), old.attrs.get("mark")
         if mark == "begin":
@@ -36,7 +36,7 @@ def nested(graph: Graph) -> Graph:
         elif mark == "end":
             bodies.append([*levels.pop(), node])
         else:
-            if node.op in BLOCKS:
+            if node.op in CONTROL_FLOW:
                 count = 2 if node.op == "cond" else 1
                 node, bodies = _with_bodies(node, bodies[-count:]), bodies[:-count]
             new[old] = node
@@ -45,11 +45,11 @@ def nested(graph: Graph) -> Graph:
     return Graph(graph.inputs, tuple(levels[0]), outputs)
 
 
-def _with_bodies(block: Node, bodies: Sequence[Sequence[Node]]) -> Node:
+def _with_bodies(control: Node, bodies: Sequence[Sequence[Node]]) -> Node:
     borrowed = [_from_outside(body) for body in bodies]
     captured = list(dict.fromkeys(node for each in borrowed for node in each if not _is_repeated(node)))
     graphs = tuple(_closed(body, each, captured) for body, each in zip(bodies, borrowed, strict=True))
-    return replace(block, args=(*block.args, *captured), attrs={**block.attrs, "bodies": graphs})
+    return replace(control, args=(*control.args, *captured), attrs={**control.attrs, "bodies": graphs})
 
 
 def _is_repeated(node: Node) -> bool:

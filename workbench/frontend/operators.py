@@ -28,11 +28,11 @@ def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:
 
 def _raise_as_python_does(name: str, result: LazyArray, *operands: Any) -> None:
     """Python's complex numbers raise an error where NumPy's give an infinity or a NaN."""
-    left, right = (as_scalar(operand, complex) for operand in operands)
+    pair: list[Any] = [as_scalar(operand, complex) for operand in operands]
     if name == "divide":
-        check(right == 0, ZeroDivisionError, "complex division by zero")
+        check(pair[1] == 0, ZeroDivisionError, "complex division by zero")
     else:
-        check_power(left, right, ~np.isfinite(result))
+        check_power(pair[0], pair[1], ~np.isfinite(result))
 
 
 def _is_left_to_python(first: Any, *rest: Any) -> bool:

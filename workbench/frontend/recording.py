@@ -1,5 +1,6 @@
 """The graph that a trace is building."""
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
@@ -13,6 +14,8 @@ from workbench.ir.basics import BOOL, Array, Names
 from workbench.ir.graph import Builder, Graph, Output, base_of, views_to
 from workbench.ir.node import Node
 from workbench.runtime.arrays import address, layout_of, overlap, signature_of
+
+this_thread = threading.local()  # its `trace` is the one under way
 
 
 class Unsupported(Exception):
@@ -43,6 +46,8 @@ class Recording:
         self.initial: dict[Node, Node] = {}  # for each parameter of a loop's body, its value in the first iteration
         self._inputs: dict[int, Node] = {}
         self.written: set[Node] = set()
+        self.is_spelling = False  # true while one operation is being recorded
+        self.has_numbers = False  # whether any lazy array has stood for a Python number
 
     def note_operation(self, name: str, first_node: int) -> None:
         self.operations.append(Operation(name, self.build.nodes[first_node:], self.repeats))
@@ -65,6 +70,13 @@ class Recording:
             self.arrays, self._inputs, self.written = inputs
 
         return undo
+
+    def may_share(self, a: Node, b: Node) -> bool:
+        """Whether two arrays may have memory in common. A loop's parameter may turn out to be its initial value."""
+        a, b = base_of(a), base_of(b)
+        if a is not b and (a in self.initial or b in self.initial):
+            return self.may_share(self.initial.get(a, a), self.initial.get(b, b))
+        return a is b or (a in self.arrays and b in self.arrays and overlap(self.arrays[a], self.arrays[b]))
 
     def has_written(self, array: Array) -> bool:
         return any(overlap(self.arrays[node], array) for node in self.written)
@@ -121,7 +133,7 @@ class Recording:
         pieces: dict[Any, tuple[Node, list[Node]]] = {}
         for target in (node.args[0] for node in self.build.nodes if node.kind == "inplace"):
             path = list(takewhile(lambda view: view.op in ("slice", "transpose", "reshape"), views_to(target)))
-            pieces[base_of(target), *(view.cse_key for view in path)] = base_of(target), path
+            pieces[base_of(target), *(view.meaning for view in path)] = base_of(target), path
         for piece, path in pieces.values():
             if piece in self.written:
                 for view in path:
@@ -131,8 +143,12 @@ class Recording:
         return [*before.nodes, *self.build.nodes, *after.nodes]
 
 
+def current_recording() -> Recording:
+    recording: Recording = this_thread.trace.recording
+    return recording
+
+
 def _require_expressible(written: Array, other: Array) -> None:
-    if overlap(written, other) and (
-        written.dtype != other.dtype or (address(written) - address(other)) % other.itemsize
-    ):
+    is_skewed = written.dtype != other.dtype or (address(written) - address(other)) % other.itemsize
+    if is_skewed and overlap(written, other):
         raise Unsupported("it writes to memory that is also read as another dtype")

@@ -34,7 +34,7 @@ def nested_code(parent: CodeType, definition: Definition) -> CodeType | None:
 
 
 def compiled_quietly(tree: ast.Module, filename: str, flags: int = 0) -> CodeType:
-    """For source whose warnings Python has given once already."""
+    """Compile source whose warnings Python has given once already."""
     with ignoring(Warning):
         return compile(tree, filename, "exec", flags, dont_inherit=True)
 
@@ -51,9 +51,8 @@ def _definition_in(text: str, code: CodeType) -> Definition | None:
             return None
     except (SyntaxError, ValueError, RecursionError):
         return None
-    found = [
-        node for each in top for node in ast.walk(each) if isinstance(node, Definition) and _is_code_of(code, node)
-    ]
+    definitions = (node for each in top for node in ast.walk(each) if isinstance(node, Definition))
+    found = [node for node in definitions if _is_code_of(code, node)]
     # Of lambdas inside each other, the walk comes to the innermost last.
     return found[-1] if found and not _has_private_variables(found[-1]) else None
 
@@ -65,7 +64,7 @@ def _parsed(text: str) -> ast.Module:
 
 
 def parse(text: str, filename: str = "<unknown>") -> ast.Module:
-    """With `self.__x` spelled as Python does it inside a class."""
+    """The syntax tree, with `self.__x` spelled as Python does it inside a class."""
     tree = ast.parse(text, filename)
     classes = [node for node in ast.walk(tree) if isinstance(node, ast.ClassDef) and node.name.strip("_")]
     for owner in reversed(classes):  # the innermost class counts

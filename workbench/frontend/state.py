@@ -1,4 +1,4 @@
-"""What a block takes and gives: arrays, numbers and random keys, in nested tuples, lists and dicts."""
+"""What a loop or a branch takes and gives: arrays, numbers and random keys, in nested tuples, lists and dicts."""
 
 import copy
 from collections.abc import Callable, Collection, Iterable
@@ -21,7 +21,7 @@ from workbench.ir.node import Node
 from workbench.runtime.arrays import is_array
 
 
-class NotABlock(Exception):
+class LeftToPython(Exception):
     """A loop or a branch has to be left to Python."""
 
     def __init__(self, reason: str, is_about_effects: bool = False) -> None:
@@ -36,16 +36,10 @@ def as_state(value: Any) -> Any:
         if type(leaf) is Host and type(leaf.example) is Key:
             return with_bits(scalar_of(key_node(leaf)))
         if type(leaf) is Outside and isinstance(leaf.example, np.ndarray):
-            raise NotABlock(f"a block cannot carry this {type(leaf.example).__name__}")
+            raise LeftToPython(f"it cannot carry this {type(leaf.example).__name__}")
         return as_operand(leaf)
 
     return map_leaves(opened(value), convert)
-
-
-def leaves_of(tree: Any) -> list[Any]:
-    found: list[Any] = []
-    map_leaves(tree, found.append)
-    return found
 
 
 def with_leaves(tree: Any, leaves: Iterable[Any]) -> Any:
@@ -67,7 +61,7 @@ def repacked(tree: Any, note: Callable[[Any], Any] = lambda container: container
 
 
 def with_new_arrays(tree: Any, already_new: Collection[LazyArray] = ()) -> Any:
-    """A block returns new arrays in C order. Otherwise their aliasing and layout would depend on data."""
+    """A loop or a branch returns new arrays in C order. Otherwise their aliasing and layout would depend on data."""
     spared = {id(lazy) for lazy in already_new if o.is_contiguous(lazy)}
 
     def new(leaf: Any) -> Any:
@@ -82,14 +76,14 @@ def is_label(leaf: Any) -> bool:
 
 
 def outline(tree: Any) -> str:
-    """Equal for trees that differ only in their arrays, numbers and keys."""
+    """A text that is equal for trees that differ only in their arrays, numbers and keys."""
 
     def shown(leaf: Any) -> Any:
         if o.is_lazy(leaf) or o.is_number(leaf) or is_array(leaf):
             return ...
         if not is_label(leaf) and type(leaf) is not Key:
             kind = type(leaf.example if type(leaf) is Outside else leaf)
-            raise NotABlock(f"a block cannot carry a {kind.__name__}")
+            raise LeftToPython(f"it cannot carry a {kind.__name__}")
         return leaf if is_label(leaf) else Key
 
     return repr(map_leaves(tree, shown))
@@ -115,12 +109,8 @@ def frozen(leaf: Any) -> LazyArray:
 def standing_for(node: Node, like: LazyArray, layout: Layout, writeable: bool = True) -> LazyArray:
     """A lazy array of the same type as `like`."""
     lazy = LazyArray(node, layout, like._xp)
-    lazy._is_scalar, lazy._is_number, lazy._is_python_complex = (
-        like._is_scalar,
-        like._is_number,
-        like._is_python_complex,
-    )
-    lazy._writeable = writeable
+    lazy._is_scalar, lazy._is_number = like._is_scalar, like._is_number
+    lazy._is_python_complex, lazy._writeable = like._is_python_complex, writeable
     return lazy
 
 

@@ -41,13 +41,11 @@ class Untraceable(FuseError):
 
 
 def template(function: Callable[..., Any], types: Sequence[Type], dialect: Dialect, like: Type | None = None) -> Graph:
-    """If the function returns a number, that fills an array of the type `like`."""
+    """The function's graph. If it returns a number, that fills an array of the type `like`."""
     trace = new_trace(package_of(function))
     layouts = [Layout.dense(*each) for each in types]
-    variables = [
-        Node("input", (), each.dtype, each.shape, {"input": Input(each, i)}, f"variable_{i}")
-        for i, each in enumerate(layouts)
-    ]
+    facts = [Input(layout, i) for i, layout in enumerate(layouts)]
+    variables = [Node("input", (), f.layout.dtype, f.layout.shape, {"input": f}, f"variable_{f.memory}") for f in facts]
     try:
         result = _traced(trace, function, variables, dialect)
         if like and o.is_number(result):

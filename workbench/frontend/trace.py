@@ -1,24 +1,19 @@
 """A trace: what the evaluator has found out so far about one region."""
 
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from types import CodeType
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from workbench.frontend.recording import Recording
+from workbench.frontend.guards import Guards
+from workbench.frontend.recording import Recording, this_thread
 from workbench.frontend.values import GraphBreak
 from workbench.ir.basics import Origin
 
-if TYPE_CHECKING:
-    from workbench.frontend.guards import Guards
-
 Value = TypeVar("Value")
-
-_thread = threading.local()
 
 
 @dataclass(frozen=True)
@@ -35,22 +30,20 @@ ANY_LOOP = Limits(trips=8192, nodes=8192, steps=1_000_000)  # where a loop's bod
 
 
 class Trace:
-    def __init__(self, guards: "Guards", call: Callable[..., Any], package: str, limits: Limits) -> None:
+    def __init__(self, guards: Guards, call: Callable[..., Any], package: str, limits: Limits) -> None:
         self.recording, self.guards, self.limits = Recording(), guards, limits
         self.call = call  # the evaluator's own, which is needed below it by properties and operators
         self.package = package  # the one that the fused code belongs to
         self.position = "", 0  # the file and the line that it has come to
         self.steps = 0
         self.calls: list[tuple[CodeType, int]] = []  # those under way, each with how many nodes there were before it
-        self.is_spelling = False  # true while one operation is being recorded
-        self.has_numbers = False  # whether any lazy array has stood for a Python number
         self.views_on_host = False  # whether `x[i]`, with a changing `i`, may be an input of its own
         self.derived: dict[str, Any] = {}  # such inputs, and the bits of keys, by their expression
         self.has_handlers = False  # whether it has gone through a `try` or a `with`
         self.quiet_depth = 0  # how many `np.errstate` it is inside
         self.prints: list[str] = []
         self.last_update: tuple[Any, Any, str, Any] | None = None  # a result, the number that it came from, and how
-        self._young: list[dict[int, Any]] = []  # for each block that is being recorded, the objects made in it
+        self._young: list[dict[int, Any]] = []  # for each body that is being recorded, the objects made in it
 
     @property
     def origin(self) -> Origin:
@@ -72,26 +65,26 @@ class Trace:
         return value
 
     def effect(self, on: Any = None) -> None:
-        """A block's body is traced once and runs many times or never. So it may change only what it made itself."""
+        """A body is traced once and runs many times or never. So it may change only what it made itself."""
         if self._young and id(on) not in self._young[-1]:
             stop = GraphBreak("it has an effect on something other than an array")
             stop.is_about_effects = True
             raise stop
 
     @property
-    def is_in_block(self) -> bool:
+    def is_in_body(self) -> bool:
         return bool(self._young)
 
-    def was_made_in_block(self, value: Any) -> bool:
+    def was_made_in_body(self, value: Any) -> bool:
         return id(value) in self._young[-1]
 
     @property
     def may_have_written(self) -> bool:
-        """To an input, by now. In a loop's body, a later line may have, on the trip before."""
-        return bool(self.recording.written) or self.is_in_block
+        """Whether an input may have changed by now. In a loop's body, a later line may have, a trip earlier."""
+        return bool(self.recording.written) or self.is_in_body
 
     @contextmanager
-    def in_block(self) -> Iterator[None]:
+    def in_body(self) -> Iterator[None]:
         self._young.append({})
         try:
             yield
@@ -102,15 +95,15 @@ class Trace:
 
 
 def current_trace() -> Trace:
-    trace: Trace = _thread.trace
+    trace: Trace = this_thread.trace
     return trace
 
 
 @contextmanager
 def tracing(trace: Trace) -> Iterator[None]:
-    outer, _thread.trace = getattr(_thread, "trace", None), trace
+    outer, this_thread.trace = getattr(this_thread, "trace", None), trace
     try:
         with np.errstate(all="ignore"):  # the run itself warns
             yield
     finally:
-        _thread.trace = outer
+        this_thread.trace = outer

@@ -1,6 +1,6 @@
 """Values in nested tuples, lists and dicts."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,10 +23,10 @@ def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
     return {key: map_leaves(each, change) for key, each in value.items()} if type(value) is dict else change(value)
 
 
-def leaves(value: Any) -> Iterator[Any]:
+def leaves_of(value: Any) -> list[Any]:
     found: list[Any] = []
     map_leaves(value, found.append)
-    return iter(found)
+    return found
 
 
 @dataclass(frozen=True)

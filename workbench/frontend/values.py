@@ -38,7 +38,7 @@ class GraphBreak(Exception):
         self.needs_values = needs_values  # of an array, which is all that `strict` refuses
         self.may_be_error = may_be_error  # NumPy may refuse the statement too, and its error comes first
         self.error: Exception | None = None  # that following it raised
-        self.is_about_effects = False  # in a block, which cannot repeat them
+        self.is_about_effects = False  # in a loop or a branch, which cannot repeat them
         self.is_long_loop = False  # of array work, whose trips then cannot fuse with each other
         self.origin: Origin = NOWHERE
 

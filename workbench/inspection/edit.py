@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from workbench.bench.comparison import compare_times
-from workbench.bench.profile import flops_by_line
 from workbench.check.ledger import Audit
 from workbench.check.trial import Candidate, Trial
 from workbench.check.verdict import Verdict
@@ -31,19 +30,11 @@ class Edit:
     """
 
     def __init__(
-        self, part: Part, launch: Launch, new: Candidate, kernel: Any, args: tuple[Any, ...], timeout: float
+        self, part: Part, launch: Launch, new: Candidate, kernel: Any, args: Sequence[Any], timeout: float
     ) -> None:
         self._part, self.kernel, lowered = part, kernel, part.lowered
-        emitted, settings, backend, audit = (
-            lowered.emitted,
-            lowered.settings,
-            lowered.backend,
-            Audit(lowered, part.bind(args)),
-        )
-        launch = next((each for each in emitted.sources if each is launch), None) or _same(launch, emitted.sources)
-        group = next((each for each in lowered.stages.kernels if each.name == launch.name), None)
-        flops = flops_by_line(group).total() if backend.simulated else 0
-        self._trial = Trial(emitted, launch, new, flops, settings, backend, timeout)
+        sources, audit = lowered.emitted.sources, Audit(lowered, part.bind(args))
+        self._trial = Trial(lowered, launch if launch in sources else _same(launch, sources), new, timeout)
         touched: list[str] = []
 
         def run(inputs: list[Array]) -> list[Array]:
@@ -51,7 +42,7 @@ class Edit:
             touched.extend(_changed_inputs(lowered.program, audit.reference.inputs(), inputs))
             return outputs
 
-        results = audit.reference.run(run, backend.xp)
+        results = audit.reference.run(run, lowered.backend.xp)
         if not self._trial.rows:
             raise FuseError(f"{new.source.name} is in a branch or a loop that these arrays never run. Pass others.")
         verdict = Verdict("wrong", f"it changes the input {touched[0]}") if touched else audit.of_kernels(results)
@@ -94,8 +85,6 @@ def _changed_inputs(program: Program, before: Sequence[Array], after: Sequence[A
     """The names of those that have changed, though the program should only read them."""
     graph = program.graph
     written = {graph.signature[i].memory for i in program.written}
-    return [
-        node.name
-        for node, old, new in zip(graph.inputs, before, after, strict=True)
-        if node["input"].memory not in written and old.tobytes() != to_module(new, np).tobytes()
-    ]
+    inputs = zip(graph.inputs, before, after, strict=True)
+    read_only = [(node, old, new) for node, old, new in inputs if node["input"].memory not in written]
+    return [node.name for node, old, new in read_only if old.tobytes() != to_module(new, np).tobytes()]

@@ -9,12 +9,11 @@ from workbench.check.trial import Candidate
 from workbench.driver.run import Part
 from workbench.errors import FuseError
 from workbench.inspection.edit import Edit
-from workbench.inspection.stepping import looked_ahead
+from workbench.inspection.step import looked_ahead
 from workbench.ir.loops import Launch, Source
 from workbench.runtime import progress
-from workbench.simulator.limits import checked_size, checked_timeout
-from workbench.simulator.subset import kernel_names
-from workbench.targets.cuda.occupancy import Occupancy, occupancy
+from workbench.simulator.subset import checked_size, checked_timeout, kernel_names
+from workbench.targets.cuda.gpu import Occupancy, occupancy
 from workbench.targets.cuda.target import require_cuda
 
 
@@ -69,9 +68,7 @@ class Kernel:
         still running after `timeout` seconds, raises `wb.KernelFault`. On a GPU nothing stops one.
         """
         if not isinstance(source, str):
-            raise FuseError(
-                f"edit takes the kernel's new text, and got a {type(source).__name__}. Start from `source`."
-            )
+            raise FuseError(f"edit takes the kernel's new text, not a {type(source).__name__}. Start from `source`.")
         source, timeout = source.replace("\r\n", "\n"), checked_timeout(timeout)
         names = kernel_names(source)
         name = names[0] if len(names) == 1 else self.name
@@ -79,15 +76,14 @@ class Kernel:
         block = self.block if block is None else checked_size("block", block)
         edited = Kernel(self._launch, Source(name, source, "edited"), self._part)
         edited.grid, edited.block = grid, block
+        candidate = Candidate(edited._source, grid, block)
         with progress.task("checking the edited kernel"):
-            return Edit(
-                looked_ahead(self._part), self._launch, Candidate(edited._source, grid, block), edited, args, timeout
-            )
+            return Edit(looked_ahead(self._part), self._launch, candidate, edited, args, timeout)
 
     def __repr__(self) -> str:
         return f"<Kernel {self.name}: grid {self.grid}, block {self.block}>"
 
 
 def kernels_of(part: Part) -> list[Kernel]:
-    """It looks ahead, if passes remain."""
+    """A part's kernels. If passes remain, a copy runs them."""
     return [Kernel(launch, source, part) for launch, source in looked_ahead(part).lowered.emitted.sources.items()]

@@ -65,7 +65,8 @@ def _programs(ir: IR) -> dict[str, Callable[[], IR]]:
     if isinstance(ir, Graph):
         nodes = [n for n in ir.inputs + ir.nodes if n.op != "constant" and n.kind not in ("inplace", "multiple")]
         found: dict[str, Callable[[], IR]] = {node.name: partial(_graph_up_to, ir, node) for node in nodes}
-        return found | {out.name: partial(_graph_result, ir, out) for out in ir.outputs if out.name not in found}
+        others = (out for out in ir.outputs if out.name not in found)
+        return found | {out.name: partial(replace, ir, outputs=(out,), writes=()) for out in others}
     if isinstance(ir, Stages):
         tensors = dict.fromkeys([*ir.inputs, *(tensor for group in ir.groups for tensor in group.tensors)])
         return {tensor.name: partial(_stages_up_to, ir, tensor) for tensor in tensors}
@@ -78,10 +79,6 @@ def _graph_up_to(graph: Graph, node: Node) -> Graph:
     before = graph.nodes[: graph.nodes.index(node) + 1] if node.op != "input" else ()
     needed = needed_by([node, *set(graph.effects).intersection(before)])
     return Graph(graph.inputs, tuple(each for each in before if each in needed), (Output(node.name, node, node.order),))
-
-
-def _graph_result(graph: Graph, output: Output) -> Graph:
-    return replace(graph, outputs=(output,), writes=())
 
 
 def _stages_up_to(stages: Stages, tensor: Tensor) -> Stages:

@@ -13,9 +13,10 @@ from workbench.ir.basics import Origin
 from workbench.ir.expr import Expr
 from workbench.ir.indices import Sum
 from workbench.ir.layout import Input, Layout
-from workbench.ir.loops import Buffer, Source
+from workbench.ir.loops import Source
 from workbench.ir.reducers import Reducer
 from workbench.ir.stages import Tensor
+from workbench.ir.stmt import Buffer
 
 T = TypeVar("T")
 

@@ -55,12 +55,10 @@ class Dependences:
         if others or tensor.input:
             return "it has several writers" if others else "it is an input"
         for reader in readers:
-            if not isinstance(reader, Stage):
-                return (
-                    f"the library's {reader.function} reads it"
-                    if isinstance(reader, LibraryCall)
-                    else "a nested block reads it"
-                )
+            if isinstance(reader, LibraryCall):
+                return f"the library's {reader.function} reads it"
+            if isinstance(reader, Nested):
+                return "a loop or a branch reads it"
             if reader.is_write_back:
                 return f"it goes back into {reader.name}, whose old elements its formula may read"
             if reader.kind == "contraction":

@@ -75,7 +75,7 @@ class Const(Expr):
 
     @property
     def value(self) -> Any:
-        """As a NumPy scalar."""
+        """The constant as a NumPy scalar."""
         return np.frombuffer(self.bits, self.dtype)[0]
 
 

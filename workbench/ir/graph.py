@@ -5,23 +5,14 @@ traced, a graph still has views and in-place ops, and the order of its nodes is 
 After `remove_inplace` every node is a value, and `writes` say what goes back into the inputs.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
-from workbench.ir.basics import (
-    DTYPES,
-    NOWHERE,
-    SEVERAL,
-    DType,
-    Names,
-    Shape,
-    is_anonymous,
-    require,
-)
+from workbench.ir.basics import DTYPES, NOWHERE, SEVERAL, DType, Names, Shape, is_anonymous, require
 from workbench.ir.layout import Input
 from workbench.ir.lines import Printable
 from workbench.ir.node import OPS, Node, reduced_shape
@@ -68,8 +59,16 @@ class Graph(Printable):
 
     @cached_property
     def effects(self) -> list[Node]:
-        """The in-place ops, and the blocks that hold some."""
+        """The in-place ops, and the loops and branches that hold some."""
         return [node for node in self.nodes if node.kind == "inplace" or any(body.effects for body in node.bodies)]
+
+    @property
+    def all_nodes(self) -> Iterator[Node]:
+        """Its inputs and its nodes, each after the nodes of its own bodies."""
+        for node in self.inputs + self.nodes:
+            for body in node.bodies:
+                yield from body.all_nodes
+            yield node
 
     def with_nodes(self, nodes: Sequence[Node], new: Mapping[Node, Node]) -> "Graph":
         """A graph of other nodes. `new` says which of them stands for each of this one's."""
@@ -78,7 +77,7 @@ class Graph(Printable):
         return Graph(self.inputs, tuple(nodes), outputs, writes)
 
     def map_bodies(self, change: Callable[["Graph"], "Graph"]) -> "Graph":
-        """With `change(body)` for the body of each `wb.cond` and `wb.fori_loop`."""
+        """This graph with `change(body)` for the body of each `wb.cond` and `wb.fori_loop`."""
 
         def rule(build: Builder, node: Node) -> Node | None:
             bodies = tuple(map(change, node.bodies))
@@ -86,11 +85,11 @@ class Graph(Printable):
 
         return rewrite(self, rule) if any(node.bodies for node in self.nodes) else self
 
-    def key(self, meaning: Callable[[Node], Hashable] = lambda node: node.cse_key) -> Hashable:
-        """Equal for graphs that compile to the same steps, names and lines included."""
+    def key(self) -> Hashable:
+        """A key that is equal for graphs that compile to the same steps, names and lines included."""
         number = {node: i for i, node in enumerate(self.inputs + self.nodes)}
         return (
-            tuple((meaning(n), n.name, n.origin, n.order, *map(number.get, n.args)) for n in number),
+            tuple((n.meaning, n.name, n.origin, n.order, *map(number.get, n.args)) for n in number),
             tuple((output.name, number[output.value], output.order) for output in self.outputs),
             tuple((number[write.target], number[write.value]) for write in self.writes),
         )
@@ -102,13 +101,9 @@ class Graph(Printable):
             require(node.op in OPS and node.op != "input", node, "is not a known op")
             require(defined.issuperset(node.args), node, "uses a value before it is defined")
             require(node not in defined, node, "is defined twice")
-            require(
-                node.dtype in ({SEVERAL} if node.kind == "multiple" else DTYPES), node, "has a dtype that it cannot"
-            )
-            if node.op == "part" or any(arg.kind == "multiple" for arg in node.args):
-                require(
-                    node.op == "part" and node.args[0].kind == "multiple", node, "must be a part of several results"
-                )
+            require(node.dtype in ({SEVERAL} if node.kind == "multiple" else DTYPES), node, "has an impossible dtype")
+            reads_several = any(arg.kind == "multiple" for arg in node.args)
+            require(reads_several == (node.op == "part"), node, "must be a part of several results")
             if check := OPS[node.op].check:
                 check(node)
             _verify_bodies(node)
@@ -128,7 +123,8 @@ def _verify_bodies(node: Node) -> None:
     for body in node.bodies:
         body.verify()
         is_loop, results = node.op == "fori_loop", types(output.value for output in body.outputs)
-        require(types(body.inputs[is_loop:]) == types(node.args[not is_loop :]), node, "does not fit its body")
+        parameters, operands = (body.inputs[1:], node.args) if is_loop else (body.inputs, node.args[1:])
+        require(types(parameters) == types(operands), node, "does not fit its body")
         expected = node.args[: len(results)] if is_loop else [output.value for output in node.bodies[0].outputs]
         require(results == types(expected), node, "has a body whose results are of other types")
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from workbench.errors import ignoring
 from workbench.ir.basics import Array, Shape
-from workbench.ir.blocks import run_block, trips_of
+from workbench.ir.control_flow import run_control_flow, trips_of
 from workbench.ir.graph import Graph, base_of
 from workbench.ir.layout import Layout, allocate
 from workbench.ir.node import OPS, Node
@@ -32,9 +32,8 @@ def run_graph(graph: Graph, inputs: Sequence[Array], xp: Any = np, instead: Eval
     with quietly():
         for node in graph.nodes:
             operands = [values[arg] for arg in node.args]
-            values[node] = (
-                _run_block(xp, node, operands, instead) if node.bodies else (instead or evaluate)(xp, node, operands)
-            )
+            run = partial(_run_control_flow, instead=instead) if node.bodies else instead or evaluate
+            values[node] = run(xp, node, operands)
             del operands
             for arg in set(node.args) - kept:
                 if last_reader[arg] is node:
@@ -61,16 +60,16 @@ def evaluate(xp: Any, node: Node, operands: list[Array]) -> Array:
     if node.kind in ("view", "inplace"):
         return value
     # The order decides whether a later reshape is a view, and a write must not reach an operand.
-    shared = node.op in ("real", "imag", "bitcast", "library")
+    shared = node.op in ("real", "imag", "bitcast", "library", "einsum")
     return in_order(xp, value, node.order, copy=shared and any(xp.may_share_memory(value, x) for x in operands))
 
 
-def _run_block(xp: Any, block: Node, operands: list[Array], instead: Evaluate | None) -> list[Array]:
-    outputs = block.bodies[0].outputs
-    if block.op == "fori_loop":  # the body may write to what it carries
+def _run_control_flow(xp: Any, control: Node, operands: list[Array], instead: Evaluate | None) -> list[Array]:
+    outputs = control.bodies[0].outputs
+    if control.op == "fori_loop":  # the body may write to what it carries
         operands[: len(outputs)] = [in_order(xp, x, out.order, True) for x, out in zip(operands, outputs, strict=False)]
-    bodies = [partial(run_graph, body, xp=xp, instead=instead) for body in block.bodies]
-    return run_block(trips_of(block), bodies, operands, len(outputs))
+    bodies = [partial(run_graph, body, xp=xp, instead=instead) for body in control.bodies]
+    return run_control_flow(trips_of(control), bodies, operands, len(outputs))
 
 
 def in_order(xp: Any, value: Array, order: Shape | None, copy: bool) -> Array:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from workbench.ir.basics import Array
-from workbench.ir.blocks import run_block
 from workbench.ir.context import ContextCall
+from workbench.ir.control_flow import run_control_flow
 from workbench.ir.expr import TRUE, Call, Const, Expr, Named, Var, walk
 from workbench.ir.indices import Below, Permuted, Quotient, Remainder, Sum, Wrapped
 from workbench.ir.interpret_graph import quietly
@@ -38,17 +38,10 @@ def run_stages(program: Stages, inputs: Sequence[Array]) -> list[Array]:
                 memory[group.result][...] = library_call(np, group.function, group.options)(*operands)
             elif isinstance(group, Nested):
                 bodies = [partial(run_stages, body) for body in group.bodies]
-                results = run_block(group.trips, bodies, [memory[t] for t in group.operands], len(group.tensors))
+                results = run_control_flow(group.trips, bodies, [memory[t] for t in group.operands], len(group.tensors))
                 memory.update(zip(group.tensors, results, strict=True))
             else:
                 for stage in group.all_stages:
-                    if (
-                        stage.reducer and stage in group.cross_row_reductions
-                    ):  # the first partial result takes all the rows
-                        for tensor, unit in zip(
-                            stage.tensors, stage.reducer.identity(stage.body[0].dtype), strict=True
-                        ):
-                            memory[tensor][...] = evaluate([unit], {}, {})[0]
                     _run_stage(stage, memory)
             for tensor in group.operands + group.tensors:
                 if last_user[tensor] is group and tensor not in program.outputs:
@@ -64,6 +57,8 @@ def _run_stage(stage: Stage, memory: _Memory) -> None:
     shape = tuple(axis.extent for axis in stage.axes)
     if stage.reducer and stage.reduced:
         identity = evaluate(stage.reducer.identity(stage.body[0].dtype), {}, memory)
+        for tensor, unit in zip(stage.tensors, identity, strict=True):
+            memory[tensor][...] = unit  # of several partial results, the first takes all the terms
         full = tuple(axis.extent for axis in stage.domain)
         values = [np.where(guard, value, unit) for value, unit in zip(values, identity, strict=True)]
         values = _reduce(stage.reducer, [np.broadcast_to(v, full).reshape(math.prod(shape), -1) for v in values])

@@ -8,7 +8,8 @@ from workbench.ir.basics import NOWHERE, Origin, is_anonymous
 from workbench.ir.context import ContextCall
 from workbench.ir.expr import Call, Const, Expr, Named, Var, walk, with_origins
 from workbench.ir.indices import Below, is_index
-from workbench.ir.loops import Evaluate, Let, Load, Statement, Store, written_elements
+from workbench.ir.stmt import Evaluate, Let, Load, Statement, Store
+from workbench.ir.traversal import written_elements
 
 MAX_OPS_IN_A_LINE = 10
 

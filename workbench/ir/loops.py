@@ -1,239 +1,23 @@
-"""Loops: a host plan, and kernels made of loops, conditions, lets, loads, stores and barriers.
+"""Loops: a host plan that allocates memory and launches kernels, whose statements stmt.py defines.
 
-Memory is flat here: an element is a buffer and one index. Code generation only prints this IR.
+Every decision has been made at this level. Code generation only prints it.
 """
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import Any, ClassVar, Literal, Self, TypeAlias
+from functools import cached_property
+from typing import ClassVar, TypeAlias
 
-from workbench.ir.basics import BOOL, NOWHERE, DType, Origin, require
+from workbench.ir.basics import Origin, require
 from workbench.ir.context import CURRENT_STREAM
-from workbench.ir.expr import TRUE, Call, Expr, Var, walk
-from workbench.ir.indices import ZERO, Below
+from workbench.ir.expr import Expr, Var, walk
 from workbench.ir.lines import Line, Printable
 from workbench.ir.nest import BLOCKS, PARALLEL, THREADS
 from workbench.ir.stages import LibraryCall, Nested, Tensor
-
-Space: TypeAlias = Literal["global", "argument", "shared", "local"]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Buffer:
-    """Memory that a kernel can name. A local buffer of one element is a plain variable."""
-
-    name: str
-    dtype: DType
-    size: int
-    space: Space
-    alignment: int = 1
-    tensor: Tensor | None = None  # what the host passes for it
-
-    def __getitem__(self, index: Expr) -> "Load":
-        return Load(self, index, TRUE, self.dtype)
-
-    @property
-    def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
-
-    @property
-    def is_scalar(self) -> bool:
-        return self.space == "argument" or (self.space == "local" and self.size == 1)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Load(Expr):
-    """Where `mask` is false, memory is not touched and the value is zero."""
-
-    buffer: Buffer
-    index: Expr
-    mask: Expr
-    dtype: DType
-
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return self.index, self.mask
-
-    def with_children(self, children: Sequence[Expr]) -> Expr:
-        return Load(self.buffer, children[0], children[1], self.dtype)
-
-
-@dataclass(frozen=True, eq=False)
-class Statement:
-    """Fields that hold expressions and blocks are found by their values, so one walk serves every kind."""
-
-    origin: Origin = field(default=NOWHERE, kw_only=True)
-
-    @cached_property
-    def exprs(self) -> dict[str, Expr]:
-        """The expressions that it evaluates or addresses. The variable that it binds is not one."""
-        return {name: value for name, value in vars(self).items() if isinstance(value, Expr) and name != "var"}
-
-    @cached_property
-    def blocks(self) -> dict[str, "Body"]:
-        """The blocks directly inside it, by field."""
-        return {name: value for name, value in vars(self).items() if isinstance(value, tuple)}
-
-    def with_fields(self, fields: Mapping[str, Any]) -> Self:
-        """A copy with other expressions or blocks, by field."""
-        return replace(self, **fields) if fields else self
-
-    def map_bodies(self, change: Callable[["Body"], "Body"]) -> Self:
-        """With `change(block)` for each block directly inside it."""
-        return self.with_fields({name: change(body) for name, body in self.blocks.items()})
-
-
-Body: TypeAlias = tuple[Statement, ...]
-
-
-@dataclass(frozen=True, eq=False)
-class For(Statement):
-    """A loop over range(var.extent). Bound to blocks or threads, its iterations run side by side."""
-
-    var: Var
-    kind: str  # as in nest.Loop, or "unrolled"
-    body: Body
-
-
-@dataclass(frozen=True, eq=False)
-class PolyFor(Statement):
-    """C's loop: `for (var = start; condition; var = step)`."""
-
-    var: Var
-    start: Expr
-    condition: Expr
-    step: Expr
-    kind: str
-    body: Body
-
-
-@dataclass(frozen=True, eq=False)
-class If(Statement):
-    """Runs `body` where `condition` holds, and `otherwise` elsewhere."""
-
-    condition: Expr
-    body: Body
-    otherwise: Body = ()
-
-
-@dataclass(frozen=True, eq=False)
-class Let(Statement):
-    """Binds `var` for the rest of the block."""
-
-    var: Var
-    value: Expr
-
-
-@dataclass(frozen=True, eq=False)
-class Declare(Statement):
-    """Makes a local or shared buffer for the rest of the block. `fill` starts a scalar, or zeroes an array."""
-
-    buffer: Buffer
-    fill: Expr | None = None
-    scratch: Expr | None = None  # if it is given, the array lies `offset` bytes into the thread's scratch buffer
-    offset: int = 0
-
-
-@dataclass(frozen=True, eq=False)
-class Store(Statement):
-    """Writes `value` to the element that `target` would load."""
-
-    target: Load
-    value: Expr
-    atomic: str = ""  # "sum" or "max" combines the value with what is there
-
-
-@dataclass(frozen=True, eq=False)
-class VectorCopy(Statement):
-    """Moves `lanes` neighbouring elements in one aligned access."""
-
-    target: Load
-    source: Load
-    lanes: int
-
-
-@dataclass(frozen=True, eq=False)
-class Barrier(Statement):
-    """Waits for all the threads of the block or, with `cluster`, of all the blocks of its cluster."""
-
-    cluster: bool = False
-
-
-@dataclass(frozen=True, eq=False)
-class Evaluate(Statement):
-    """Calls a device function for its effect. Its first operands are passed by address, and it writes to some."""
-
-    call: Call
-    addresses: int = 0
-    outputs: int = 0  # the first of the addresses
-
-
-@dataclass(frozen=True, eq=False)
-class Comment(Statement):
-    text: str
-
-
-class Attribution:
-    """Which of the user's lines each statement stands for, as a printer goes through a kernel.
-
-    A loop or a barrier has no origin. It belongs to its phase, whose lines the latest comments name.
-    """
-
-    def __init__(self) -> None:
-        self._phase: frozenset[Origin] = frozenset()
-        self._follows_a_comment = False
-
-    def __call__(self, statement: Statement) -> frozenset[Origin]:
-        own = frozenset([statement.origin] if statement.origin.line else [])
-        names_a_line = isinstance(statement, Comment) and bool(own)
-        if names_a_line:
-            self._phase = self._phase | own if self._follows_a_comment else own
-        self._follows_a_comment = names_a_line
-        return own or self._phase
-
-
-def guarded(condition: Expr, body: Sequence[Statement]) -> Body:
-    return tuple(body) if condition is TRUE or not body else (If(condition, tuple(body)),)
-
-
-def scalar(buffer: Buffer) -> Load:
-    return buffer[ZERO]
-
-
-def written_elements(statement: Statement) -> list[Load]:
-    """Where each write of a statement starts."""
-    if isinstance(statement, Evaluate):
-        return [arg for arg in statement.call.args[: statement.outputs] if isinstance(arg, Load)]
-    return [statement.target] if isinstance(statement, Store | VectorCopy) else []
-
-
-def statements(block: Body) -> Iterator[Statement]:
-    """Every statement, nested ones included."""
-    for statement in block:
-        yield statement
-        for inner in statement.blocks.values():
-            yield from statements(inner)
-
-
-def expressions(block: Body) -> Iterator[Expr]:
-    """Every expression node, once."""
-    return walk(*(expr for statement in statements(block) for expr in statement.exprs.values()))
-
-
-def map_statements(block: Body, rule: Callable[[Statement], Sequence[Statement]]) -> Body:
-    """Replace each statement, inner ones first, by those that `rule` returns."""
-    result: list[Statement] = []
-    for statement in block:
-        result += rule(statement.map_bodies(partial(map_statements, rule=rule)))
-    return tuple(result)
-
-
-def map_exprs(block: Body, change: Callable[[Expr], Expr]) -> Body:
-    """The block with `change(expr)` in place of each expression of its statements, nested ones too."""
-    return map_statements(block, lambda s: [s.with_fields({name: change(e) for name, e in s.exprs.items()})])
+from workbench.ir.stmt import Barrier, Body, Buffer, Declare, For, If, Let, Load, PolyFor, Store
+from workbench.ir.traversal import statements, written_elements
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -271,6 +55,12 @@ class Launch:
     @cached_property
     def written(self) -> frozenset[Buffer]:
         return frozenset(target.buffer for s in statements(self.body) for target in written_elements(s))
+
+    @cached_property
+    def constant(self) -> frozenset[Buffer]:
+        """The parameters whose memory it does not write to, under any name."""
+        written = {buffer.tensor.memory for buffer in self.written if buffer.tensor}
+        return frozenset(buffer for buffer in self.parameters if buffer.tensor and buffer.tensor.memory not in written)
 
     @property
     def scratch_bytes(self) -> int:
@@ -319,7 +109,7 @@ class Loops(Printable):
 
     @property
     def all_steps(self) -> Iterator[HostStep]:
-        """Those of nested blocks too."""
+        """The steps of the plan, with those inside its loops and branches."""
         for step in self.plan:
             yield step
             for body in step.bodies if isinstance(step, Nested) else ():
@@ -331,13 +121,17 @@ class Loops(Printable):
         return [step for step in self.all_steps if isinstance(step, Launch)]
 
     def map_bodies(self, change: Callable[["Loops"], "Loops"]) -> "Loops":
-        """With `change(body)` for the body of each `wb.cond` and `wb.fori_loop`."""
+        """This program with `change(body)` for the body of each `wb.cond` and `wb.fori_loop`."""
         plan = tuple(step.map(change) if isinstance(step, Nested) else step for step in self.plan)
         return self if plan == self.plan else replace(self, plan=plan)
 
     def map_kernels(self, change: Callable[[Launch], Launch]) -> "Loops":
-        """With `change(launch)` for each launch of this plan."""
+        """This program with `change(launch)` for each launch of its own plan."""
         return replace(self, plan=tuple(change(s) if isinstance(s, Launch) else s for s in self.plan))
+
+    def map_kernel_bodies(self, change: Callable[[Launch], Body]) -> "Loops":
+        """This program with `change(launch)` as the body of each launch."""
+        return self.map_kernels(lambda launch: replace(launch, body=change(launch)))
 
     def verify(self, bound: frozenset[Var] = frozenset()) -> None:
         """Raise an error that names the fault, if the program is ill-formed."""
@@ -360,12 +154,12 @@ class Loops(Printable):
                 live.remove(step.tensor)
             if isinstance(step, Launch):
                 require(math.prod(step.block) <= 1024, step.name, "has more than 1024 threads in a block")
-                _verify_block(step.name, step.body, set(step.parameters), divergent=False)
+                _verify_body(step.name, step.body, set(step.parameters), divergent=False)
 
 
-def _verify_block(kernel: str, block: Body, outer: set[object], divergent: bool) -> None:
+def _verify_body(kernel: str, body: Body, outer: set[object], divergent: bool) -> None:
     scope = set(outer)
-    for statement in block:
+    for statement in body:
         loop = {statement.var} if isinstance(statement, For | PolyFor) else set()
         for node in walk(*statement.exprs.values()):
             used = node.buffer if isinstance(node, Load) else node
@@ -381,8 +175,8 @@ def _verify_block(kernel: str, block: Body, outer: set[object], divergent: bool)
                 require(target.dtype == statement.value.dtype, kernel, f"mistypes {target.buffer.name}")
             case Barrier():
                 require(not divergent, kernel, "has a barrier that some threads may not reach")
-        for inner in statement.blocks.values():
-            _verify_block(kernel, inner, scope | loop, divergent or isinstance(statement, If))
+        for inner in statement.bodies.values():
+            _verify_body(kernel, inner, scope | loop, divergent or isinstance(statement, If))
 
 
 @dataclass(frozen=True)
@@ -397,8 +191,8 @@ class Source:
 
     @property
     def lines(self) -> list[str]:
-        pairs = itertools.zip_longest(self.text.split("\n"), self.source_map, fillvalue=())
-        return [Line(str(text), origins) for text, origins in pairs]
+        origins = itertools.chain(self.source_map, itertools.repeat(()))
+        return list(map(Line, self.text.splitlines(), origins))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -412,11 +206,3 @@ class Emitted(Printable):
 
     def verify(self) -> None:
         require(list(self.sources) == self.loops.launches, "plan", "has a launch with no source")
-
-
-def effect(function: str, *args: Expr, addresses: int = 0, outputs: int = 0) -> Evaluate:
-    return Evaluate(Call(function, args, BOOL), addresses, outputs)
-
-
-def index_conditions(block: Body) -> list[Below]:
-    return [node for node in expressions(block) if isinstance(node, Below)]

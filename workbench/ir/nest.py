@@ -1,7 +1,7 @@
 """The loop nest of a kernel: what a schedule has made of its axes."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -65,3 +65,7 @@ class Nest:
         """The loops that a thread runs once in each phase."""
         outer = self.outer
         return tuple(loop for loop in self.loops if loop not in outer)
+
+
+def iterations(loops: Iterable[Loop]) -> int:
+    return math.prod(loop.var.extent for loop in loops)

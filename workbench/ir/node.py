@@ -5,10 +5,12 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-from workbench.ir.basics import NOWHERE, Array, DType, Origin, Shape, require, type_text
+from workbench.ir.basics import NOWHERE, SEVERAL, Array, DType, Origin, Shape, require, type_text
 from workbench.ir.expr import Expr
 
-Kind = Literal["source", "pointwise", "view", "assembly", "reduction", "library", "multiple", "part", "inplace"]
+Kind = Literal[
+    "source", "pointwise", "view", "assembly", "reduction", "contraction", "library", "multiple", "part", "inplace"
+]
 Index: TypeAlias = tuple[Expr, ...]
 Reader: TypeAlias = Callable[["Node", Sequence[Expr]], Expr]  # gives an element of an operand
 
@@ -76,12 +78,12 @@ class Node:
 
     @property
     def bodies(self) -> tuple[Any, ...]:
-        """The graphs inside a nested block; see blocks.py."""
+        """The graphs inside a loop or a branch; see control_flow.py."""
         return self.attrs.get("bodies", ())
 
     @property
-    def cse_key(self) -> Hashable:
-        """Equal for nodes that do the same to their operands. Constants compare by bits, as 0.0 == -0.0."""
+    def meaning(self) -> Hashable:
+        """Its key in value numbering: its op, type and attributes. Constants compare by bits, as 0.0 == -0.0."""
         attrs = self["value"].tobytes() if self.op == "constant" else tuple(self.attrs.items())
         if self.bodies:
             attrs = tuple({**self.attrs, "bodies": tuple(body.key() for body in self.bodies)}.items())
@@ -92,14 +94,17 @@ class Node:
         """How an operand is printed: a constant by its value, anything else by name."""
         return str(self["value"]) if self.op == "constant" else self.name
 
-    def __repr__(self) -> str:
+    @property
+    def call_text(self) -> str:
+        """Its op and operands, as they are printed."""
         attrs = [f"{key}={value}" for key, value in self.attrs.items() if key not in ("bodies", "dtypes")]
-        call = f"{self.op}({', '.join([arg.label for arg in self.args] + attrs)})"
+        return f"{self.op}({', '.join([arg.label for arg in self.args] + attrs)})"
+
+    def __repr__(self) -> str:
         if self.op in OPS and self.kind == "inplace":
-            return call
-        if self.op in OPS and self.kind == "multiple":
-            return f"{self.name} = {call}"
-        return f"{self.name}: {type_text(self.dtype, self.shape)} = {call}"
+            return self.call_text
+        typed = "" if self.dtype == SEVERAL else f": {type_text(self.dtype, self.shape)}"
+        return f"{self.name}{typed} = {self.call_text}"
 
 
 def reduced_shape(shape: Shape, axes: Shape, keepdims: bool) -> Shape:

@@ -9,7 +9,7 @@ spelling of its own only where that will not do. float16 is computed in float32,
 import importlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -64,16 +64,12 @@ def _scipy(name: str) -> Callable[..., Array]:
 
 
 def _in_float16(name: str) -> Callable[..., Array]:
-    """For the ops whose result depends on the precision, though their operands have been widened."""
+    """Evaluate an op whose result depends on the precision, though its operands have been widened."""
     return lambda xp, *xs: getattr(xp, name)(*(x.astype(np.float16) for x in xs)).astype(xs[0].dtype)
 
 
-def _ufunc(name: str, xp: Any, *operands: Array) -> Array:
-    return getattr(xp, name)(*operands)
-
-
 def _power(xp: Any, base: Array, exponent: Array) -> Array:
-    """Without NumPy's error for negative integers and its shortcut for 0.5: the spelling has seen to both."""
+    """`power` without NumPy's error for negative integers and its shortcut for 0.5. The trace has seen to both."""
     if xp is np and exponent.dtype.kind == "i":
         exponent = np.maximum(exponent, 0)
     elif xp is np and exponent.dtype.kind == "f" and np.any(exponent == 0.5):
@@ -182,7 +178,7 @@ _op("where")
 _op("cast")
 _op("bitcast")
 for _name in "add", "subtract", "multiply", "divide":  # only for a target that has such instructions
-    _op(f"half_{_name}", CHEAP, partial(_ufunc, _name))
+    _op(f"half_{_name}", CHEAP, lambda xp, a, b, name=_name: getattr(xp, name)(a, b))
 _op("optimization_barrier", 0, lambda xp, x: x)  # hides a value from the back end's own `cse`
 _op("real", 0, c="real_part")
 _op("imag", 0, c="imag_part")

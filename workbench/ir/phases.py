@@ -80,3 +80,8 @@ def waits_for_a_row(group: Group) -> bool:
     """Whether a sweep needs a value of its whole row, which ties the row to one block."""
     sweeps = (stage for stage in group.stages if not group.per_row(stage))
     return any(_is_row_value(group, tensor) for stage in sweeps for tensor in stage.operands)
+
+
+def may_split_rows(group: Group) -> bool:
+    """Whether workers that never wait for each other may each take a part of a row."""
+    return not (waits_for_a_row(group) or group.cross_row_reductions)

@@ -37,9 +37,7 @@ def _extreme(dtype: DType, greatest: bool) -> Any:
 
 
 def _fold(name: str, op: str, identity: Callable[[DType], Any], rounds: bool = False) -> Reducer:
-    return Reducer(
-        name, lambda dtype: (const(identity(dtype), dtype),), lambda a, b: (call(op, a[0], b[0]),), rounds=rounds
-    )
+    return Reducer(name, lambda t: (const(identity(t), t),), lambda a, b: (call(op, a[0], b[0]),), rounds=rounds)
 
 
 def _search(name: str, better: str) -> Reducer:

@@ -18,7 +18,7 @@ from workbench.ir.expr import TRUE, Call, Expr, Var, substitute, variables, walk
 from workbench.ir.indices import Quotient, Remainder, linear
 from workbench.ir.layout import VECTOR_BYTES, Input, Layout
 from workbench.ir.lines import Printable
-from workbench.ir.nest import Nest, ScheduleStep
+from workbench.ir.nest import Loop, Nest, ScheduleStep
 from workbench.ir.ops import POINTWISE
 from workbench.ir.reducers import Reducer
 
@@ -44,7 +44,7 @@ class Tensor:
 
     @property
     def memory(self) -> object:
-        """Equal for tensors that overlap."""
+        """A key that is equal for tensors that overlap."""
         return self.input.memory if self.input else self
 
     @property
@@ -54,6 +54,10 @@ class Tensor:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
 
     def __getitem__(self, index: Sequence[Expr]) -> "Read":
         return Read(self, tuple(index), self.dtype)
@@ -143,7 +147,7 @@ class Stage:
 
     @cached_property
     def cost(self) -> int:
-        """Roughly, the instructions for one element."""
+        """A rough count of the instructions for one element."""
         nodes = (node for node in walk(*self.body) if isinstance(node, Call | Read | Quotient | Remainder))
         return sum(POINTWISE[node.op].cost if isinstance(node, Call) else READ_COST for node in nodes)
 
@@ -153,12 +157,12 @@ class Stage:
         return tuple(dict.fromkeys(read.tensor for read in self.reads))
 
     def map(self, change: Callable[[Expr], Expr]) -> "Stage":
-        """With `change(formula)` for each formula, index and guard."""
+        """This stage with `change(formula)` for each formula, index and guard."""
         index, body = tuple(map(change, self.index)), tuple(map(change, self.body))
         return replace(self, index=index, body=body, guard=change(self.guard))
 
     def with_reads(self, values: Mapping[Read, Expr]) -> "Stage":
-        """With these values in place of those reads."""
+        """This stage with these values in place of those reads."""
         return self.map(lambda formula: substitute(formula, values))
 
 
@@ -189,7 +193,12 @@ class Tile:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Group:
-    """Stages that share their axes and become one kernel. A row is all of `reduced` at one value of `rows`."""
+    """Stages that share a domain, and become one kernel. A *row* is all of `reduced` at one value of `rows`.
+
+    Each stage runs over the whole domain, or once for each row, and has its own set of axes to reduce. Threads
+    cooperate along `reduced`, so a reduction over just those axes ends in this kernel, and later stages can read it.
+    One over any other axes leaves partial results, for a second kernel.
+    """
 
     name: str
     stages: tuple[Stage, ...]
@@ -219,10 +228,14 @@ class Group:
         fills, drains = ([tile.stage for tile in self.tiles if tile.drains == last] for last in (False, True))
         return (*fills, *self.stages, *drains)
 
+    @property
+    def reductions(self) -> tuple[Stage, ...]:
+        return tuple(stage for stage in self.stages if stage.reduced)
+
     @cached_property
     def cross_row_reductions(self) -> tuple[Stage, ...]:
-        """The reductions that run across the rows. Once scheduled, they give partial results, on a first axis."""
-        return tuple(stage for stage in self.stages if stage.reduced and set(stage.reduced) == set(self.rows))
+        """The reductions that do not end here, such as column sums. Once scheduled, they write partial results."""
+        return tuple(stage for stage in self.reductions if set(stage.reduced) != set(self.reduced))
 
     @property
     def is_product(self) -> bool:
@@ -235,12 +248,8 @@ class Group:
     @cached_property
     def producers(self) -> dict[Tensor, Stage]:
         """The stage that computes each of the group's own values."""
-        own = (
-            stage
-            for stage in self.stages
-            if not (stage.is_write_back or stage.is_scatter or stage in self.cross_row_reductions)
-        )
-        return {tensor: stage for stage in own for tensor in stage.tensors}
+        own = (stage for stage in self.stages if not (stage.is_write_back or stage.is_scatter))
+        return {tensor: stage for stage in own if stage not in self.cross_row_reductions for tensor in stage.tensors}
 
     @cached_property
     def operands(self) -> tuple[Tensor, ...]:
@@ -248,6 +257,10 @@ class Group:
         own = {*self.producers, *(tile.tensor for tile in self.tiles)}
         updated = (stage.tensors[0] for stage in self.stages if stage.is_scatter)
         return (*(tensor for tensor in read if tensor not in own), *updated)
+
+    def reduces(self, stage: Stage, loop: Loop) -> bool:
+        """Whether the iterations of a loop are terms of this stage's reduction, rather than different results."""
+        return loop.reduces != (stage in self.cross_row_reductions)
 
     def per_row(self, stage: Stage) -> bool:
         """Whether a stage is computed once for each row, and not for each of its elements."""
@@ -271,7 +284,7 @@ class LibraryCall:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Nested(Generic[Program]):
-    """A loop over `trips` or, with none, a choice between two bodies. The host runs it; see blocks.py."""
+    """A loop over `trips` or, with none, a choice between two bodies. The host runs it; see control_flow.py."""
 
     trips: range | None
     bodies: tuple[Program, ...]
@@ -305,14 +318,14 @@ class Stages(Printable):
 
     @property
     def tensor_names(self) -> list[str]:
-        """The names of all tensors, in nested blocks too."""
+        """The names of all tensors, inside loops and branches too."""
         bodies = (body for group in self.groups if isinstance(group, Nested) for body in group.bodies)
         own = [tensor.name for tensor in self.inputs] + [t.name for group in self.groups for t in group.tensors]
         return own + [name for body in bodies for name in body.tensor_names]
 
     @property
     def kernels(self) -> Iterator[Group]:
-        """Every group that becomes a kernel, in nested blocks too."""
+        """Every group that becomes a kernel, inside loops and branches too."""
         for group in self.groups:
             if isinstance(group, Nested):
                 yield from (kernel for body in group.bodies for kernel in body.kernels)
@@ -320,15 +333,15 @@ class Stages(Printable):
                 yield group
 
     def map_kernels(self, change: Callable[[Group], Group]) -> "Stages":
-        """With `change(group)` for each group that becomes a kernel."""
+        """This program with `change(group)` for each group that becomes a kernel."""
         return replace(self, groups=tuple(change(g) if isinstance(g, Group) else g for g in self.groups))
 
     def map_stages(self, change: Callable[[Stage], Stage]) -> "Stages":
-        """With `change(stage)` for each stage."""
+        """This program with `change(stage)` for each stage."""
         return self.map_kernels(lambda group: replace(group, stages=tuple(map(change, group.stages))))
 
     def map_bodies(self, change: Callable[["Stages"], "Stages"]) -> "Stages":
-        """With `change(body)` for the body of each `wb.cond` and `wb.fori_loop`."""
+        """This program with `change(body)` for the body of each `wb.cond` and `wb.fori_loop`."""
         groups = tuple(g.map(change) if isinstance(g, Nested) else g for g in self.groups)
         return self if groups == self.groups else replace(self, groups=groups)
 
@@ -366,11 +379,8 @@ def _verify_stage(stage: Stage, group: Group) -> None:
     dtypes = [tensor.dtype for tensor in stage.tensors]
     require([value.dtype for value in stage.body] == dtypes, stage.name, "has a formula of another dtype")
     for read in stage.reads:
-        require(
-            all(read.tensor not in each.tensors for each in group.cross_row_reductions),
-            stage.name,
-            f"reads {read.tensor} early",
-        )
+        is_unfinished = any(read.tensor in each.tensors for each in group.cross_row_reductions)
+        require(not is_unfinished, stage.name, f"reads {read.tensor} early")
         require(len(read.index) == len(read.tensor.shape), stage.name, f"misses an index of {read.tensor}")
         if producer := group.producers.get(read.tensor):
             require(read.index == producer.index, stage.name, f"reads {read.tensor} from another thread")

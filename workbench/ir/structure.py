@@ -14,17 +14,18 @@ from workbench.ir.cloner import field_values, is_node, reachable
 from workbench.ir.expr import Expr, Named, Var, walk
 from workbench.ir.graph import Graph
 from workbench.ir.indices import Sum
-from workbench.ir.loops import Buffer, Comment, Declare, Emitted, For, Launch, Let, Loops, PolyFor
+from workbench.ir.loops import Emitted, Launch, Loops
 from workbench.ir.nest import Nest
 from workbench.ir.node import Node
 from workbench.ir.reducers import Reducer
 from workbench.ir.stages import Group, Stage, Stages, Tensor
+from workbench.ir.stmt import Buffer, Comment, Declare, For, Let, PolyFor
 
 _FOR_THE_READER = {"name", "origin", "steps", "stored", "positions", "lane_loops"}
 
 
 def structural_hash(ir: Any, rename_free: bool = False) -> int:
-    """Equal for IR that is structurally equal. That of a whole program is the same in every process."""
+    """A hash that is equal for structurally equal IR. A whole program's is the same in every process."""
     return int.from_bytes(_Digests(ir, rename_free).of(ir, {})[:8])
 
 
@@ -81,7 +82,7 @@ class _Digests:
                 return _digest(value.dtype, value.tobytes())
             case Reducer():
                 return _digest(value.name)
-            case Let() | Declare():  # what they bind is for the rest of the block
+            case Let() | Declare():  # what they bind is for the rest of the body
                 return self._fields(value, scope)
             case PolyFor():
                 return _digest(self.of(value.start, scope), self._fields(value, _inside(scope, [value.var]), "start"))

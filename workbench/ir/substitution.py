@@ -10,21 +10,11 @@ from typing import Any, TypeAlias, TypeVar
 from workbench.errors import FuseError
 from workbench.ir.cloner import reachable
 from workbench.ir.expr import Expr, Var, substitute, variables, walk
-from workbench.ir.loops import (
-    Allocate,
-    Buffer,
-    Evaluate,
-    For,
-    Launch,
-    Let,
-    Load,
-    Loops,
-    PolyFor,
-    Statement,
-    written_elements,
-)
+from workbench.ir.loops import Allocate, Launch, Loops
 from workbench.ir.stages import Group, Nested, Read, Stage, Stages, Tensor
+from workbench.ir.stmt import Buffer, Evaluate, For, Let, Load, PolyFor, Statement
 from workbench.ir.structure import structurally_equal
+from workbench.ir.traversal import written_elements
 
 T = TypeVar("T")
 Target: TypeAlias = Tensor | Buffer | str
@@ -87,7 +77,7 @@ def _scopes(node: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     """The fields that lie outside the scope of what a node binds, and those that lie inside it."""
     match node:
         case Statement():
-            inside = node.exprs | node.blocks
+            inside = node.exprs | node.bodies
             return ({"start": inside.pop("start")} if isinstance(node, PolyFor) else {}), inside
         case Stage():
             return {}, {"index": node.index, "body": node.body, "guard": node.guard}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from workbench.ir import stmt
 from workbench.ir.basics import Names, type_text
 from workbench.ir.context import ContextCall
 from workbench.ir.expr import TRUE, Call, Const, Expr, Named, Var, walk
@@ -10,49 +11,17 @@ from workbench.ir.graph import Graph
 from workbench.ir.indices import Below, Permuted, Quotient, Remainder, Sum, Wrapped
 from workbench.ir.lets import Lets
 from workbench.ir.lines import Line, indented, lines_of
-from workbench.ir.loops import (
-    Allocate,
-    Attribution,
-    Barrier,
-    Body,
-    Buffer,
-    Comment,
-    Declare,
-    Emitted,
-    Evaluate,
-    For,
-    Free,
-    HostStep,
-    If,
-    Launch,
-    Let,
-    Load,
-    Loops,
-    PolyFor,
-    Statement,
-    Store,
-    VectorCopy,
-)
+from workbench.ir.loops import Allocate, Emitted, Free, HostStep, Launch, Loops
 from workbench.ir.nest import Nest
 from workbench.ir.simplify import simplify
 from workbench.ir.stages import Group, LibraryCall, Nested, Read, Stage, Stages, Tensor
 
 OR, AND, NOT, COMPARE, ADD, MULTIPLY, UNARY, ATOM = range(8)  # how tightly each binds
 MAX_BRIEF_NODES = 32
-_INFIX = {
-    "logical_or": ("or", OR),
-    "logical_and": ("and", AND),
-    "less": ("<", COMPARE),
-    "less_equal": ("<=", COMPARE),
-    "greater": (">", COMPARE),
-    "greater_equal": (">=", COMPARE),
-    "equal": ("==", COMPARE),
-    "not_equal": ("!=", COMPARE),
-    "add": ("+", ADD),
-    "subtract": ("-", ADD),
-    "multiply": ("*", MULTIPLY),
-    "divide": ("/", MULTIPLY),
-}
+_INFIX = {"less": ("<", COMPARE), "less_equal": ("<=", COMPARE), "equal": ("==", COMPARE)}
+_INFIX |= {"greater": (">", COMPARE), "greater_equal": (">=", COMPARE), "not_equal": ("!=", COMPARE)}
+_INFIX |= {"logical_or": ("or", OR), "logical_and": ("and", AND)}
+_INFIX |= {"add": ("+", ADD), "subtract": ("-", ADD), "multiply": ("*", MULTIPLY), "divide": ("/", MULTIPLY)}
 
 
 def sum_text(terms: list[tuple[str, int]], constant: int) -> str:
@@ -70,10 +39,10 @@ class Printer:
 
     def __init__(self) -> None:
         self._names = Names()
-        self._named: dict[Var | Buffer, str] = {}
-        self._origins_of = Attribution()
+        self._named: dict[Var | stmt.Buffer, str] = {}
+        self._origins_of = stmt.Attribution()
 
-    def name(self, thing: Var | Buffer) -> str:
+    def name(self, thing: Var | stmt.Buffer) -> str:
         if thing not in self._named:
             self._named[thing] = self._names.fresh(thing.name)
         return self._named[thing]
@@ -90,17 +59,15 @@ class Printer:
                 return str(node.value), ATOM
             case Read():
                 return element_text(node.tensor.name, [self.expr(i) for i in node.index]), ATOM
-            case Load():
+            case stmt.Load():
                 text = element_text(self.name(node.buffer), [] if node.buffer.is_scalar else [self.expr(node.index)])
                 return (text, ATOM) if node.mask is TRUE else (f"({text} if {self.expr(node.mask)} else 0)", ATOM)
             case Sum():
                 terms = [(self.expr(a, MULTIPLY if f > 0 else UNARY), f) for a, f in node.terms]
                 return sum_text(terms, node.constant), ADD if terms else ATOM
             case Quotient() | Remainder():
-                return (
-                    f"{self.expr(node.operand, MULTIPLY)} {'//' if isinstance(node, Quotient) else '%'} {node.n}",
-                    MULTIPLY,
-                )
+                symbol = "//" if isinstance(node, Quotient) else "%"
+                return f"{self.expr(node.operand, MULTIPLY)} {symbol} {node.n}", MULTIPLY
             case Wrapped():
                 return f"wrap({self.expr(node.operand)}, {node.n})", ATOM
             case Below():
@@ -119,53 +86,53 @@ class Printer:
                 return f"-{self.expr(node.args[0], ATOM)}", UNARY
             case Call() if node.op in _INFIX:
                 symbol, binds = _INFIX[node.op]
-                left = self.expr(node.args[0], binds + (binds == COMPARE))
+                left = self.expr(node.args[0], ADD if binds == COMPARE else binds)
                 return f"{left} {symbol} {self.expr(node.args[1], binds + 1)}", binds
             case Call():
                 name = {"cast": "{}", "bitcast": "bits_as_{}"}.get(node.op, node.op).format(type_text(node.dtype))
                 return f"{name}({', '.join(self.expr(arg) for arg in node.args)})", ATOM
         raise TypeError(f"cannot print {type(node).__name__}")
 
-    def head(self, statement: Statement) -> str:
-        """A statement without its blocks."""
+    def head(self, statement: stmt.Statement) -> str:
+        """A statement without its bodies."""
         return Line(self._head(statement), self._origins_of(statement))
 
-    def _head(self, statement: Statement) -> str:
+    def _head(self, statement: stmt.Statement) -> str:
         match statement:
-            case For(var=var, kind=kind):
+            case stmt.For(var=var, kind=kind):
                 return f"for {self.name(var)} in {'range' if kind == 'serial' else kind}({var.extent}):"
-            case PolyFor(var=var, kind=kind):
+            case stmt.PolyFor(var=var, kind=kind):
                 start, condition, step = map(self.expr, (statement.start, statement.condition, statement.step))
                 head = f"for {self.name(var)} = {start}; {condition}; {self.name(var)} = {step}:"
                 return head if kind == "serial" else f"{head}  # {kind}"
-            case If():
+            case stmt.If():
                 return f"if {self.expr(statement.condition)}:"
-            case Let():
+            case stmt.Let():
                 return f"let {self.name(statement.var)} = {self.expr(statement.value)}"
-            case Declare(buffer=buffer, fill=fill):
+            case stmt.Declare(buffer=buffer, fill=fill):
                 kind = type_text(buffer.dtype, None if buffer.is_scalar else (buffer.size,))
                 kind += f" at {self.expr(statement.scratch)} + {statement.offset}" if statement.scratch else ""
                 return f"{buffer.space} {self.name(buffer)}: {kind}" + (f" = {self.expr(fill)}" if fill else "")
-            case Store():
+            case stmt.Store():
                 assign = f"atomic {statement.atomic}=" if statement.atomic else "="
                 return f"{self.expr(statement.target)} {assign} {self.expr(statement.value)}"
-            case VectorCopy():
+            case stmt.VectorCopy():
                 return f"copy{statement.lanes}({self.expr(statement.target)} <- {self.expr(statement.source)})"
-            case Barrier():
+            case stmt.Barrier():
                 return "cluster_barrier()" if statement.cluster else "barrier()"
-            case Evaluate():
+            case stmt.Evaluate():
                 return self.expr(statement.call)
-            case Comment():
+            case stmt.Comment():
                 return f"# {statement.text}"
         raise TypeError(f"cannot print {type(statement).__name__}")
 
-    def block(self, block: Body) -> Iterator[str]:
-        for statement in block:
+    def body(self, body: stmt.Body) -> Iterator[str]:
+        for statement in body:
             yield self.head(statement)
-            for name, inner in statement.blocks.items():
+            for name, inner in statement.bodies.items():
                 if inner and name == "otherwise":
                     yield "else:"
-                yield from indented(self.block(inner))
+                yield from indented(self.body(inner))
 
 
 @lines_of.register
@@ -212,17 +179,16 @@ def placement_lines(group: Group, stage: Stage) -> list[str]:
             if tile.depth > 1:
                 notes.append(f"pipeline of {tile.depth}")
             return [", ".join([f"# in each {tile.at}, {'out of' if tile.drains else 'into'} shared memory", *notes])]
-    if group.nest and stage in group.cross_row_reductions:
+    if group.nest and stage.reduced and stage.tensors[0] not in group.producers:
         return [f"# one of {stage.tensors[0].shape[0]} partial results"]
-    home = group.storage.get(stage.tensors[0], "registers")
-    return [f"# waits in {home} memory"] if home != "registers" else []
+    space = group.storage.get(stage.tensors[0], "registers")
+    return [f"# waits in {space} memory"] if space != "registers" else []
 
 
 def nest_lines(nest: Nest) -> list[str]:
     printer = Printer()
-    lines = [
-        printer.head(For(loop.var, loop.kind, ())) + ("  # reduces" if loop.reduces else "") for loop in nest.loops
-    ]
+    heads = {loop: printer.head(stmt.For(loop.var, loop.kind, ())) for loop in nest.loops}
+    lines = [f"{head}  # reduces" if loop.reduces else head for loop, head in heads.items()]
     lines = ["  " * depth + line for depth, line in enumerate(lines)]
     values = {axis.name: printer.expr(simplify(value)) for axis, value in nest.bindings.items()}
     inner = [f"{name} = {value}" for name, value in values.items() if name != value]
@@ -235,18 +201,15 @@ def library_text(call: LibraryCall) -> str:
     return Line(f"{call.result.name} = library.{call.function}({', '.join(arguments)})", [call.origin])
 
 
-def nested_text(block: Nested[Any]) -> str:
-    arguments = [tensor.name for tensor in block.operands]
-    call = (
-        f"fori_loop({', '.join([str(block.trips), *arguments])})"
-        if block.trips is not None
-        else f"cond({', '.join(arguments)})"
-    )
-    return Line(" = ".join(filter(None, [", ".join(t.name for t in block.tensors), call])) + ":", [block.origin])
+def nested_text(control: Nested[Any]) -> str:
+    arguments = [tensor.name for tensor in control.operands]
+    op, arguments = ("cond", arguments) if control.trips is None else ("fori_loop", [str(control.trips), *arguments])
+    call = f"{op}({', '.join(arguments)})"
+    return Line(" = ".join(filter(None, [", ".join(t.name for t in control.tensors), call])) + ":", [control.origin])
 
 
-def _bodies(block: Nested[Any]) -> list[str]:
-    return indented([line for body in block.bodies for line in lines_of(body)])
+def _bodies(control: Nested[Any]) -> list[str]:
+    return indented([line for body in control.bodies for line in lines_of(body)])
 
 
 def group_head(group: Group) -> str:
@@ -279,7 +242,7 @@ def host_text(step: HostStep) -> str:
         case Allocate():
             source = f" in {Printer().expr(step.workspace)}" if step.workspace else ""
             return f"allocate {tensors_text((step.tensor,))}{source}"
-        case Let():
+        case stmt.Let():
             return Printer().head(step)
         case Nested():
             return nested_text(step)
@@ -302,7 +265,7 @@ def _loops_lines(program: Loops) -> list[str]:
             printer = Printer()
             for parameter in step.parameters:
                 printer.name(parameter)
-            lines += indented(printer.block(step.body))
+            lines += indented(printer.body(step.body))
     lines.append(f"return {', '.join(tensor.name for tensor in program.outputs)}".rstrip())
     return [f"plan({tensors_text(program.inputs)}):", *indented(lines)]
 
@@ -323,4 +286,4 @@ def _graph_lines(graph: Graph) -> list[str]:
 
 @lines_of.register
 def _emitted_lines(emitted: Emitted) -> list[str]:
-    return [line for source in dict.fromkeys(emitted.sources.values()) for line in source.lines]
+    return [line for source in dict.fromkeys(emitted.sources.values()) for line in ["", *source.lines]][1:]

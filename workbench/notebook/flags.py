@@ -75,9 +75,8 @@ def _name(words: list[str], default: str) -> str:
     for flag in (word.partition("=")[0] for word in words if word.startswith("-")):
         raise unknown("flag", flag, _FLAGS)
     if len(words) > 1:
-        raise FuseError(
-            f"%%fuse takes one NAME, and got {' '.join(words)}. Join a flag's values with commas: `-o a,b`."
-        )
+        way_out = "Join a flag's values with commas: `-o a,b`"
+        raise FuseError(f"%%fuse takes one NAME, and got {' '.join(words)}. {way_out}.")
     name = _as_python_reads(words[0]) if words else default
     if not name.isidentifier() or keyword.iskeyword(name):
         raise FuseError(f"{name!r} cannot be a variable's name, so it cannot receive the compilation.")

@@ -4,18 +4,19 @@ import ast
 from contextlib import nullcontext
 from typing import Any
 
+from cachetools import LRUCache
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class
 from traitlets import Bool, Float, Unicode
 
-from workbench.api.cell import fuse_cell
+from workbench.api.cell import Cells, fuse_cell
 from workbench.api.compilation import Compilation, run_of
 from workbench.driver.options import TUNING_SECONDS
 from workbench.driver.run import hold_little
 from workbench.errors import FuseError
-from workbench.notebook import live_timings, show, source, tracebacks
+from workbench.notebook import show, source, tracebacks
 from workbench.notebook.flags import Flags, comma_separated, read_flags
 from workbench.notebook.summary import summarise
-from workbench.notebook.timing_table import timing_table
+from workbench.notebook.timing_table import follow_timings, timing_table
 from workbench.runtime import progress
 from workbench.runtime.arrays import is_array
 
@@ -40,6 +41,7 @@ class FuseMagics(Magics):
 
     def __init__(self, shell: Any, **kwargs: Any) -> None:
         super().__init__(shell, **kwargs)
+        self._cells: Cells = LRUCache(maxsize=32)
         show.show_compilations_as_steppers(shell)
 
     @cell_magic
@@ -97,12 +99,10 @@ class FuseMagics(Magics):
     @line_magic
     def fuse_timings(self, line: str) -> None:
         """Show the latest rows of `wb.timings()`, and keep them up to date. `--plot` adds a chart of them all."""
-        live_timings.show(self.shell, line)
+        follow_timings(self.shell, line)
 
     def _defaults(self) -> Flags:
-        switches = {
-            name: getattr(self, name) for name in ("strict", "fast_math", "step", "check", "time", "tune", "quiet")
-        }
+        switches = {name: getattr(self, name) for name in "strict fast_math step check time tune quiet".split()}
         return Flags(target=self.target, skip=comma_separated(self.skip), **switches)
 
     def _run(self, flags: Flags, cell: str) -> Any:
@@ -113,13 +113,11 @@ class FuseMagics(Magics):
         held = {flag: name for flag in ("schedule", "pipeline") if (name := getattr(flags, flag))}
         for flag in (flag for flag in held if held[flag] not in namespace):
             raise FuseError(f"--{flag} takes a variable's name, and {held[flag]!r} is not defined.")
-        options = {
-            name: getattr(flags, name) for name in ("target", "skip", "strict", "fast_math", "opt_level", "check")
-        }
+        options = {name: getattr(flags, name) for name in "target skip strict fast_math opt_level check".split()}
         options |= {flag: namespace[name] for flag, name in held.items()} | {"tune": flags.tune and self.tune_seconds}
-        options["is_watched"] = flags.step or flags.time
+        options |= {"keep": flags.keep, "is_watched": flags.step or flags.time}
         try:
-            run = fuse_cell(python, namespace, name=flags.name, keep=flags.keep, filename=filename, **options)
+            run = fuse_cell(python, namespace, name=flags.name, filename=filename, cells=self._cells, **options)
         except FuseError as error:
             if error.compilation:  # a pass failed, and the steps before it are worth a look
                 namespace[flags.name] = error.compilation

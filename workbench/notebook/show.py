@@ -56,12 +56,8 @@ def show_run(shell: Any, compilation: Compilation, summary: Summary, is_open: bo
 def show_failure(shell: Any, compilation: Compilation, failure: str) -> None:
     """The steps before a pass that failed."""
     if has_front_end(shell):
-        display(
-            _stepper_bundle(
-                shell, RequestHandler(run_of(compilation), failure), Summary(repr(compilation)), is_open=True
-            ),
-            raw=True,
-        )
+        handler = RequestHandler(run_of(compilation), failure)
+        display(_stepper_bundle(shell, handler, Summary(repr(compilation)), is_open=True), raw=True)
 
 
 def show_compilations_as_steppers(shell: Any) -> None:

@@ -1,6 +1,5 @@
 """The stepper where no widget can run: as HTML for saved notebooks, and as text for terminals."""
 
-import base64
 import textwrap
 from dataclasses import replace
 from html import escape
@@ -12,7 +11,7 @@ from workbench.render.describe import picture_of
 from workbench.render.diff import diff_text
 from workbench.render.dot import picture_to_dot
 from workbench.render.picture import flattened, folded
-from workbench.render.svg import to_svg
+from workbench.render.svg import data_uri, to_svg
 from workbench.stepper.request_handler import RequestHandler
 
 MAX_PARTS_DRAWN = 4
@@ -47,7 +46,6 @@ def stepper_html(handler: RequestHandler) -> str:
 
 
 def _image(ir: IR) -> str:
-    """An untrusted notebook loses inline SVG, but keeps an image."""
     picture = picture_of(ir)
     if (count := sum(1 for _ in flattened(picture.boxes))) > MAX_BOXES:
         picture = replace(folded(picture, 0, MAX_BOXES), caption=f"The first {MAX_BOXES} boxes of {count:,}")
@@ -55,15 +53,12 @@ def _image(ir: IR) -> str:
         svg = to_svg(picture_to_dot(picture))
     except FuseError as error:
         return escape(str(error))
-    return f'<img alt="{ir.level}" src="data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}">'
+    return f'<img alt="{ir.level}" src="{data_uri(svg)}">'
 
 
 def passes_text(handler: RequestHandler) -> str:
-    return "\n".join(
-        "passes (* changed): "
-        + " ".join(f"{record.name}*" if record.changed else record.name for record in history.records)
-        for history in handler.histories
-    )
+    names = ((f"{r.name}*" if r.changed else r.name for r in history.records) for history in handler.histories)
+    return "\n".join(f"passes (* changed): {' '.join(each)}" for each in names)
 
 
 def stepper_text(handler: RequestHandler) -> str:

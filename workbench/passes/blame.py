@@ -7,11 +7,13 @@ from pathlib import Path
 
 from workbench.ir.basics import BOOL, IllFormed, require
 from workbench.ir.expr import Call, Expr, walk
-from workbench.ir.loops import Launch, Loops, Statement, expressions
+from workbench.ir.loops import Launch, Loops
 from workbench.ir.node import Node
 from workbench.ir.ops import POINTWISE
 from workbench.ir.stages import Group, LibraryCall, Nested, Stage, Stages
+from workbench.ir.stmt import Statement
 from workbench.ir.text import Printer, stage_lines
+from workbench.ir.traversal import expressions
 
 _OURS = str(Path(__file__).parent.parent)
 _LIBRARIES = tuple(map(sysconfig.get_path, ("stdlib", "purelib")))

@@ -9,11 +9,10 @@ from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
 
 from workbench.errors import FuseError, unknown
+from workbench.ir import Graph, Loops, Stages
 from workbench.ir.basics import NOWHERE, Origin, require
-from workbench.ir.graph import Graph
-from workbench.ir.loops import Emitted, Loops
+from workbench.ir.loops import Emitted
 from workbench.ir.nest import ScheduleStep
-from workbench.ir.stages import Stages
 from workbench.passes.blame import describe_failure, inspect_closely
 from workbench.passes.target import Target
 from workbench.schedule.language import UserSchedule
@@ -78,7 +77,7 @@ class Pass:
     opt_level: int = 1  # the lowest at which it runs; lowering needs those of level 0
     doc: str = ""
     precedes: tuple[str, ...] = ()  # passes that must not have run
-    whole_program: bool = False  # if not, it is also called on the body of each nested block
+    whole_program: bool = False  # if not, it is also called on the body of each loop and branch
     is_builtin: bool = True
     part_of: str = ""  # for a target's extra pass, the one of the default pipeline that it comes and goes with
 

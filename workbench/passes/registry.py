@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any, overload
+from typing import Any
 
 from workbench.errors import FuseError, unknown
 from workbench.passes.framework import Pass
@@ -37,32 +37,28 @@ class Pipeline(Sequence[Pass]):
 
     @property
     def names(self) -> list[str]:
-        """Those of the passes, in order."""
+        """The names of the passes, in order."""
         return [each.name for each in self]
 
     def insert(self, a_pass: Pass | str, *, before: str | None = None, after: str | None = None) -> "Pipeline":
-        """With one more pass: one of your own or, by name, a second run of one that is here."""
+        """A pipeline with one more pass: one of your own or, by name, a second run of one that is here."""
         return _inserted(list(self), self[a_pass] if isinstance(a_pass, str) else as_pass(a_pass), before, after)
 
     def move(self, name: str, *, before: str | None = None, after: str | None = None) -> "Pipeline":
-        """With a pass in another place."""
+        """A pipeline with a pass in another place."""
         others = list(self)
         others.remove(self[name])
         return _inserted(others, self[name], before, after)
 
     def without(self, *names: str) -> "Pipeline":
-        """Without these passes."""
+        """A pipeline without these passes."""
         for name in names:
             if not self[name].optional:
                 optional = ", ".join(each.name for each in self if each.optional)
                 raise FuseError(f"Lowering needs the pass {name}. Those that can be skipped are: {optional}.")
         return Pipeline(each for each in self if each.name not in names)
 
-    @overload
-    def __getitem__(self, key: int | str) -> Pass: ...
-    @overload
-    def __getitem__(self, key: slice) -> Sequence[Pass]: ...
-    def __getitem__(self, key: int | str | slice) -> Pass | Sequence[Pass]:
+    def __getitem__(self, key: int | str | slice) -> Any:
         if isinstance(key, str) and key not in self.names:
             raise unknown("pass", key, self.names)
         return self._passes[self.names.index(key) if isinstance(key, str) else key]
@@ -84,9 +80,8 @@ class Pipeline(Sequence[Pass]):
 
 def as_pass(value: Any) -> Pass:
     if not isinstance(value, Pass):
-        raise FuseError(
-            f"Expected a pass, and got a {type(value).__name__}. Make one with `wb.rule` or `@wb.compiler_pass`."
-        )
+        way_out = "Make one with `wb.rule` or `@wb.compiler_pass`"
+        raise FuseError(f"Expected a pass, and got a {type(value).__name__}. {way_out}.")
     return value
 
 
@@ -94,7 +89,7 @@ def _inserted(passes: list[Pass], new: Pass, before: str | None, after: str | No
     if (before is None) == (after is None):
         raise FuseError(f"Say where {new.name} goes, with either `before=` or `after=`.")
     names = ["trace", *(each.name for each in passes)]
-    if (before or after) not in names[before is not None :]:
-        raise unknown("pass", before or after, names[before is not None :])
+    if (before or after) not in (choices := names[1:] if before else names):
+        raise unknown("pass", before or after, choices)
     passes.insert(names.index(before) - 1 if before else names.index(after or ""), new)
     return Pipeline(passes)

@@ -4,8 +4,9 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from workbench.ir.loops import For, Launch, PolyFor, Source
+from workbench.ir.loops import Launch, Source
 from workbench.ir.stages import Group, Tensor
+from workbench.ir.stmt import For, PolyFor
 from workbench.schedule.context import ScheduleContext, ScheduleRules
 
 
@@ -17,8 +18,9 @@ class Target(ScheduleRules):
     holds_values_in: ClassVar[str]  # between the phases of a kernel, for remarks
 
     @property
-    def has_tensor_cores(self) -> bool:
-        return False
+    def largest_generated_product(self) -> int:
+        """Up to so many multiplications, a float16 product gets a kernel of ours. Without a matrix unit, none does."""
+        return 0
 
     @property
     @abstractmethod

@@ -5,23 +5,15 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import TypeAlias
 
+from workbench.ir import Graph, Loops, Node, Stages
+from workbench.ir import text as ir_text
 from workbench.ir.array_ops.views import slices
 from workbench.ir.basics import type_text
-from workbench.ir.graph import Graph
 from workbench.ir.lines import Line, lines_of, origins_of
-from workbench.ir.loops import Body, Comment, Emitted, HostStep, Launch, Loops, Source
-from workbench.ir.node import Node
-from workbench.ir.stages import Group, LibraryCall, Nested, Stages, Tensor
-from workbench.ir.text import (
-    Printer,
-    host_text,
-    library_text,
-    nest_lines,
-    nested_text,
-    placement_lines,
-    stage_lines,
-    tensors_text,
-)
+from workbench.ir.loops import Emitted, HostStep, Launch, Source
+from workbench.ir.stages import Group, LibraryCall, Nested, Tensor
+from workbench.ir.stmt import Body, Comment
+from workbench.ir.text import Printer
 from workbench.render.picture import Box, Kind, Picture
 
 Drawable: TypeAlias = Graph | Stages | Loops | Emitted
@@ -49,7 +41,7 @@ def _result(text: str) -> Box:
 
 
 def _with_bodies(name: str, head: str, bodies: Sequence[Drawable]) -> Box:
-    """A nested block holds the text of its bodies."""
+    """A loop or a branch holds the text of its bodies."""
     parts = map(lines_of, bodies)
     nests = (
         _line("nest", first, tuple(_line("statement", Line(line[2:], origins_of(line))) for line in rest))
@@ -73,7 +65,7 @@ def _graph(graph: Graph) -> Picture:
 
 
 def _operation(node: Node) -> Box:
-    call = _subscript(node) if node.op == "slice" else repr(node).split(" = ", 1)[-1]
+    call = _subscript(node) if node.op == "slice" else node.call_text
     text = Line(call if node.kind == "inplace" else f"{node.name} = {call}", [node.origin])
     if node.bodies:
         return _with_bodies(node.name, text, node.bodies)
@@ -103,21 +95,17 @@ def _stages(program: Stages) -> Picture:
 
     for group in program.groups:
         if isinstance(group, LibraryCall):
-            call = Box("value", group.result.name, (library_text(group),), _type(group.result))
+            call = Box("value", group.result.name, (ir_text.library_text(group),), _type(group.result))
             boxes.append(connected(call, group.operands, group.tensors))
             continue
         if isinstance(group, Nested):
-            block = _with_bodies(str(group.tensors), nested_text(group), group.bodies)
-            boxes.append(connected(block, group.operands, group.tensors))
+            control = _with_bodies(str(group.tensors), ir_text.nested_text(group), group.bodies)
+            boxes.append(connected(control, group.operands, group.tensors))
             continue
         children = list(_schedule(group))
         for stage in group.all_stages:
-            box = Box(
-                "value",
-                stage.name,
-                (*placement_lines(group, stage), *stage_lines(stage)),
-                ", ".join(map(_type, stage.tensors)),
-            )
+            lines = *ir_text.placement_lines(group, stage), *ir_text.stage_lines(stage)
+            box = Box("value", stage.name, lines, ", ".join(map(_type, stage.tensors)))
             updated = stage.tensors if stage.is_scatter else ()
             children.append(connected(box, stage.operands + updated, stage.tensors))
         boxes.append(Box("kernel", f"kernel {group.name}", (f"kernel {group.name}",), "", tuple(children)))
@@ -129,7 +117,7 @@ def _schedule(group: Group) -> tuple[Box, ...]:
     """The loops that the schedule made, each inside the one before."""
     if not group.nest:
         return ()
-    lines, depth = [line.strip() for line in nest_lines(group.nest)], len(group.nest.loops)
+    lines, depth = [line.strip() for line in ir_text.nest_lines(group.nest)], len(group.nest.loops)
     inner = tuple(_line("statement", line) for line in lines[depth:])
     for line in reversed(lines[:depth]):
         inner = (_line("nest", line, inner),)
@@ -137,42 +125,41 @@ def _schedule(group: Group) -> tuple[Box, ...]:
 
 
 def _line(kind: Kind, text: str, children: tuple[Box, ...] = ()) -> Box:
-    """Its first two words identify a line well enough: `for step`, `local x_max`, `launch y`."""
+    """A box for one line, whose first two words identify it well enough: `for step`, `launch y`."""
     return Box(kind, " ".join(text.replace("(", " ").replace("[", " ").split()[:2]), (text,), "", children)
 
 
 def _plan(program: Loops, sources: Mapping[Launch, Source]) -> Picture:
     """The host's steps, in order."""
-    boxes = [
-        Box("terminal", "plan", ("plan",), tensors_text(program.inputs)),
-        *(_host_step(step, sources) for step in program.plan),
-        _result(f"return {', '.join(tensor.name for tensor in program.outputs)}".rstrip()),
-    ]
+    start = Box("terminal", "plan", ("plan",), ir_text.tensors_text(program.inputs))
+    end = _result(f"return {', '.join(tensor.name for tensor in program.outputs)}".rstrip())
+    boxes = [start, *(_host_step(step, sources) for step in program.plan), end]
     return Picture(tuple(boxes), tuple(pairwise(boxes)))
 
 
 def _host_step(step: HostStep, sources: Mapping[Launch, Source]) -> Box:
     if isinstance(step, Nested):
         steps = (tuple(_host_step(each, sources) for each in body.plan) for body in step.bodies)
-        bodies = (_line("nest", f"plan({tensors_text(b.inputs)}):", s) for b, s in zip(step.bodies, steps, strict=True))
-        return _line("launch", nested_text(step), tuple(bodies))
+        heads = (f"plan({ir_text.tensors_text(body.inputs)}):" for body in step.bodies)
+        bodies = (_line("nest", head, inner) for head, inner in zip(heads, steps, strict=True))
+        return _line("launch", ir_text.nested_text(step), tuple(bodies))
     if not isinstance(step, Launch):
-        return _line("value", host_text(step))
+        return _line("value", ir_text.host_text(step))
     if step in sources:
         call = f"{sources[step].name}({', '.join(tensor.name for tensor in step.tensors)})"
-        details = f"grid {step.grid}, block {step.block}", *(tensors_text((tensor,)) for tensor in step.tensors)
+        details = f"grid {step.grid}, block {step.block}", *(ir_text.tensors_text((tensor,)) for tensor in step.tensors)
         return _line("launch", f"launch {call}", tuple(_line("statement", text) for text in details))
     printer = Printer()
     for parameter in step.parameters:
         printer.name(parameter)
-    return _line("launch", host_text(step), tuple(_statements(printer, step.body)))
+    return _line("launch", ir_text.host_text(step), tuple(_statements(printer, step.body)))
 
 
-def _statements(printer: Printer, block: Body) -> Iterator[Box]:
-    for statement in block:
+def _statements(printer: Printer, body: Body) -> Iterator[Box]:
+    for statement in body:
         head = printer.head(statement)
-        if not statement.blocks:
+        if not statement.bodies:
             yield _line("comment" if isinstance(statement, Comment) else "statement", head)
-        for name, inner in statement.blocks.items():
+        for name, inner in statement.bodies.items():
             if inner or name != "otherwise":
                 yield _line("nest", "else:" if name == "otherwise" else head, tuple(_statements(printer, inner)))

@@ -13,21 +13,9 @@ from workbench.render.describe import Drawable, picture_of
 from workbench.render.picture import Box, Change, Picture, flattened, untangled
 
 # Each role has a colour of its own, so that a viewer can exchange them for those of its theme.
-COLOURS = {
-    "paper": "#fffffe",
-    "text": "#1f2328",
-    "faint": "#59636e",
-    "line": "#818b98",
-    "terminal": "#eceff2",
-    "kernel": "#eef5ff",
-    "kernel-line": "#3b78c4",
-    "added": "#dcf7e3",
-    "added-line": "#1a7f37",
-    "removed": "#ffe6e4",
-    "removed-line": "#cf222e",
-    "rewritten": "#fff3c4",
-    "rewritten-line": "#9a6700",
-}
+COLOURS = {"paper": "#fffffe", "text": "#1f2328", "faint": "#59636e", "line": "#818b98", "terminal": "#eceff2"}
+COLOURS |= {"kernel": "#eef5ff", "added": "#dcf7e3", "removed": "#ffe6e4", "rewritten": "#fff3c4"}
+COLOURS |= {"kernel-line": "#3b78c4", "added-line": "#1a7f37", "removed-line": "#cf222e", "rewritten-line": "#9a6700"}
 _SIGNS: dict[Change, str] = {"added": "+", "removed": "−", "rewritten": "~"}
 _FONT = {"fontname": "monospace", "fontsize": "12", "fontcolor": COLOURS["text"]}
 _CHARACTER_WIDTH = 0.61  # in ems: Graphviz measures with the fonts at hand, and the viewer's may be wider
@@ -89,9 +77,8 @@ def _table(box: Box, picture: Picture) -> str:
     rows = [_text_rows(box, picture)]
     for child in box.children:
         is_nest = child.kind == "nest"
-        rows.append(
-            f'<TR><TD CELLPADDING="4">{_table(child, picture)}</TD></TR>' if is_nest else _text_rows(child, picture)
-        )
+        nested = f'<TR><TD CELLPADDING="4">{_table(child, picture)}</TD></TR>' if is_nest else ""
+        rows.append(nested or _text_rows(child, picture))
     return (
         f'<TABLE BORDER="1" CELLBORDER="0" CELLSPACING="0" CELLPADDING="2" '
         f'COLOR="{COLOURS[line]}" BGCOLOR="{COLOURS[fill]}"{style}>{"".join(rows)}</TABLE>'

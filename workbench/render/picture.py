@@ -48,10 +48,8 @@ def compared(before: Picture, after: Picture) -> tuple[Picture, Picture]:
         gone += old[i:end]
         come += new[j:stop]
     _, i, _, j, _ = differences[0] if differences else ("equal", 0, 0, 0, 0)
-    return (
-        replace(before, changes=_changes(gone, come, "removed"), focus=i),
-        replace(after, changes=_changes(come, gone, "added"), focus=j),
-    )
+    removed, added = _changes(gone, come, "removed"), _changes(come, gone, "added")
+    return replace(before, changes=removed, focus=i), replace(after, changes=added, focus=j)
 
 
 def _text(box: Box) -> tuple[str, ...]:
@@ -82,16 +80,14 @@ def folded(picture: Picture, start: int, limit: int) -> Picture:
                 kept[box] = replace(box, children=children)
         return tuple(kept[box] for box in boxes if box in kept)
 
-    return Picture(
-        pruned(picture.boxes),
-        tuple((kept[tail], kept[head]) for tail, head in picture.arrows if tail in kept and head in kept),
-        {kept[box]: change for box, change in picture.changes.items() if box in kept},
-        numbers={kept[box]: number for number, box in enumerate(every) if box in kept},
-    )
+    arrows = tuple((kept[tail], kept[head]) for tail, head in picture.arrows if tail in kept and head in kept)
+    changes = {kept[box]: change for box, change in picture.changes.items() if box in kept}
+    numbers = {kept[box]: number for number, box in enumerate(every) if box in kept}
+    return Picture(pruned(picture.boxes), arrows, changes, numbers=numbers)
 
 
 def untangled(picture: Picture) -> Picture:
-    """Without the longest arrows, if all of them would take long to lay out. A box names its operands anyway."""
+    """The picture without its longest arrows, if they would take long to lay out. A box names its operands anyway."""
     rank: dict[Box, int] = {}
     for tail, head in picture.arrows:
         rank[head] = max(rank.get(head, 0), rank.get(tail, 0) + 1)

@@ -5,14 +5,15 @@ So it runs in a child process, which is kept for the next drawing and ended if o
 """
 
 import atexit
+import base64
 import contextlib
 import json
-import subprocess
 import sys
 import threading
 from functools import lru_cache
 from multiprocessing.connection import wait
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 
 from workbench.errors import FuseError
 
@@ -21,7 +22,7 @@ TIMEOUT_SECONDS = 20.0
 
 class _Worker:
     def __init__(self) -> None:
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: Popen[bytes] | None = None
         self._lock = threading.Lock()
 
     def ask(self, dot: str) -> bytes:
@@ -45,16 +46,12 @@ class _Worker:
                     self.stop()
             return reply
 
-    def _running(self) -> "subprocess.Popen[bytes]":
+    def _running(self) -> "Popen[bytes]":
         if self._process is None or self._process.poll() is not None:
             self.stop()
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", str(Path(__file__).with_name("layout_worker.py"))],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,  # out of reach of a Ctrl-C that is meant for a cell
-            )
+            command = [sys.executable, "-P", str(Path(__file__).with_name("layout_worker.py"))]
+            # In a session of its own, it is out of reach of a Ctrl-C that is meant for a cell.
+            self._process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True)
         return self._process
 
     def stop(self) -> None:
@@ -80,3 +77,8 @@ def to_svg(dot: str) -> str:
     if "error" in reply:
         raise FuseError(f"Graphviz could not lay out this drawing. {reply['error']}")
     return reply["svg"][reply["svg"].index("<svg") :]
+
+
+def data_uri(svg: str) -> str:
+    """The address of an image. An untrusted notebook loses inline SVG, but keeps an image."""
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"

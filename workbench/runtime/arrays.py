@@ -1,6 +1,7 @@
 """Real NumPy and CuPy arrays: their layouts, and copies that keep them."""
 
 import ctypes
+import operator
 import sys
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -26,8 +27,7 @@ def _read_pointer(array: Array, at: Any = ctypes.c_size_t.from_address, header: 
     return at(id(array) + header).value
 
 
-def _ask_for_pointer(array: Array) -> int:
-    return array.ctypes.data
+_ask_for_pointer = operator.attrgetter("ctypes.data")
 
 
 _PROBE = np.zeros(2)[1:]
@@ -80,9 +80,8 @@ def signature_of(arrays: Sequence[Array], written: Collection[int] | None = None
             side, origin, end, memory = on_host, low, high, i
         end = max(end, high)
         strides = tuple(stride if n > 1 else 0 for n, stride in zip(arrays[i].shape, arrays[i].strides, strict=True))
-        facts[i] = Input(
-            Layout(arrays[i].dtype, arrays[i].shape, strides, start - origin), memory, start % VECTOR_BYTES
-        )
+        layout = Layout(arrays[i].dtype, arrays[i].shape, strides, start - origin)
+        facts[i] = Input(layout, memory, start % VECTOR_BYTES)
     if written is not None:
         shared = {facts[i].memory for i in written}
         for i in (i for *_, i in ranges if facts[i].memory not in shared):

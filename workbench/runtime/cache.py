@@ -12,15 +12,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-import platformdirs
-
 MAX_BYTES = 256 * 2**20
 _SUFFIX = ".kernel"
 _DIGEST = hashlib.sha256().digest_size
 
 
 def directory() -> Path:
-    return Path(os.environ.get("FUSE_CACHE_DIR") or platformdirs.user_cache_dir("fuse-workbench"))
+    if chosen := os.environ.get("FUSE_CACHE_DIR"):
+        return Path(chosen)
+    import platformdirs  # which a bare GPU server lacks, so it compiles each time
+
+    return platformdirs.user_cache_path("fuse-workbench")
 
 
 def usable_directory() -> Path:
@@ -36,17 +38,16 @@ def cached(key: tuple[object, ...], build: Callable[[], bytes]) -> bytes:
     if sys.platform == "win32":  # ownership cannot be checked in the same way
         return build()
     name = hashlib.sha256(repr(key).encode()).hexdigest()
-    path = directory() / (name + _SUFFIX)
-    with suppress(OSError):
-        _check_folder(path.parent)
-        entry = _read_own(path)
+    with suppress(OSError, ImportError):
+        _check_folder(directory())
+        entry = _read_own(path := directory() / (name + _SUFFIX))
         if entry[:_DIGEST] == _checksum(name, entry[_DIGEST:]):
             with suppress(OSError):
                 os.utime(path)
             return entry[_DIGEST:]
     binary = build()
-    with suppress(OSError):
-        _store(path, _checksum(name, binary) + binary)
+    with suppress(OSError, ImportError):
+        _store(directory() / (name + _SUFFIX), _checksum(name, binary) + binary)
     return binary
 
 

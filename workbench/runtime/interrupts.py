@@ -15,11 +15,8 @@ def _note(number: int, frame: FrameType | None) -> None:
 
 def hold() -> bool:
     """Returns whether `release` must be called. Only the main thread is ever interrupted."""
-    if (
-        _held
-        or threading.get_ident() != threading.main_thread().ident
-        or not callable(_signal.getsignal(_signal.SIGINT))
-    ):
+    is_main_thread = threading.get_ident() == threading.main_thread().ident
+    if _held or not (is_main_thread and callable(_signal.getsignal(_signal.SIGINT))):
         return False
     _held.insert(0, _signal.signal(_signal.SIGINT, _note))
     return True
@@ -38,7 +35,7 @@ def release() -> None:
 
 
 def allowing(work: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """For long work that changes nothing of the user's."""
+    """Let Ctrl-C through during long work that changes nothing of the user's."""
 
     def run(argument: Any) -> Any:
         if not _held or threading.get_ident() != threading.main_thread().ident:

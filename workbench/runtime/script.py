@@ -9,9 +9,9 @@ from typing import Any
 
 
 class Script:
-    def __init__(self, name: str, parameters: Iterable[str]) -> None:
+    def __init__(self, name: str, parameters: Iterable[str], **constants: Any) -> None:
         self._name, self.lines, self._indent = name, [f"def {name}({', '.join(parameters)}):"], 1
-        self._constants: dict[str, Any] = {}
+        self._constants = constants
         self._constant_names: dict[int, str] = {}
         self._serials = itertools.count()
 
@@ -55,7 +55,7 @@ class Script:
         self._indent -= 1
 
     def function(self) -> Callable[..., Any]:
-        """It keeps only the constants that it uses. Its file name lies in this package, as tracebacks expect."""
+        """Compile the function, with only the constants that it uses. Tracebacks take its file for one of ours."""
         text = "\n".join(self.lines)
         namespace = {name: self._constants[name] for name in self._constants.keys() & set(re.findall(r"\w+", text))}
         exec(compile(text, f"{__file__}:{self._name}", "exec"), namespace)

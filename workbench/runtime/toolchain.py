@@ -49,18 +49,16 @@ def compiler() -> tuple[str, ...]:
             return (name,)
     if importlib.util.find_spec("ziglang"):
         return sys.executable, "-m", "ziglang", "c++"
-    raise FuseError(
-        "The targets cpu and sim need a C++ compiler. Install g++ or clang++, or the `zig` extra: pip install ziglang"
-    )
+    way_out = "Install g++ or clang++, or the `zig` extra: pip install ziglang"
+    raise FuseError(f"The targets cpu and sim need a C++ compiler. {way_out}")
 
 
 def _run(command: list[str], folder: str | None = None) -> str:
     # What the compiler leaves behind goes away with the folder.
     places = dict.fromkeys(["TMPDIR", "ZIG_LOCAL_CACHE_DIR", "ZIG_GLOBAL_CACHE_DIR"], folder) if folder else {}
     try:
-        done = subprocess.run(
-            command, cwd=folder, env=os.environ | places, capture_output=True, text=True, errors="replace"
-        )
+        env = os.environ | places
+        done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, errors="replace")
     except OSError as error:
         raise FuseError(f"Cannot start the C++ compiler {command[0]!r}: {error}. Check FUSE_CXX.") from None
     if done.returncode:
@@ -94,8 +92,8 @@ def _libraries(command: tuple[str, ...]) -> list[str]:
 
 def _scratch() -> str:
     """A folder with room in it, from which code may be loaded."""
-    for folder in (os.environ.get("TMPDIR"), "/tmp", "/dev/shm", "/var/tmp", directory()):
-        if folder and os.access(folder, os.W_OK):
+    for choice in (os.environ.get("TMPDIR"), "/tmp", "/dev/shm", "/var/tmp", directory):
+        if (folder := choice() if callable(choice) else choice) and os.access(folder, os.W_OK):
             disk = os.statvfs(folder)
             if disk.f_bavail * disk.f_frsize > _SCRATCH_BYTES and not disk.f_flag & getattr(os, "ST_NOEXEC", 0):
                 return os.path.abspath(folder)
@@ -140,7 +138,7 @@ def processor(command: tuple[str, ...]) -> tuple[list[str], str]:
         macros = sorted(_run([*command, *flags, "-E", "-dM", "empty.cpp"], folder).splitlines())
     if any("__AVX512F__" in macro for macro in macros):  # left alone, compilers use half of each register
         flags = ["-mprefer-vector-width=512", *flags]
-    return _GCC_VECTOR_FLAGS * _is_gcc(command) + flags, "\n".join(macros)
+    return (_GCC_VECTOR_FLAGS if _is_gcc(command) else []) + flags, "\n".join(macros)
 
 
 def build_object(source: str, headers: Mapping[str, str], command: tuple[str, ...]) -> bytes:

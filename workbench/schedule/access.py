@@ -10,6 +10,7 @@ from workbench.ir.layout import VECTOR_BYTES
 from workbench.ir.nest import SECTOR_BYTES
 from workbench.ir.simplify import instantiate
 from workbench.ir.stages import Group, Read, Stage, Tensor
+from workbench.schedule.shorthand import size
 
 MAX_PIECES = 4  # of a concatenation, that one thread takes
 MAX_REACH = 8  # how far apart the neighbours that a stencil reads may lie
@@ -25,8 +26,14 @@ def traffic(group: Group) -> list[Read]:
 
 
 def streams(group: Group) -> list[Read]:
-    """Those that move with every axis, as opposed to broadcasts. They make up most of the bytes."""
+    """The accesses that move with every axis, as opposed to broadcasts. They make up most of the bytes."""
     return [access for access in traffic(group) if variables(access) == set(group.domain)]
+
+
+def is_all_pairs(group: Group, reuse: int = 2) -> bool:
+    """Whether each element that it touches is needed at least `reuse` times, as when points meet centroids."""
+    touched = [min(access.tensor.size, size(variables(access))) for access in traffic(group)]
+    return bool(touched) and max(touched) * reuse <= size(group.domain)
 
 
 def memory_order(group: Group) -> list[Var]:
@@ -50,11 +57,9 @@ def vector_lanes(group: Group, axes: Sequence[Var], accesses: Sequence[Read] = (
         vector, lane = Var("vector", -(-math.prod(extents) // lanes)), Var("lane", lanes)
         index = dict(zip(axes, unflatten(linear([(vector, lanes), (lane, 1)]), extents), strict=True))
         # One operand that cannot would have its lanes read apart, each touching every sector.
-        if lanes <= math.prod(extents) and all(
-            access.tensor.alignment >= lanes * access.dtype.itemsize
-            and is_aligned_run(instantiate(access.address, index), lane)
-            for access in accesses
-        ):
+        is_aligned = all(access.tensor.alignment >= lanes * access.dtype.itemsize for access in accesses)
+        are_runs = (is_aligned_run(instantiate(access.address, index), lane) for access in accesses)
+        if lanes <= math.prod(extents) and is_aligned and all(are_runs):
             break
         lanes //= 2
     return lanes

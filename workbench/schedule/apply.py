@@ -1,14 +1,13 @@
 """Apply a kernel's steps one by one, and refuse what is illegal, with the reason."""
 
 import inspect
-import math
 from collections.abc import Iterable
 from dataclasses import replace
 
 from workbench.errors import FuseError, unknown
 from workbench.ir.expr import walk
 from workbench.ir.indices import linear, stride
-from workbench.ir.nest import SECTOR_BYTES, ScheduleStep
+from workbench.ir.nest import SECTOR_BYTES, ScheduleStep, iterations
 from workbench.ir.simplify import instantiate
 from workbench.ir.stages import Group, Read
 from workbench.schedule import primitives, storage, tiles
@@ -48,16 +47,14 @@ class _Steps:
 
     def align(self, axis: str, tensor: str) -> None:
         loop, accesses = primitives.serial_loop(self._nest, axis), streams(self._group)
-        addresses = {
-            each: instantiate(each.address, self._nest.bindings) for each in accesses if each.tensor.name == tensor
-        }
+        addresses = {x: instantiate(x.address, self._nest.bindings) for x in accesses if x.tensor.name == tensor}
         if not addresses:
             raise unknown("operand", tensor, dict.fromkeys(each.tensor.name for each in accesses))
         plain = (each for each in addresses if not any(isinstance(node, Read) for node in walk(*each.index)))
         access = next((each for each in plain if stride(addresses[each], loop.var) == 1), None)
         if access is None:
             raise FuseError(f"{axis!r} does not walk along neighbouring elements of {tensor!r}")
-        if (self._group.reduced and not loop.reduces) or self._group.cross_row_reductions:
+        if not all(self._group.reduces(stage, loop) for stage in self._group.reductions):
             raise FuseError("a thread's running results have to belong to the same elements in every iteration")
         start = linear([(addresses[access], 1), (loop.var, -1)])
         self._nest = primitives.skew(self._nest, axis, start, SECTOR_BYTES // access.dtype.itemsize)
@@ -103,11 +100,10 @@ def apply_steps(group: Group, steps: Iterable[ScheduleStep], context: ScheduleCo
         try:
             _apply(state, step)
         except FuseError as error:
-            raise FuseError(
-                f"The step {step!r} of kernel {group.name!r} is refused: {error}".rstrip(".") + "."
-            ) from None
+            why = str(error).rstrip(".")
+            raise FuseError(f"The step {step!r} of kernel {group.name!r} is refused: {why}.") from None
     group, context = replace(state._group, nest=state._nest, steps=steps), state._context
-    if held_bytes(group) * math.prod(loop.var.extent for loop in state._nest.inner) > context.target.local_bytes:
+    if held_bytes(group) * iterations(state._nest.inner) > context.target.local_bytes:
         group, _ = holding_nothing(group, context)  # so that even the naive schedule of a very long row runs
     try:
         if any(loop.kind == "vector" for loop in state._nest.inner[:-1]):

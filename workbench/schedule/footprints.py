@@ -58,7 +58,7 @@ class Footprint:
 
     @property
     def _is_plain(self) -> bool:
-        """If not, it is another kernel's formula, which may be one read of a tensor of any shape."""
+        """Whether it copies memory. If not, it is another kernel's formula, which may read a tensor of any shape."""
         return self.tile.is_copy or self.tile.name != self.tile.tensor.name
 
     @property
@@ -72,14 +72,22 @@ class Footprint:
 
     @property
     def holds_every_read(self) -> bool:
-        """If not, it was cut down to what is needed along some axis, and a read that nothing selects may miss it."""
-        return all(
-            variables(start) or n < len(r) for start, n, r in zip(self.corner, self.shape, self.needed, strict=True)
-        )
+        """Whether no read can miss the box. One that nothing selects may, if the box was cut down to what is needed."""
+        sides = zip(self.corner, self.shape, self.needed, strict=True)
+        return all(variables(start) or n < len(needed) for start, n, needed in sides)
 
     @property
     def size(self) -> int:
         return self.rows * self.pitch * self.tile.depth
+
+    @property
+    def anywhere(self) -> list[Expr]:
+        """The index of any element of the box, in new variables."""
+        return self.index([Var("local", n) for n in self.shape])
+
+    def index(self, local: Sequence[Expr]) -> list[Expr]:
+        """The position in the tensor of an element of the box. `local` is the inverse."""
+        return [linear([(start, 1), (i, 1)]) for i, start in zip(local, self.corner, strict=True)]
 
     def local(self, index: Sequence[Expr]) -> list[Expr]:
         return [simplify(linear([(i, 1), (start, -1)])) for i, start in zip(index, self.corner, strict=True)]
@@ -142,14 +150,10 @@ def _footprint(group: Group, tile: Tile, later: list[Footprint]) -> Footprint:
     for reader in (other for other in later if not tile.drains and tensor in other.tile.stage.operands):
         if not set(fixed) <= set(_fixed_loops(nest, reader.tile)) or tile.depth > 1 or reader.tile.depth > 1:
             raise FuseError(f"the tile of {reader.tile.name} reads that of {tile.name}, which has to be filled first")
-        in_box = [
-            linear([(start, 1), (Var("local", n), 1)]) for start, n in zip(reader.corner, reader.shape, strict=True)
-        ]
         in_range = [shifted(Var("needed", len(needed)), needed.start) for needed in reader.needed]
+        views = [axes_at(reader.tile.stage, at) for at in (reader.anywhere, in_range)]
         for index in indices_read(reader.tile.stage, tensor):
-            in_loops, exact = (
-                [instantiate(i, axes_at(reader.tile.stage, at)) for i in index] for at in (in_box, in_range)
-            )
+            in_loops, exact = ([instantiate(i, axes) for i in index] for axes in views)
             uses.append((in_loops, tuple(exact)))
     if not uses:
         raise FuseError(f"nothing reads the tile of {tile.name} any more")
@@ -240,7 +244,7 @@ def _moves(footprint: Footprint, lanes: int, may_widen: bool) -> bool:
 
 
 def _inner_guards(nest: Nest) -> list[Expr]:
-    """Those that do more than keep an axis inside its range."""
+    """The guards that do more than keep an axis inside its range."""
     edges = {simplify(Below(nest.bindings[axis], axis.extent)) for axis in nest.bindings}
     return [guard for guard in map(simplify, nest.guards) if guard not in edges]
 

@@ -7,6 +7,7 @@ name, and overrules an earlier pass: it says what is inlined, what is fused, and
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ class Schedule(dict[str, list[ScheduleStep]]):
         return sum(not is_decision(step) for steps in self.values() for step in steps)
 
     def upto(self, count: int) -> "Schedule":
-        """Only the first `count` steps, and every decision. `upto(0)` is the naive schedule."""
+        """A schedule with only the first `count` steps, and every decision. `upto(0)` is the naive one."""
         result, later = Schedule(), []
         for name, steps in self.items():
             loops = [step for step in steps if not is_decision(step)]
@@ -40,17 +41,26 @@ class Schedule(dict[str, list[ScheduleStep]]):
         return result
 
     def __repr__(self) -> str:
-        def text(value: object) -> str:
-            return json.dumps(value, ensure_ascii=False)
-
         lines = ["{"]
         for name, steps in self.items():
-            rows = [f"        ({text(step)[1:-1]}{',' if len(step) == 1 else ''})," for step in steps]
-            lines += [f"    {text(name)}: [", *rows, "    ],"] if rows else [f"    {text(name)}: [],"]
+            rows = [f"        {_step_text(step)}," for step in steps]
+            lines += [f"    {_text(name)}: [", *rows, "    ],"] if rows else [f"    {_text(name)}: [],"]
         return "\n".join([*lines, "}"])
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(repr(self))
+
+
+_text = partial(json.dumps, ensure_ascii=False)
+
+
+def _step_text(step: ScheduleStep) -> str:
+    return f"({', '.join(map(_text, step))}{',' if len(step) == 1 else ''})"
+
+
+def entry_text(name: str, step: ScheduleStep) -> str:
+    """One step, as it would stand in a schedule."""
+    return f"{_text(name)}: [{_step_text(step)}]"
 
 
 def is_decision(step: Any) -> bool:
@@ -69,32 +79,31 @@ class UserSchedule:
             return schedule
         try:
             items = ({} if schedule is None else schedule).items()
-            orders = UserSchedule(tuple((name, tuple(map(_frozen, steps))) for name, steps in items))
-            hash(orders)
+            given = UserSchedule(tuple((name, tuple(map(_frozen, steps))) for name, steps in items))
+            hash(given)
         except (TypeError, AttributeError):
-            raise FuseError(
-                "A schedule maps each kernel's name to a list of steps. Print `c.schedule` for one to start from."
-            ) from None
-        for name, step in orders.decisions:
+            way_out = "Print `c.schedule` for one to start from"
+            raise FuseError(f"A schedule maps each kernel's name to a list of steps. {way_out}.") from None
+        for name, step in given.decisions:
             if len(step) != 1 + DECISIONS[step[0]]:
                 takes = "the name of another tensor" if DECISIONS[step[0]] else "no argument"
                 raise FuseError(f"The step {step!r} of {name!r} is refused: it takes {takes}.")
-        return orders
+        return given
 
     @property
     def decisions(self) -> Iterator[tuple[str, ScheduleStep]]:
         return ((name, step) for name, steps in self.entries for step in steps if is_decision(step))
 
     def deciding(self, name: str, decision: ScheduleStep) -> "UserSchedule":
-        """With one more decision, and without any that says the same or the opposite."""
+        """A schedule with one more decision, and without any that says the same or the opposite."""
 
         def subject(name: str, step: ScheduleStep) -> object:
             return _OPPOSITES.get(step[0], step[0]), frozenset((name, *step[1:]))
 
-        orders = self
+        given = self
         for old in (old for old in self.decisions if subject(*old) == subject(name, decision)):
-            orders = orders.without(*old)
-        entries = dict(orders.entries)
+            given = given.without(*old)
+        entries = dict(given.entries)
         entries[name] = (*(entries.get(name) or ([("naive",)] if name in entries else [])), decision)
         return UserSchedule(tuple(entries.items()))
 

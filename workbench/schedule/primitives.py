@@ -3,19 +3,9 @@
 from dataclasses import replace
 
 from workbench.errors import FuseError, unknown
+from workbench.ir import indices
 from workbench.ir.expr import Expr, Var, substitute
-from workbench.ir.indices import (
-    Below,
-    Permuted,
-    Quotient,
-    Remainder,
-    at_least,
-    bounds,
-    flatten,
-    linear,
-    stride,
-    unflatten,
-)
+from workbench.ir.indices import Below, Permuted, Quotient, Remainder
 from workbench.ir.nest import Loop, Nest
 from workbench.ir.stages import Group
 
@@ -35,7 +25,7 @@ def split(nest: Nest, axis: str, factor: int, outer: str, inner: str, side: str 
         raise unknown("side", side, ("inner", "outer"))
     other = -(-loop.var.extent // positive("the factor", factor))
     high, low = (Var(outer, other), Var(inner, factor)) if side == "inner" else (Var(outer, factor), Var(inner, other))
-    value = linear([(high, low.extent), (low, 1)])
+    value = indices.linear([(high, low.extent), (low, 1)])
     is_guarded = any(_stops_at_extent(guard, loop.var) for guard in nest.guards)
     nest = replace_loops(nest, {loop.var: value}, [Loop(high, loop.reduces), Loop(low, loop.reduces)])
     is_ragged = high.extent * low.extent > loop.var.extent and not is_guarded
@@ -44,9 +34,9 @@ def split(nest: Nest, axis: str, factor: int, outer: str, inner: str, side: str 
 
 def _stops_at_extent(guard: Expr, var: Var) -> bool:
     """Whether a guard already fails once `var` passes its end."""
-    if not isinstance(guard, Below) or not (step := stride(guard.operand, var)) or step < 0:
+    if not isinstance(guard, Below) or not (step := indices.stride(guard.operand, var)) or step < 0:
         return False
-    return bounds(linear([(guard.operand, 1), (var, -step)]))[0] + step * var.extent >= guard.n
+    return indices.bounds(indices.linear([(guard.operand, 1), (var, -step)]))[0] + step * var.extent >= guard.n
 
 
 def merge(nest: Nest, outer: str, inner: str, merged: str) -> Nest:
@@ -84,9 +74,9 @@ def swizzled(kind: str, row: Expr, column: Expr, rows: int, columns: int) -> tup
         case "xor" | "zigzag":
             return row, Permuted(kind, row, column, columns)
         case "shift":
-            return row, Remainder(linear([(row, 1), (column, 1)]), columns)
+            return row, Remainder(indices.linear([(row, 1), (column, 1)]), columns)
         case "transpose":
-            return unflatten(flatten([column, row], [columns, rows]), [rows, columns])
+            return indices.unflatten(indices.flatten([column, row], [columns, rows]), [rows, columns])
     raise unknown("swizzle", kind, SWIZZLES)
 
 
@@ -94,9 +84,9 @@ def skew(nest: Nest, axis: str, offset: Expr, period: int) -> Nest:
     """Start a loop `offset % period` iterations early. Those are guarded."""
     loop = serial_loop(nest, axis)
     var = Var(axis, loop.var.extent + period - 1)
-    value = linear([(var, 1), (Remainder(offset, period), -1)])
+    value = indices.linear([(var, 1), (Remainder(offset, period), -1)])
     nest = replace_loops(nest, {loop.var: value}, [Loop(var, loop.reduces)])
-    return replace(nest, guards=(*nest.guards, at_least(value, 0), Below(value, loop.var.extent)))
+    return replace(nest, guards=(*nest.guards, indices.at_least(value, 0), Below(value, loop.var.extent)))
 
 
 def unroll(nest: Nest, axis: str) -> Nest:

@@ -1,4 +1,7 @@
-"""The cost model of rematerialization: hold a value in registers across a reduction, or compute it again."""
+"""The cost model of *rematerialization*: hold a value in registers across a reduction, or compute it again.
+
+A float32 takes twice the register space of the float16 it came from. So keep the float16, and convert it again.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -29,12 +32,8 @@ def held(group: Group) -> dict[Read, tuple[Phase, Phase]]:
     """What would wait in registers between phases, if every operand that streams were cached."""
     streamed = set(streams(group)) & set(cacheable(group))
     values = live_ranges(group).items()
-    return {
-        read: when
-        for read, when in values
-        if read in streamed
-        or (read.tensor in group.producers and group.storage.get(read.tensor) in (None, "registers"))
-    }
+    in_registers = {tensor for tensor in group.producers if group.storage.get(tensor) in (None, "registers")}
+    return {read: when for read, when in values if read in streamed or read.tensor in in_registers}
 
 
 def held_bytes(group: Group) -> int:

@@ -5,10 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from workbench.errors import FuseError
-from workbench.ir.cloner import clone
-from workbench.ir.expr import walk
+from workbench.ir import Read, Stage, clone, walk
 from workbench.ir.phases import live_ranges, phases_of
-from workbench.ir.stages import Group, Read, Stage, Tensor
+from workbench.ir.stages import Group, Tensor
 from workbench.schedule.context import ScheduleContext
 
 STORAGE = ("registers", "shared", "global")
@@ -20,26 +19,26 @@ def cacheable(group: Group) -> list[Read]:
     return [read for read in from_memory if not any(isinstance(node, Read) for node in walk(*read.index))]
 
 
-def cache(group: Group, context: ScheduleContext, tensor: str, home: str) -> Group:
+def cache(group: Group, context: ScheduleContext, tensor: str, space: str) -> Group:
     """Keep a thread's share of a tensor for all the phases that need it. An operand is read only once."""
     own = [read.tensor for read in live_ranges(group) if read.tensor.name == tensor and read.tensor in group.producers]
-    if home == "global" and not (own and own[0] in context.stored):
+    if space == "global" and not (own and own[0] in context.stored):
         raise FuseError("only a value that this kernel stores anyway, and needs in a later phase, can be read back")
     if own:
-        return replace(group, storage={**group.storage, own[0]: home})
+        return replace(group, storage={**group.storage, own[0]: space})
     reads = [read for read in cacheable(group) if read.tensor.name == tensor]
     if not reads:
         raise FuseError(f"{tensor!r} is not an operand or a value that several phases of this kernel read")
-    stages, axes, homes = list(group.stages), group.domain, dict(group.storage)
+    stages, axes, storage = list(group.stages), group.domain, dict(group.storage)
     for read in reads:
-        name = context.names.fresh(f"{tensor}_{'reg' if home == 'registers' else home}")
+        name = context.names.fresh(f"{tensor}_{'reg' if space == 'registers' else space}")
         copy = Tensor(name, read.dtype, tuple(axis.extent for axis in axes))
         users = [i for i, stage in enumerate(stages) if read in stage.reads and not group.per_row(stage)]
         for i in users:
             stages[i] = stages[i].with_reads({read: copy[axes]})
-        user, homes[copy] = stages[users[0]], home
+        user, storage[copy] = stages[users[0]], space
         stages.insert(users[0], Stage((copy,), axes, axes, (read,), user.origin, guard=user.guard))
-    return replace(group, stages=tuple(stages), storage=homes)
+    return replace(group, stages=tuple(stages), storage=storage)
 
 
 def recompute(group: Group, context: ScheduleContext, tensor: str, reader: str | None = None) -> Group:
@@ -50,20 +49,18 @@ def recompute(group: Group, context: ScheduleContext, tensor: str, reader: str |
     if producer.reduced or group.per_row(producer):
         raise FuseError(f"{tensor!r} exists once for each row, and its whole reduction would run for each element")
     if producer.tensors[0] in context.neighbours.program.outputs:
-        raise FuseError(
-            f'{tensor!r} is a result, so it is stored anyway; ("cache", "{tensor}", "global") reads it back'
-        )
-    times, phases = phases_of(group), defaultdict(list)
+        step = f'("cache", "{tensor}", "global")'
+        raise FuseError(f"{tensor!r} is a result, so it is stored anyway; {step} reads it back")
+    phases, later = phases_of(group), defaultdict(list)
     for stage in group.stages:
-        if producer.tensors[0] in stage.operands and (
-            stage.name == reader if reader else times[stage] > times[producer]
-        ):
-            phases[times[stage]].append(stage)
-    if not phases:
+        is_meant = stage.name == reader if reader else phases[stage] > phases[producer]
+        if is_meant and producer.tensors[0] in stage.operands:
+            later[phases[stage]].append(stage)
+    if not later:
         raise FuseError(f"{reader!r} does not read {tensor!r}" if reader else f"no later phase reads {tensor!r}")
 
     chain, stages = chain_of(group, producer), list(group.stages)
-    for readers in phases.values():
+    for readers in later.values():
         copies = _copied(group, chain, context)
         # The copies need the inputs' old values.
         first = next(i for i, stage in enumerate(stages) if stage is readers[0] or stage.is_write_back)

@@ -5,10 +5,10 @@ from dataclasses import replace
 from workbench.errors import FuseError, unknown
 from workbench.ir.expr import Expr, transform
 from workbench.ir.indices import Remainder, fresh_index, shifted
-from workbench.ir.nest import Nest
+from workbench.ir.nest import Nest, ScheduleStep
 from workbench.ir.stages import Group, Read, Stage, Tensor, Tile
 from workbench.ir.substitution import indices_read
-from workbench.schedule.access import MAX_REACH, unwrapped
+from workbench.schedule.access import MAX_REACH, neighbour_axes, unwrapped
 from workbench.schedule.context import ScheduleContext
 from workbench.schedule.primitives import SWIZZLES, find_loop, positive
 
@@ -26,9 +26,8 @@ def cache_at(group: Group, context: ScheduleContext, nest: Nest, name: str, loop
         raise FuseError(f"{name!r} is a single value" if tensor.size == 1 else f"{name!r} is cached already")
     # Where reads go round the end of an axis, as those of `roll` do, the tile's tensor has a margin of copies.
     reads = indices_read(group.all_stages, tensor)
-    margins = [
-        MAX_REACH if any(unwrapped(i[a], n) is not i[a] for i in reads) else 0 for a, n in enumerate(tensor.shape)
-    ]
+    wraps = [any(unwrapped(i[a], n) is not i[a] for i in reads) for a, n in enumerate(tensor.shape)]
+    margins = [MAX_REACH if each else 0 for each in wraps]
     shape = tuple(n + 2 * margin for n, margin in zip(tensor.shape, margins, strict=True))
     inner = Tensor(context.names.fresh(f"{name}_tile"), tensor.dtype, shape, tensor.layout.order)
 
@@ -46,9 +45,8 @@ def cache_at(group: Group, context: ScheduleContext, nest: Nest, name: str, loop
     if tensor in results:
         tiles.append(Tile(Stage((tensor,), index, axes, (inner[index],)), loop, name, drains=True))
     else:
-        source = [
-            Remainder(shifted(i, -m), n) if m else i for i, n, m in zip(index, tensor.shape, margins, strict=True)
-        ]
+        sides = zip(index, tensor.shape, margins, strict=True)
+        source = [Remainder(shifted(i, -margin), n) if margin else i for i, n, margin in sides]
         tiles.insert(0, Tile(Stage((inner,), index, axes, (tensor[source],)), loop, name))
     return replace(group, stages=tuple(map(changed, group.stages)), tiles=tuple(tiles))
 
@@ -60,6 +58,17 @@ def compute_at(group: Group, context: ScheduleContext, nest: Nest, name: str, lo
     if isinstance(stage, str):
         raise FuseError(f"{name!r} cannot move here: {stage}")
     return replace(group, tiles=(Tile(stage, loop, name), *group.tiles))
+
+
+def stencil_chain(group: Group, context: ScheduleContext, loop: str, most: int) -> tuple[list[ScheduleStep], list[str]]:
+    """The steps that compute up to `most` inner stencils in tiles, and the operands that are then left with a halo."""
+    steps, waiting = list[ScheduleStep](), list(neighbour_axes(group.stages))
+    for tensor in waiting:  # it grows
+        if len(steps) < most and isinstance(stage := context.movable(tensor, group), Stage):
+            steps.append(("compute_at", tensor.name, loop))
+            group = replace(group, tiles=(Tile(stage, loop, tensor.name), *group.tiles))
+            waiting += [each for each in neighbour_axes([stage]) if each not in waiting]
+    return steps, [tensor.name for tensor in waiting if tensor in group.operands]
 
 
 def swizzle(group: Group, name: str, kind: str) -> Group:

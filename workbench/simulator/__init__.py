@@ -7,7 +7,6 @@ trusts the kernel. checked.py is the other.
 import ctypes
 import math
 import mmap
-import os
 import re
 import threading
 import time
@@ -20,9 +19,9 @@ import numpy as np
 from workbench.errors import KernelFault
 from workbench.ir.basics import Array
 from workbench.runtime import toolchain
-from workbench.simulator.limits import check_launch
 from workbench.simulator.rewrite import for_host, headers, ptx_functions
-from workbench.simulator.subset import identifiers
+from workbench.simulator.subset import check_launch, identifiers
+from workbench.targets.cpu.pool import thread_count
 
 _BATCH_SECONDS = 2e-3  # Python gets control back after each batch of blocks, so Ctrl-C works
 _UNOPTIMISED_SECONDS = 0.5  # a kernel that runs longer than this in all is compiled again, with optimisation
@@ -35,25 +34,17 @@ _scheduler_lock = threading.Lock()
 
 class _Launch(ctypes.Structure):
     _fields_ = (
-        ("grid", ctypes.c_uint * 3),
-        ("block", ctypes.c_uint * 3),
-        ("cluster", ctypes.c_long),
-        ("first_block", ctypes.c_long),
-        ("end_block", ctypes.c_long),
-        ("arguments", ctypes.c_void_p),
-        ("scheduler", ctypes.c_void_p),
-        ("stacks", ctypes.c_void_p),
-        ("stack_bytes", ctypes.c_long),
-        ("shared", ctypes.c_void_p),
-        ("shared_bytes", ctypes.c_long),
+        *((name, ctypes.c_uint * 3) for name in ("grid", "block")),
+        *((name, ctypes.c_long) for name in ("cluster", "first_block", "end_block")),
+        *((name, ctypes.c_void_p) for name in ("arguments", "scheduler", "stacks")),
+        *(("stack_bytes", ctypes.c_long), ("shared", ctypes.c_void_p), ("shared_bytes", ctypes.c_long)),
     )
 
 
 @cache
 def _scheduler(compiler: tuple[str, ...]) -> toolchain.Library:
-    return toolchain.Library(
-        toolchain.build('#include "instructions.h"\n', headers("include"), compiler, optimise=True)
-    )
+    binary = toolchain.build('#include "instructions.h"\n', headers("include"), compiler, optimise=True)
+    return toolchain.Library(binary)
 
 
 class SimulatedKernel:
@@ -98,7 +89,8 @@ class SimulatedKernel:
         if self._seconds > _UNOPTIMISED_SECONDS and not self.is_optimised:
             self._build(optimise=True)
         starts = range(done, blocks, batch)
-        _share(lambda start: run(start, min(start + batch, blocks)), starts, 1 if self._has_atomics else _cores())
+        threads = 1 if self._has_atomics else min(16, thread_count())
+        _share(lambda start: run(start, min(start + batch, blocks)), starts, threads)
 
 
 class _Run:
@@ -158,10 +150,6 @@ def _share(job: Callable[[int], None], items: range, threads: int) -> None:
             stop.set()
     for future in futures:
         future.result()
-
-
-def _cores() -> int:
-    return min(16, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
 load_kernel = lru_cache(maxsize=256)(SimulatedKernel)

@@ -1,25 +1,19 @@
 """The simulator, as a backend for CUDA kernels."""
 
-import operator
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
-
-import numpy as np
 
 from workbench import simulator
 from workbench.ir.loops import Launch, Source
 from workbench.runtime import nvrtc
-from workbench.targets.backend import Launcher, Stream, operations, wall_seconds
+from workbench.targets.backend import HostBackend, Launcher, operations
 from workbench.targets.cuda.target import Cuda
 
 _HEAVY_OPERATIONS = 5e7  # about a tenth of a second unoptimised, which is what optimising costs
 
 
-class Simulator:
+class Simulator(HostBackend):
     name = "simulator"
     simulated = True
-    xp: Any = np
     target = Cuda()
 
     def load(self, source: Source, launch: Launch, fast_math: bool) -> Launcher:
@@ -29,9 +23,3 @@ class Simulator:
             if not nvrtc.missing():  # what runs here must also be valid CUDA
                 nvrtc.compile_cuda(source.text, self.target.arch, fast_math)
             return kernel.result()
-
-    def current_stream(self) -> Stream:
-        return operator.call  # the host runs each kernel at once
-
-    def seconds(self, call: Callable[[], object]) -> float:
-        return wall_seconds(call)

@@ -22,9 +22,9 @@ from workbench.runtime import toolchain
 from workbench.simulator import subset
 from workbench.simulator.counters import SECTOR_BYTES, Counters, Instruction
 from workbench.simulator.faults import Report, Scene
-from workbench.simulator.limits import check_launch
 from workbench.simulator.memory import Arguments, Named, Parameter, Region, numbers
 from workbench.simulator.rewrite import for_checker, headers, struct_alignment
+from workbench.simulator.subset import check_launch
 
 _BY_VALUE, _TO_CONST = 0, 1  # as in checker/kernel_side.h
 _INSTANCES = 4  # of the template that a shared array is declared in, on average
@@ -78,9 +78,8 @@ class CheckedKernel:
         try:
             reports = [json.loads(line) for line in output[: max(end, 0)].split(b"\n")]
         except ValueError:
-            raise KernelFault(
-                f"{self._name} brought down the process that checked it. Look for a stray write, or use smaller arrays."
-            ) from None
+            way_out = "Look for a stray write, or use smaller arrays"
+            raise KernelFault(f"{self._name} brought down the process that checked it. {way_out}.") from None
         regions = arguments.regions | {each["region"]: _region(each) for each in reports if "declared" in each}
         if "fault" in reports[-1]:
             text = self._source, self._head.line, self._compiled

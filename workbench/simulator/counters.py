@@ -35,9 +35,8 @@ class Instruction:
     @property
     def banks(self) -> tuple[int | None, ...]:
         """The first bank that each lane hits in shared memory."""
-        return tuple(
-            None if at is None or self.space != "shared" else at // BANK_BYTES % BANKS for at in self.addresses
-        )
+        is_shared = self.space == "shared"
+        return tuple(at // BANK_BYTES % BANKS if is_shared and at is not None else None for at in self.addresses)
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,12 +47,12 @@ class Counters(Mapping[str, float]):
 
     @property
     def bytes_read(self) -> int:
-        """Of global memory, in whole sectors."""
+        """What was read from global memory, in whole sectors."""
         return sum(each.bytes_fetched for each in self.instructions if each.action == "read")
 
     @property
     def bytes_written(self) -> int:
-        """Of global memory, in whole sectors. An atomic counts as a write."""
+        """What was written to global memory, in whole sectors. An atomic counts as a write."""
         return sum(each.bytes_fetched for each in self.instructions if each.action != "read")
 
     @property

@@ -79,9 +79,8 @@ class Scene:
         words = {name: known[name] if name in known else getattr(self, f"_{name}")(report) for name in fields}
         parties = [report.get("other", {}), *report.get("threads", []), report]
         lines = dict.fromkeys(line for party in parties for line in party.get("lines", []))
-        quoted = "".join(
-            f"\n  {at_line(self.source, line)}" for line in list(lines or [self.first_line])[: 2 * _MOST_GROUPS]
-        )
+        shown = list(lines or [self.first_line])[: 2 * _MOST_GROUPS]
+        quoted = "".join(f"\n  {at_line(self.source, line)}" for line in shown)
         return KernelFault(_MESSAGES[kind].format(**words) + quoted)
 
     def _who(self, report: Report) -> str:
@@ -103,9 +102,8 @@ class Scene:
         array = self.regions[report["region"]].array_at(report["offset"])
         several = f"with the next {count - 1}, " if (count := report["bytes"] // array.item_bytes) > 1 else ""
         low, high = ((end - array.first) // array.item_bytes for end in array.span)
-        return several + (
-            f"and {array.name} runs from {low} to {high - 1}" if low else f"and {array.name} has {high} elements"
-        )
+        extent = f"runs from {low} to {high - 1}" if low else f"has {high} elements"
+        return f"{several}and {array.name} {extent}"
 
     def _how_to_align(self, report: Report) -> str:
         region = self.regions[report["region"]]
@@ -126,7 +124,7 @@ class Scene:
         if other["block"] != report["block"]:
             return "Put cluster_sync() between them."
         in_one_warp = other["thread"] // 32 == report["thread"] // 32
-        return f"Put __syncthreads(){' or __syncwarp()' * in_one_warp} between them, or use an atomic."
+        return f"Put __syncthreads(){' or __syncwarp()' if in_one_warp else ''} between them, or use an atomic."
 
     def _groups(self, report: Report) -> str:
         def state(thread: Report) -> tuple[int, str]:
@@ -136,10 +134,9 @@ class Scene:
         groups = []
         for (block, what), threads in itertools.groupby(sorted(report["threads"], key=state), state):
             numbers = [thread["thread"] for thread in threads]
-            verb = [["is", "are"], ["has", "have"]][what == "returned"][len(numbers) > 1]
-            noun = "threads" if len(numbers) > 1 else "thread"
+            noun, has, be = ("threads", "have", "are") if len(numbers) > 1 else ("thread", "has", "is")
             who = f"{noun} {_ranges(numbers)} of block {_position(block, self.grid)}"
-            groups.append(f"{who} {verb} {what}")
+            groups.append(f"{who} {has if what == 'returned' else be} {what}")
         return "; ".join(groups[:_MOST_GROUPS] + (["and so on"] if len(groups) > _MOST_GROUPS else []))
 
     def _subscripted(self, report: Report) -> str:

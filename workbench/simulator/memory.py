@@ -63,12 +63,8 @@ class Arguments:
         for slot, memory in enumerate(memories):
             members = [i for i, fact in enumerate(facts) if fact.memory == memory]
             arrays = [self._args[i] for i in members]
-            named = [
-                Named(
-                    parameters[i].name, a.itemsize, facts[i].layout.offset, facts[i].layout.span, parameters[i].is_const
-                )
-                for i, a in zip(members, arrays, strict=True)
-            ]
+            each = [(parameters[i], facts[i].layout, a.itemsize) for i, a in zip(members, arrays, strict=True)]
+            named = [Named(p.name, size, layout.offset, layout.span, p.is_const) for p, layout, size in each]
             start, size = min(layout_of(a, address(a)).span[0] for a in arrays), max(n.span[1] for n in named)
             self.regions[slot] = Region("global", named, _phase(arrays[0], start))
             self.data.append(np.frombuffer(memoryview((ctypes.c_char * size).from_address(start)), np.uint8))

@@ -40,7 +40,7 @@ def closing(code: str, opening: int) -> int:
 
 
 def split_at_commas(text: str) -> list[str]:
-    """Only at those outside all brackets."""
+    """Split a text at the commas that lie outside all brackets."""
     commas = [match.start() for match in re.finditer(",", _outline(text))]
     return [text[start + 1 : end] for start, end in itertools.pairwise([-1, *commas, len(text)])]
 
@@ -81,7 +81,7 @@ def for_host(source: str) -> tuple[str, int]:
 
 
 def for_checker(source: str, has_clusters: bool) -> tuple[str, int, int]:
-    """Likewise, with the marks that checker/kernel_side.h explains, and the number of its `__device__` variables."""
+    """The text with the marks of checker/kernel_side.h, and the numbers of its shared arrays and device variables."""
     plain_copy = _definitions()["copy_vector"]
     source = without_ptx_functions(source).replace(plain_copy, "\n" * plain_copy.count("\n") + _WHOLE_COPY)
     source = re.sub(r"(?m)^[ \t]*#\s*pragma\s+(no)?unroll\b.*", "", source)  # a loop will no longer come next
@@ -142,9 +142,8 @@ def _variables(code: str) -> tuple[list[Edit], int]:
 
 def _loops(code: str) -> Iterator[Edit]:
     heads = re.finditer(r"\bconstexpr\b[\w\s:<>,*&]+\([^;{]*\{", code)
-    constant = [
-        range(head.end(), closing(code, head.end() - 1)) for head in heads if re.search(r"\w\s*\(", head[0][9:])
-    ]
+    functions = [head for head in heads if re.search(r"\w\s*\(", head[0][9:])]
+    constant = [range(head.end(), closing(code, head.end() - 1)) for head in functions]
     for match in re.finditer(r"\b(for|while)\s*\(", code):
         end = closing(code, match.end() - 1)
         if any(match.start() in body for body in constant):

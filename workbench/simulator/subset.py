@@ -1,18 +1,14 @@
-"""The subset of CUDA C++ that the checker runs: what is refused, and what a kernel may use without declaring it."""
+"""What the checker takes: the CUDA C++ and the launches that it refuses, and what a kernel may use undeclared."""
 
+import math
 import re
 from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
 
-from workbench.errors import FuseError, unknown
+from workbench.errors import FuseError, KernelFault, unknown
 from workbench.runtime import nvrtc
-from workbench.simulator.rewrite import (
-    closing,
-    code_of,
-    declared_name,
-    ptx_functions,
-    split_at_commas,
-    without_ptx_functions,
-)
+from workbench.simulator import rewrite
 
 FILE = "kernel.cu"
 
@@ -28,20 +24,11 @@ _HEADERS = {
     **dict.fromkeys("stddef.h cstddef stdlib.h cstdlib string.h cstring".split(), ""),
     **dict.fromkeys(["stdint.h", "cstdint"], _INTEGERS + "typedef unsigned long long uintptr_t;"),
 }
-_CONSTANTS = {
-    "INFINITY": "__int_as_float(0x7f800000)",
-    "CUDART_INF_F": "__int_as_float(0x7f800000)",
-    "NAN": "__int_as_float(0x7fffffff)",
-    "FLT_MAX": "3.402823466e+38f",
-    "FLT_MIN": "1.175494351e-38f",
-    "FLT_EPSILON": "1.192092896e-07f",
-    "DBL_MAX": "1.7976931348623157e+308",
-    "INT_MAX": "2147483647",
-    "INT_MIN": "(-2147483647 - 1)",
-    "UINT_MAX": "4294967295u",
-    "M_PI": "3.14159265358979323846",
-    "NULL": "nullptr",
-}
+_CONSTANTS = dict.fromkeys(["INFINITY", "CUDART_INF_F"], "__int_as_float(0x7f800000)")
+_CONSTANTS |= {"NAN": "__int_as_float(0x7fffffff)", "M_PI": "3.14159265358979323846", "NULL": "nullptr"}
+_CONSTANTS |= {"FLT_MAX": "3.402823466e+38f", "FLT_MIN": "1.175494351e-38f", "FLT_EPSILON": "1.192092896e-07f"}
+_CONSTANTS |= {"DBL_MAX": "1.7976931348623157e+308"}
+_CONSTANTS |= {"INT_MAX": "2147483647", "INT_MIN": "(-2147483647 - 1)", "UINT_MAX": "4294967295u"}
 _LIBRARIES = {
     "cub": ("CUB", "Write the reduction or scan with shuffles and shared memory"),
     "thrust": ("Thrust", "Write the loop out"),
@@ -49,6 +36,7 @@ _LIBRARIES = {
     "wmma": ("WMMA", "Use load_matrix and mma_m16n8k16"),
 }
 _LIBRARY_USE = re.compile(rf"\b({'|'.join(_LIBRARIES)})\s*::|\bnamespace\s[^;{{]*\b({'|'.join(_LIBRARIES)})\s*;")
+_GRID = (2**31 - 1, 65535, 65535)
 
 
 @dataclass(frozen=True)
@@ -73,29 +61,26 @@ def _heads(code: str) -> dict[str, tuple[int, str, str]]:
         calls = re.compile(r"(\w+)\s*\(").finditer(code, start.end())
         if found := next((call for call in calls if not re.fullmatch(r"__\w+__|sizeof", call[1])), None):
             before = re.split(r"[;}]", code[: found.start()])[-1]
-            heads[found[1]] = found.start(), before, code[found.end() : closing(code, found.end() - 1)]
+            heads[found[1]] = found.start(), before, code[found.end() : rewrite.closing(code, found.end() - 1)]
     return heads
 
 
 def kernel_names(source: str) -> list[str]:
-    return list(_heads(code_of(source)))
+    return list(_heads(rewrite.code_of(source)))
 
 
 def head_of(source: str, name: str) -> Head:
-    if not (heads := _heads(code := code_of(source))):
+    if not (heads := _heads(code := rewrite.code_of(source))):
         raise FuseError("The source has no __global__ function. Pass the text of a CUDA kernel.")
     if not (plain := re.fullmatch(r"(\w+)(<[\w\s,<>+-]*>)?", name)) or plain[1] not in heads:
         raise unknown("kernel", name, heads)
     position, before, inside = heads[plain[1]]
-    declared = [declared_name(part) for part in split_at_commas(inside)]
+    declared = [rewrite.declared_name(part) for part in rewrite.split_at_commas(inside)]
     cluster = re.search(r"__cluster_dims__\s*\(", before)
     bounds = re.search(r"__launch_bounds__\s*\(\s*(\d+)\s*[,)]", before)
-    return Head(
-        code.count("\n", 0, position) + 1,
-        [each[0] for each in declared if each],
-        before[cluster.end() : closing(before, cluster.end() - 1)] if cluster else "1",
-        int(bounds[1]) if bounds else None,
-    )
+    line = code.count("\n", 0, position) + 1
+    blocks = before[cluster.end() : rewrite.closing(before, cluster.end() - 1)] if cluster else "1"
+    return Head(line, [each[0] for each in declared if each], blocks, int(bounds[1]) if bounds else None)
 
 
 def check_subset(source: str) -> None:
@@ -105,8 +90,8 @@ def check_subset(source: str) -> None:
         line = at_line(source, text.count("\n", 0, position) + 1)
         return FuseError(f"The simulator does not run {what}. {advice}.\n  {line}")
 
-    text = without_ptx_functions(source)
-    code = code_of(text)
+    text = rewrite.without_ptx_functions(source)
+    code = rewrite.code_of(text)
     for include in _includes(text):
         if include[1] not in _HEADERS:
             key = {"mma": "wmma"}.get(stem := re.split(r"[/.]", include[1])[0], stem)
@@ -117,7 +102,7 @@ def check_subset(source: str) -> None:
     if asm := re.search(r"\b(asm|__asm|__asm__)\b", code):
         instruction = re.compile(r'"\W*([\w.:]+)').search(text, asm.end())
         what = f"inline PTX ({instruction[1]})" if instruction else "inline PTX"
-        raise refuse(asm.start(), what, f"It has these functions instead: {', '.join(ptx_functions())}")
+        raise refuse(asm.start(), what, f"It has these functions instead: {', '.join(rewrite.ptx_functions())}")
     if macro := re.search(r"#\s*define\b(?:.*\\\n)*.*\b__shared__\b", code):
         raise refuse(macro.start(), "__shared__ inside a macro", "Write the declaration out")
     if "__cluster_dims__" in code:
@@ -127,18 +112,18 @@ def check_subset(source: str) -> None:
 
 
 def _includes(source: str) -> list[re.Match[str]]:
-    code = code_of(source)
+    code = rewrite.code_of(source)
     return [match for match in _INCLUDE.finditer(source) if "#" in code[match.start() : match.end()]]
 
 
 def uses_half(source: str) -> bool:
-    words = identifiers(code_of(source))
+    words = identifiers(rewrite.code_of(source))
     return "cuda_fp16.h" in source or any(word.startswith("__") and "half" in word for word in words)
 
 
 def self_contained(source: str, text: str) -> str:
     """`text`, which is `source` or a rewriting of it, with what stands for its headers in front."""
-    words = identifiers(code_of(source))
+    words = identifiers(rewrite.code_of(source))
     lines = [f"#define {name} {value}" for name, value in _CONSTANTS.items() if name in words]
     lines += [_HEADERS.get(include[1], "") for include in _includes(source)]
     return "\n".join([*lines, f'#line 1 "{FILE}"', _INCLUDE.sub("", text), ""])
@@ -149,17 +134,16 @@ def check_with_nvrtc(source: str, name: str) -> None:
     head_of(source, name)
     if nvrtc.missing():
         return
-    text = without_ptx_functions(source)
-    helpers = [helper for each, helper in ptx_functions().items() if each in identifiers(code_of(text))]
+    text = rewrite.without_ptx_functions(source)
+    helpers = [helper for each, helper in rewrite.ptx_functions().items() if each in identifiers(rewrite.code_of(text))]
     half = ["#include <cuda_fp16.h>"] if uses_half(source) or any("__half" in helper for helper in helpers) else []
     use = f"__device__ void* sim_instance() {{ return (void*)&{name}; }}" if "<" in name else ""
     try:
         nvrtc.compile_cuda("\n".join([*half, *helpers, self_contained(source, text), use]), 90)
     except FuseError as error:
         found = re.findall(rf"{FILE}\((\d+)\): (?:catastrophic )?error(?: #\S+)?: (.*)", str(error))
-        raise compile_error(
-            source, f"{name} does not compile.", found, re.sub(r"ptxas (info|  {4}).*\n|\0", "", str(error))
-        ) from None
+        log = re.sub(r"ptxas (info|  {4}).*\n|\0", "", str(error))
+        raise compile_error(source, f"{name} does not compile.", found, log) from None
 
 
 def compile_error(source: str, title: str, found: list[tuple[str, str]], log: str) -> FuseError:
@@ -170,3 +154,33 @@ def compile_error(source: str, title: str, found: list[tuple[str, str]], log: st
 
 def identifiers(code: str) -> set[str]:
     return set(re.findall(r"[A-Za-z_]\w*", re.sub(r"//.*", "", code)))
+
+
+def check_launch(
+    name: str, grid: tuple[int, ...], block: tuple[int, ...], cluster: int, most_threads: int | None = None
+) -> None:
+    if not 0 < math.prod(block) <= 1024 or block[2] > 64:
+        problem = f"a block of {block}; a block has 1 to 1024 threads, and at most 64 along z"
+    elif most_threads and math.prod(block) > most_threads:
+        problem = f"a block of {block}; its __launch_bounds__ allow {most_threads} threads"
+    elif any(n > most for n, most in zip(grid, _GRID, strict=True)):
+        problem = f"a grid of {grid}; the largest is {_GRID}"
+    elif not 0 < cluster <= 16 or grid[0] % cluster:
+        problem = f"clusters of {cluster} and a grid of {grid}; a cluster has 1 to 16 blocks, and divides the grid"
+    else:
+        return
+    raise KernelFault(f"{name} was launched with {problem}.")
+
+
+def checked_timeout(timeout: Any) -> float:
+    """0 stands for none."""
+    if not isinstance(timeout, Real) or not float(timeout) > 0:
+        raise FuseError(f"timeout is {timeout!r}. It must be a number of seconds above 0.")
+    return 0 if math.isinf(timeout) else float(timeout)
+
+
+def checked_size(what: str, size: Any) -> tuple[int, ...]:
+    numbers = tuple(size) if isinstance(size, tuple | list) else (size,)
+    if not 0 < len(numbers) <= 3 or not all(isinstance(n, Integral) and int(n) > 0 for n in numbers):
+        raise FuseError(f"The {what} is {size!r}. It must be a positive integer, or a tuple of up to three.")
+    return (*map(int, numbers), 1, 1)[:3]

@@ -7,14 +7,14 @@ from workbench.driver.inputs import Inputs
 from workbench.driver.program import Break
 from workbench.driver.run import Part
 from workbench.errors import FuseError
-from workbench.inspection.stepping import recompiled, take_turn
+from workbench.inspection.step import recompiled, take_turn
 from workbench.passes.framework import MAX_OPT_LEVEL
 from workbench.runtime import progress
 from workbench.stepper.history import History
 
 
 class Controls:
-    """It drives the user's own part for as long as that lives, and a copy after. It keeps no array alive."""
+    """Drives the user's own part for as long as that lives, and a copy after. It keeps no array alive."""
 
     def __init__(self, part: Part, breaks: Mapping[Break, int], failure: str = "") -> None:
         self.breaks = breaks  # of the whole run
@@ -29,9 +29,8 @@ class Controls:
 
     def catch_up(self) -> bool:
         """Whether the compilation has changed since the last call, here or from Python."""
-        if (
-            lowered := self._part.lowered
-        ).records == self.history.records and lowered.settings is self.history.settings:
+        lowered = self._part.lowered
+        if lowered.records == self.history.records and lowered.settings is self.history.settings:
             return False
         self.history, self.failure, self._copy.lowered = History(lowered), "", lowered
         return True
@@ -41,7 +40,7 @@ class Controls:
         return Part(self.history.finished, Inputs.of(self._copy.arrays))
 
     def unfinished(self) -> Part:
-        """Likewise, for a step that has run, though a later pass may fail."""
+        """A copy that holds the user's arrays, for a step that has run, though a later pass may fail."""
         return Part(self.history.lowered, Inputs.of(self._copy.arrays))
 
     def run_to(self, number: int) -> int:
@@ -88,7 +87,4 @@ class Controls:
         return number
 
 
-ACTIONS = {
-    action.__name__: action
-    for action in (Controls.run_to, Controls.undo, Controls.switch, Controls.decide, Controls.revoke, Controls.pin)
-}
+ACTIONS = {name: getattr(Controls, name) for name in ("run_to", "undo", "switch", "decide", "revoke", "pin")}

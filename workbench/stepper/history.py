@@ -28,7 +28,7 @@ class Place:
 
 
 class History:
-    """It never changes, so a page can be made from it while a pass runs, and it can be pinned."""
+    """An immutable snapshot, so a page can be made from it while a pass runs, and it can be pinned."""
 
     def __init__(self, lowered: Lowered) -> None:
         self.lowered, self.records, self.settings = lowered, lowered.records, lowered.settings
@@ -39,7 +39,7 @@ class History:
 
     @cached_property
     def finished(self) -> Lowered:
-        """It looks ahead, as `Compilation.kernels` does."""
+        """The program after every pass. This looks ahead, as `Compilation.kernels` does."""
         return self.lowered.finished()
 
     @cached_property
@@ -63,9 +63,8 @@ class History:
             before, ir = (record.before, record.after) if record else (ir, ir)
             stages = ir if isinstance(ir, Stages) else stages
             state: Literal["off", "waiting"] = "waiting" if position in waiting else "off"
-            places.append(
-                Place(name, doc, position, "ran" if record else state, is_optional, record, before, ir, stages)
-            )
+            shown = "ran" if record else state
+            places.append(Place(name, doc, position, shown, is_optional, record, before, ir, stages))
         return places
 
     @property

@@ -5,14 +5,13 @@ values that `inline` has folded into others.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import TypeAlias
 
 from workbench.ir.basics import Origin, is_anonymous
 from workbench.ir.graph import Graph
 from workbench.ir.lines import origins_of
-from workbench.ir.node import Node
 from workbench.ir.stages import Stages, Tensor
 from workbench.passes.framework import IR, Record
 from workbench.render.picture import Box
@@ -24,7 +23,7 @@ class Provenance:
     def __init__(self, records: Sequence[Record]) -> None:
         graph = records[0].after
         assert isinstance(graph, Graph)
-        met = list(dict.fromkeys(node.origin for node in _nodes(graph) if node.origin.line))
+        met = list(dict.fromkeys(node.origin for node in graph.all_nodes if node.origin.line))
         # The lines of helper functions may share numbers with the cell's. Then the order of events reads better.
         self.origins = sorted(met) if len({origin.line for origin in met}) == len(met) else met
         self._places = {origin: frozenset([place]) for place, origin in enumerate(self.origins)}
@@ -34,7 +33,7 @@ class Provenance:
         return self._places.get(origin, frozenset())
 
     def of_line(self, line: str, ir: IR | None = None) -> Lines:
-        """For a line of `lines_of(ir)`. With no `ir`, the line is a finished kernel's."""
+        """The user's lines behind a line of `lines_of(ir)`. With no `ir`, the line is a finished kernel's."""
         origins = origins_of(line)
         if self._stages and not isinstance(ir, Graph):
             inlined = self._inlined(ir if isinstance(ir, Stages) else self._stages[-1])
@@ -50,7 +49,7 @@ class Provenance:
 
 @lru_cache(maxsize=4)
 def _inlined_origins(first: Stages, program: Stages) -> dict[Origin, set[Origin]]:
-    """For each line, those of the unnamed values that are now part of its formulas. `first` has a stage for each op."""
+    """For each line, the lines of the unnamed values that are now in its formulas. `first` has a stage for each op."""
     remaining = set(program.tensor_names)
     behind: dict[Tensor, set[Origin]] = {}
     found: dict[Origin, set[Origin]] = defaultdict(set)
@@ -61,10 +60,3 @@ def _inlined_origins(first: Stages, program: Stages) -> dict[Origin, set[Origin]
         else:
             found[stage.origin] |= absorbed
     return found
-
-
-def _nodes(graph: Graph) -> Iterator[Node]:
-    for node in graph.nodes:
-        yield node
-        for body in node.bodies:
-            yield from _nodes(body)

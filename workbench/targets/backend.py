@@ -1,11 +1,15 @@
 """A backend loads a target's kernels, and runs them."""
 
+import operator
 import time
 from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias
 
+import numpy as np
+
 from workbench.ir.expr import walk
-from workbench.ir.loops import Body, For, Launch, PolyFor, Source
+from workbench.ir.loops import Launch, Source
+from workbench.ir.stmt import Body, For, PolyFor
 from workbench.passes.target import Target
 
 Launcher: TypeAlias = Callable[..., None]  # takes the grid, the block and the arguments, and uses the current stream
@@ -28,21 +32,29 @@ class Backend(Protocol):
         """How long a call takes, with all the work that it starts."""
 
 
-def wall_seconds(call: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
+class HostBackend:
+    """Its kernels take NumPy's arrays, and have ended when their launch returns."""
+
+    xp: Any = np
+
+    def current_stream(self) -> Stream:
+        return operator.call
+
+    def seconds(self, call: Callable[[], object]) -> float:
+        start = time.perf_counter()
+        call()
+        return time.perf_counter() - start
 
 
 _UNKNOWN_TRIPS = 5  # most loops with no extent halve a warp
 
 
-def operations(block: Body) -> int:
-    """Roughly how much work one launch is."""
+def operations(body: Body) -> int:
+    """A rough count of the work in one launch."""
     total = 0
-    for statement in block:
+    for statement in body:
         trips = _UNKNOWN_TRIPS if isinstance(statement, PolyFor) else 1
         trips = statement.var.extent if isinstance(statement, For) else trips
         own = sum(1 for _ in walk(*statement.exprs.values()))
-        total += trips * (1 + own + sum(map(operations, statement.blocks.values())))
+        total += trips * (1 + own + sum(map(operations, statement.bodies.values())))
     return total

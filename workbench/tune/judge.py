@@ -9,8 +9,7 @@ from typing import Any
 
 from workbench.bench import profile, roofline
 from workbench.bench.benchmark import sample
-from workbench.driver import engine
-from workbench.driver.executable import Executable
+from workbench.driver.executable import Executable, load
 from workbench.driver.lowered import Lowered
 from workbench.ir.basics import Array
 from workbench.ir.interpret_graph import quietly, run_graph
@@ -37,7 +36,7 @@ class Candidate:
 
     @property
     def code(self) -> tuple[object, ...]:
-        """Equal for schedules that come to the same kernels."""
+        """A key that is equal for schedules that come to the same kernels."""
         return tuple((source.shape, launch.grid, launch.block) for launch, source in self.emitted.sources.items())
 
     @property
@@ -49,7 +48,7 @@ class Candidate:
         return sum(isinstance(step, LibraryCall) for step in self.emitted.loops.all_steps)
 
 
-class Bench:
+class Judge:
     """The reference is the traced graph, run by NumPy or CuPy. It stays on the device, where comparing is quick."""
 
     def __init__(self, first: Candidate, arrays: Sequence[Array]) -> None:
@@ -68,7 +67,7 @@ class Bench:
         executable = self._load(candidate)
         # New memory often still holds the right answer of the run before.
         tensors = [step.tensor for step in candidate.emitted.loops.all_steps if isinstance(step, Allocate)]
-        sizes = [tensor.size * tensor.dtype.itemsize for tensor in tensors if tensor in candidate.emitted.loops.outputs]
+        sizes = [tensor.nbytes for tensor in tensors if tensor in candidate.emitted.loops.outputs]
 
         def run(inputs: list[Array]) -> list[Array]:
             spoilt = [self._backend.xp.full(size, 0xFD, "uint8") for size in sizes]
@@ -90,12 +89,12 @@ class Bench:
         for launch, kernel in zip(candidate.emitted.sources, kernels, strict=True):
             counters, flops = Counters(tuple(kernel.instructions)), len(kernel.runs) * kernel.flops.total()
             idle = max(1, wanted / math.prod(launch.grid + launch.block))
-            total += roofline.estimate(counters, flops, 0, kernel.source.text)[0] * idle
+            total += roofline.estimate(counters, flops, 0, roofline.peak_flops(kernel.group))[0] * idle
             total += len(kernel.runs) * roofline.H100.launch_seconds
         return total
 
     def _load(self, candidate: Candidate) -> Executable:
-        return engine.load(candidate.emitted, self._backend, candidate.lowered.settings)
+        return load(candidate.emitted, self._backend, candidate.lowered.settings)
 
     def _inputs(self) -> list[Array]:
         return copies(self._arrays, self._program.graph.signature, self._backend.xp)

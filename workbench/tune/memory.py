@@ -7,12 +7,10 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 
-from cachetools import LRUCache
-
-from workbench.driver import engine
 from workbench.driver.backends import HOST
-from workbench.driver.lowered import Lowered
+from workbench.driver.lowered import Lowered, lower
 from workbench.driver.run import Part
 from workbench.errors import FuseError
 from workbench.ir.basics import Array
@@ -25,10 +23,13 @@ from workbench.tune.judge import Candidate
 from workbench.tune.search import Search, Trial, Tuning
 
 FORMAT = 1
-MAX_IN_MEMORY = 64
 _MAX_STALE = 4  # the cache never overwrites a sound entry, so a stale one is passed over for the next slot
 
-_recent: LRUCache[object, Tuning] = LRUCache(MAX_IN_MEMORY)  # the cache on disk may be out of reach
+
+@lru_cache(maxsize=64)
+def _recent(key: object) -> list[Tuning]:
+    """Holds the key's tuning, once there is one. The cache on disk may be out of reach."""
+    return []
 
 
 def tune(part: Part) -> None:
@@ -46,8 +47,8 @@ def _tuned(traced: Lowered, arrays: Sequence[Array]) -> Tuning:
     # The first schedule's kernels stand for the compiler's version too.
     key = "tuning", FORMAT, _hardware(backend), settings.fast_math, settings.schedule, seconds
     whole_key = (*key, *passes, text, graph.signature, first.code)
-    if whole_key in _recent:
-        return replace(_recent[whole_key], is_remembered=True)
+    if recent := _recent(whole_key):
+        return replace(recent[0], is_remembered=True)
     searches: list[Tuning] = []
 
     def search() -> bytes:
@@ -58,12 +59,12 @@ def _tuned(traced: Lowered, arrays: Sequence[Array]) -> Tuning:
         entry = cached((*whole_key, slot), search)
         with suppress(FuseError, ValueError, TypeError, LookupError):
             tuning = searches[0] if searches else _decode(entry)
-            engine.lower(graph, replace(settings, schedule=tuning.trials[tuning.best].schedule))
+            lower(graph, replace(settings, schedule=tuning.trials[tuning.best].schedule))
             break
     else:
         search()
         tuning = searches[0]
-    _recent[whole_key] = tuning
+    recent.append(tuning)
     return tuning
 
 

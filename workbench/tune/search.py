@@ -16,7 +16,7 @@ from workbench.errors import FuseError, KernelFault, counted
 from workbench.ir.basics import Array
 from workbench.runtime import progress
 from workbench.schedule.language import Schedule, UserSchedule
-from workbench.tune.judge import Bench, Candidate
+from workbench.tune.judge import Candidate, Judge
 from workbench.tune.moves import Move, moves
 
 if TYPE_CHECKING:
@@ -55,9 +55,8 @@ class Tuning:
     def __str__(self) -> str:
         first, best, count = self.trials[0], self.trials[self.best], len(self.trials)
         how = " earlier" if self.is_remembered else " until interrupted" if self.was_interrupted else ""
-        found = (
-            f"{first.us:,.1f} us to {best.us:,.1f} us" if self.best else f"none beat the first, at {first.us:,.1f} us"
-        )
+        gain = f"{first.us:,.1f} us to {best.us:,.1f} us"
+        found = gain if self.best else f"none beat the first, at {first.us:,.1f} us"
         wrong = sum(not trial.right for trial in self.trials)
         text = f"Tuned{how}, in {counted(count, 'trial')}: {found}." + (f" {wrong} failed the check." if wrong else "")
         caveat = "These are estimates from the simulator's counts, and no GPU has timed them."
@@ -75,10 +74,9 @@ class Search:
         self._start, self._seconds = time.perf_counter(), seconds
         try:
             with progress.task("tuning") as self._task:
-                self._bench = Bench(self._best, self._arrays)
-                self._record(
-                    Move("none", self._best.lowered.settings.schedule), self._best, self._time(self._best), wins=True
-                )
+                self._judge = Judge(self._best, self._arrays)
+                unchanged = Move("none", self._best.lowered.settings.schedule)
+                self._record(unchanged, self._best, self._judge.microseconds(self._best), wins=True)
                 while any(self._wins(move) for move in self._neighbours()):
                     pass
         except KeyboardInterrupt:
@@ -93,7 +91,7 @@ class Search:
         return self._tuning
 
     def _neighbours(self) -> Iterator[Move]:
-        """Those of the best, for as long as there is time."""
+        """The moves from the best schedule so far, for as long as there is time."""
         for move in self._singles_then_pairs():
             if (spent := time.perf_counter() - self._start) > self._seconds:
                 return
@@ -109,43 +107,40 @@ class Search:
         while singles and fruitless < MAX_FRUITLESS:
             first, count = chance.choice(singles), len(self._tuning.trials)
             if first not in legal:
-                between = self._lower(first.orders)
+                between = self._lower(first.schedule)
                 legal[first] = moves(between.lowered) if between else []
             second = chance.choice(legal[first] or [first])
-            yield Move(f"{first.what}; {second.what}", second.orders)
+            yield Move(f"{first.what}; {second.what}", second.schedule)
             fruitless = fruitless + 1 if len(self._tuning.trials) == count else 0
 
-    def _lower(self, orders: UserSchedule) -> Candidate | None:
-        start = self._best.lowered.rescheduled(orders)
+    def _lower(self, schedule: UserSchedule) -> Candidate | None:
+        start = self._best.lowered.rescheduled(schedule)
         with suppress(FuseError):  # past the cache of graphs, from which so many candidates would drive all others
             return Candidate(replace(start, records=(*start.records, *run_passes(start.ir, start.settings))))
         return None
 
     def _wins(self, move: Move) -> bool:
-        candidate = None if move.orders in self._lowered else self._lower(move.orders)
-        self._lowered.add(move.orders)
-        if not candidate or candidate.code in self._seen or not self._bench.can_judge(candidate):
+        candidate = None if move.schedule in self._lowered else self._lower(move.schedule)
+        self._lowered.add(move.schedule)
+        if not candidate or candidate.code in self._seen or not self._judge.can_judge(candidate):
             return False
         self._seen.add(candidate.code)
         try:
-            us = self._time(candidate) if self._bench.is_right(candidate) else None
+            us = self._judge.microseconds(candidate) if self._judge.is_right(candidate) else None
         except KernelFault:
             us = None
         except (FuseError, MemoryError):  # it does not compile, or does not fit
             return False
         wins = us is not None and us < (1 - MIN_GAIN) * self._tuning.trials[self._tuning.best].us
         if wins and not self._backend.simulated:  # the machine may only have become quieter
-            pairs = [(self._time(self._best), self._time(candidate)) for _ in range(2)]
+            pairs = [(self._judge.microseconds(self._best), self._judge.microseconds(candidate)) for _ in range(2)]
             wins = all(new < (1 - MIN_GAIN) * old for old, new in pairs)
         self._record(move, candidate, us, wins)
         return wins
 
-    def _time(self, candidate: Candidate) -> float:
-        return self._bench.microseconds(candidate)
-
     def _record(self, move: Move, candidate: Candidate, us: float | None, wins: bool) -> None:
         trials, kernels = self._tuning.trials, len(candidate.emitted.sources)
-        trial = Trial(move.what, us is not None, math.nan if us is None else us, kernels, move.orders)
+        trial = Trial(move.what, us is not None, math.nan if us is None else us, kernels, move.schedule)
         # One assignment, so that an interrupt finds it whole.
         self._tuning = replace(self._tuning, trials=(*trials, trial), best=len(trials) if wins else self._tuning.best)
         self._best = candidate if wins else self._best

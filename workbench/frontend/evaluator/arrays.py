@@ -16,9 +16,9 @@ from workbench.frontend.lazy import LazyArray, spell
 from workbench.frontend.numpy_ops.nodes import copied
 from workbench.frontend.numpy_ops.python_numbers import number_of, scalar_of
 from workbench.frontend.numpy_ops.selection import has_ellipsis, is_basic
-from workbench.frontend.recording import Unsupported
+from workbench.frontend.recording import Unsupported, current_recording
 from workbench.frontend.trace import current_trace
-from workbench.frontend.trees import leaves, map_leaves
+from workbench.frontend.trees import leaves_of, map_leaves
 from workbench.frontend.values import GraphBreak, Host, Symbolic, Variable
 from workbench.ir.basics import DTYPES
 from workbench.ir.graph import Graph, Output, base_of, needed_by
@@ -31,7 +31,7 @@ _CHEAP_POWERS = (-1, 0, 0.5, 1, 2)  # NumPy or `simplify` has a shortcut for eac
 
 
 def has_arrays(*values: Any) -> bool:
-    return any(type(leaf) is LazyArray for leaf in leaves(values))
+    return any(type(leaf) is LazyArray for leaf in leaves_of(values))
 
 
 def record(name: str, apply: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any] | None = None) -> Any:
@@ -40,10 +40,10 @@ def record(name: str, apply: Callable[..., Any], args: Sequence[Any], kwargs: Ma
     Numbers that keep changing become arguments of the kernel. If the spelling needs their values, they are guarded.
     """
     trace, operands = current_trace(), opened((tuple(args), dict(kwargs or {})))
-    for leaf in leaves(operands):
+    for leaf in leaves_of(operands):
         if not (type(leaf) in (LazyArray, Host) or is_constant(leaf)):
             raise foreign_operand(name, leaf)
-    xp = next((leaf._xp for leaf in leaves(operands) if type(leaf) is LazyArray and not leaf._is_scalar), np)
+    xp = next((leaf._xp for leaf in leaves_of(operands) if type(leaf) is LazyArray and not leaf._is_scalar), np)
     for convert in (functools.partial(as_operand, xp=xp), _with_value):
         undo = trace.recording.checkpoint()
         try:
@@ -62,7 +62,7 @@ def record(name: str, apply: Callable[..., Any], args: Sequence[Any], kwargs: Ma
 
 
 def foreign_operand(name: str, operand: Any) -> GraphBreak:
-    """For an operation on something that is no number and no plain array."""
+    """The graph break for an operation on something that is no number and no plain array."""
     kind, subject = (type(operand.example), operand.path) if isinstance(operand, Variable) else (type(operand), "")
     package = kind.__module__.partition(".")[0]
     what = kind.__name__ if package in ("builtins", "__main__", "workbench") else f"{package} {kind.__name__}"
@@ -71,7 +71,7 @@ def foreign_operand(name: str, operand: Any) -> GraphBreak:
 
 
 def record_call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], xp: Any = None) -> Any:
-    """For a function or method that has a spelling."""
+    """Record a call of a function or method that has a spelling."""
     if name in ("power", "float_power") and len(args) > 1:
         args = [args[0], as_exponent(args[1]), *args[2:]]
     return record(name.lstrip("."), lambda *args, **kwargs: spell(name, args, kwargs, xp), args, kwargs)
@@ -131,12 +131,8 @@ def table_value(lazy: LazyArray) -> Any:
     """
     trace = current_trace()
     recording, guards, history = trace.recording, trace.guards, trace.guards.history
-    if (
-        trace.is_in_block
-        or lazy.size > MAX_TABLE
-        or lazy._xp is not np
-        or (lazy._node is None and lazy.dtype.kind not in "biu")
-    ):
+    is_float_input = lazy._node is None and lazy.dtype.kind not in "biu"
+    if trace.is_in_body or lazy.size > MAX_TABLE or lazy._xp is not np or is_float_input:
         return None
     needed = needed_by([node := lazy._as_node()])
     written = {base_of(each.args[0]) for each in recording.build.nodes if each.kind == "inplace"}
@@ -179,7 +175,7 @@ def as_python_number(lazy: LazyArray, kind: type) -> Any:
         return kind(value_of(lazy, "Python needs the number in an array") if value is None else value)
     dtype = np.dtype(kind)
     op = "copy" if dtype == lazy.dtype else "cast"
-    return number_of(current_trace().recording.build.add(op, [lazy._as_node()], dtype, ()))
+    return number_of(current_recording().build.add(op, [lazy._as_node()], dtype, ()))
 
 
 def rows_of(array: LazyArray) -> Any:

@@ -10,25 +10,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from workbench.frontend import values
 from workbench.frontend.evaluator import arrays, containers
 from workbench.frontend.evaluator.host import compute, is_constant
 from workbench.frontend.evaluator.storage import load, load_slot, store
 from workbench.frontend.guards import DRAWS, GENERATORS, Guard
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.trace import current_trace
-from workbench.frontend.values import (
-    ABSENT,
-    Bound,
-    Closure,
-    GraphBreak,
-    Host,
-    Instance,
-    Iterable,
-    Outside,
-    Partial,
-    Symbolic,
-    is_immutable,
-)
+from workbench.frontend.values import ABSENT, Bound, GraphBreak, Host, Instance, Outside, Symbolic
 
 _IMMUTABLE_TYPE = 1 << 8  # the flag of a class whose attributes cannot be set
 _FIELD = type(vars(namedtuple("Pair", "first"))["first"])  # the descriptor of a named tuple's field
@@ -52,9 +41,9 @@ def type_of(value: Any) -> Any:
         return type(value.example)
     if type(value) is Instance:
         return value.kind
-    if isinstance(value, Symbolic) and type(value) not in (Closure, Partial):
+    if isinstance(value, Symbolic) and type(value) not in (values.Closure, values.Partial):
         raise GraphBreak("it needs the type of a method or an iterator")
-    return {Closure: types.FunctionType, Partial: functools.partial}.get(type(value), type(value))
+    return {values.Closure: types.FunctionType, values.Partial: functools.partial}.get(type(value), type(value))
 
 
 def class_attribute(kind: type, name: str, after: type | None = None) -> Any:
@@ -108,13 +97,15 @@ def find_attribute(value: Any, name: str) -> Any:
     if type(value) is Super:
         found = class_attribute(type_of(value.owner), name, value.after)
         return found if found is ABSENT else _bind(found, value.owner, type_of(value.owner), name)
-    if type(value) is Host or is_immutable(value):
+    if type(value) is Host or values.is_immutable(value):
         return _of_immutable(value, name)
     if type(value) is slice and name in ("start", "stop", "step"):
         return getattr(value, name)
     if isinstance(value, np.ufunc) or type(value).__name__ == "ufunc":  # CuPy has its own class
         return Bound(value, name) if callable(found := getattr(value, name, ABSENT)) else found
-    if isinstance(value, Closure | Bound | Partial | Iterable) or not isinstance(value, Symbolic | tuple | list | dict):
+    if isinstance(value, values.Closure | Bound | values.Partial | values.Iterable) or not isinstance(
+        value, Symbolic | tuple | list | dict
+    ):
         _not_followed(name)
     if type_of(value) in GENERATORS:
         return Bound(value, name) if hasattr(type_of(value), name) and name in DRAWS else _not_followed(name)
@@ -187,7 +178,7 @@ def pandas_types() -> tuple[type, ...]:
 
 
 def _of_pandas(table: Outside, name: str) -> Any:
-    """Only the ways to a column's array."""
+    """Read an attribute of a pandas object. Only the ways to a column's array are followed."""
     if name == "to_numpy":
         return Bound(table, name)
     is_column = type_of(table) is pandas_types()[0] and not hasattr(type_of(table), name) and name in table.example
@@ -265,7 +256,7 @@ def _bind(found: Any, value: Any, kind: type, name: str) -> Any:
 
 
 def set_attribute(target: Any, name: str, value: Any) -> None:
-    """With ABSENT, it deletes."""
+    """Set an attribute or, given ABSENT, delete it."""
     if type(target) is LazyArray and value is not ABSENT:
         arrays.record_call(f".{name}=", [target, value], {})
     elif type(target) is types.ModuleType and value is not ABSENT and not name.startswith("__"):

@@ -18,7 +18,7 @@ from workbench.frontend.evaluator.host import call_text, compute, example_of, fi
 from workbench.frontend.evaluator.syntax import pairs_of
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.trace import current_trace
-from workbench.frontend.trees import leaves, map_leaves
+from workbench.frontend.trees import leaves_of, map_leaves
 from workbench.frontend.values import ABSENT, Bound, GraphBreak, Host, Instance, Iterable, Outside, Partial
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
@@ -39,7 +39,7 @@ def follows(*functions: Any) -> Callable[[Handler], Handler]:
 
 
 def on_host(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """For a pure function of numbers and strings."""
+    """Follow a pure function of numbers and strings, by leaving it to the region's Python."""
     name = getattr(function, "__name__", "it")
 
     def plain(leaf: Any) -> Any:
@@ -120,7 +120,7 @@ def _getattr(value: Any, name: Any, default: Any = ABSENT, /) -> Any:
 @follows(issubclass)
 def _issubclass(kind: Any, classes: Any, /) -> bool:
     classes = ops.known(classes)
-    members = [each for leaf in leaves(classes) for each in getattr(leaf, "__args__", [leaf])]
+    members = [each for leaf in leaves_of(classes) for each in getattr(leaf, "__args__", [leaf])]
     if not isinstance(kind, type) or any(type(each) not in (type, abc.ABCMeta, type(kind)) for each in members):
         raise GraphBreak("a metaclass decides what its instances are")
     attributes.class_attribute(kind, "__class__")  # which guards its bases
@@ -151,9 +151,8 @@ def _id(value: Any, /) -> Any:
 @follows(print)
 def _print(*values: Any, **options: Any) -> None:
     trace = current_trace()
-    if not options.keys() <= {"sep", "end", "flush"} or not all(
-        type(example_of(v)) in (str, bool) for v in options.values()
-    ):
+    are_plain = all(type(example_of(value)) in (str, bool) for value in options.values())
+    if not (are_plain and options.keys() <= {"sep", "end", "flush"}):
         raise GraphBreak("it prints to a file", needs_values=arrays.has_arrays(values))
     text = call_text(print, [ops.printable(value) for value in values], options)
     trace.effect()
@@ -196,7 +195,7 @@ def _dict(items: Any = (), /, **more: Any) -> dict[Any, Any]:
 
 
 def _over_iterables(function: Callable[..., Any], /, *iterables: Any, **options: Any) -> Iterable:
-    """For a function that only passes its iterables' items on."""
+    """Follow a function that only passes its iterables' items on."""
     return ops.as_iterator(function(*map(ops.iterate, iterables), **ops.known(options)))
 
 

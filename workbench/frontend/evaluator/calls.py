@@ -69,9 +69,8 @@ def is_library(namespace: dict[str, Any], package: str) -> bool:
     It is followed all the same. But messages name the line that called it, and Python runs it as it is.
     """
     top = str(namespace.get("__name__")).partition(".")[0]
-    return top != package and (
-        top in sys.stdlib_module_names or "__version__" in getattr(sys.modules.get(top), "__dict__", ())
-    )
+    has_version = "__version__" in getattr(sys.modules.get(top), "__dict__", ())
+    return top != package and (top in sys.stdlib_module_names or has_version)
 
 
 def _call_function(function: Closure | Outside, args: list[Any], kwargs: dict[str, Any]) -> Any:

@@ -12,7 +12,7 @@ from workbench.frontend.evaluator.host import compute, example_of, fixed, holds,
 from workbench.frontend.evaluator.storage import load, load_original, original_length, position_in, store
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.trace import current_trace
-from workbench.frontend.trees import is_tuple, leaves, like
+from workbench.frontend.trees import is_tuple, leaves_of, like
 from workbench.frontend.values import ABSENT, GraphBreak, Host, Iterable, Outside
 
 MAX_ITEMS = 1000  # of one container, each of which costs a guard
@@ -84,7 +84,7 @@ def _require_same_keys(mapping: Outside) -> None:
 
 
 def opened(value: Any) -> Any:
-    """With real tuples, lists and dicts in place of those from outside, at any depth."""
+    """The value with real tuples, lists and dicts in place of those from outside, at any depth."""
     current_trace().step()
     if is_sequence(value):
         return like(_real(value), [opened(each) for each in items_of(value)])
@@ -96,7 +96,7 @@ def opened(value: Any) -> Any:
 def as_key(key: Any) -> Any:
     """A key of a dict, whose hash and equality run none of the user's code. A name is guarded, and a number is not."""
     key = opened(key) if is_sequence(key) else key
-    for leaf in leaves(key):
+    for leaf in leaves_of(key):
         kind: Any = type(_real(leaf))
         is_by_identity = kind.__hash__ is object.__hash__ and kind.__eq__ is object.__eq__
         is_safe_object = type(leaf) is Outside and (is_by_identity or kind.__hash__ is enum.Enum.__hash__)
@@ -128,7 +128,7 @@ def get_item(container: Any, key: Any) -> Any:
 
 
 def set_item(container: Any, key: Any, value: Any) -> None:
-    """With ABSENT, it deletes a key of a dict."""
+    """Set an item or, given ABSENT, delete a key of a dict."""
     if type(container) is not Outside:
         current_trace().effect(container)
         key = fixed(as_key(key) if is_dict(container) else key)
@@ -162,7 +162,7 @@ def is_empty(container: Any) -> bool:
 
 
 def dict_method(mapping: Any, name: str, args: list[Any]) -> Any:
-    """Those that take no iterable."""
+    """Follow a method of a dict that takes no iterable."""
     match name, args:
         case "keys", []:
             return Iterable(lambda: items_of(mapping), is_iterator=False)
@@ -185,7 +185,7 @@ def dict_method(mapping: Any, name: str, args: list[Any]) -> Any:
 
 
 def list_method(items: Any, name: str, args: list[Any]) -> Any:
-    """Those that take no iterable, and compare no items."""
+    """Follow a method of a list that takes no iterable, and compares no items."""
     match name, args:
         case "append", [item]:
             return append(items, item)

@@ -12,6 +12,7 @@ from workbench.frontend.evaluator.attributes import Super, get_attribute
 from workbench.frontend.evaluator.storage import load, store
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.origins import origin_at
+from workbench.frontend.recording import current_recording
 from workbench.frontend.trace import current_trace
 from workbench.frontend.values import ABSENT, GraphBreak, Instance, Outside
 
@@ -69,7 +70,7 @@ class Frame:
         """The IR and the kernels call an array what the user first did."""
         if type(value) is LazyArray and self.names_its_lines and not name.startswith("."):
             if value._node is not None:
-                current_trace().recording.names.setdefault(value._node, name)
+                current_recording().names.setdefault(value._node, name)
             elif value._name == "value":
                 value._name = name
         return value
@@ -85,7 +86,7 @@ def bound(value: Any, name: str) -> Any:
 
 
 def parameter_names(code: CodeType) -> tuple[str, ...]:
-    """In the order of the code's variables: positional, keyword-only, `*args` and `**kwargs`."""
+    """The parameters in the order of the code's variables: positional, keyword-only, `*args` and `**kwargs`."""
     starred = bool(code.co_flags & inspect.CO_VARARGS) + bool(code.co_flags & inspect.CO_VARKEYWORDS)
     return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]
 
@@ -103,11 +104,8 @@ def bind(code: CodeType, args: list[Any], kwargs: dict[str, Any], default: Calla
         if name not in values:
             values[name] = default(position - count if position < count else name)
     takes_args, takes_kwargs = code.co_flags & inspect.CO_VARARGS, code.co_flags & inspect.CO_VARKEYWORDS
-    if (
-        any(each is ABSENT for each in values.values())
-        or (args[count:] and not takes_args)
-        or (extra and not takes_kwargs)
-    ):
+    is_short = any(each is ABSENT for each in values.values())
+    if is_short or (args[count:] and not takes_args) or (extra and not takes_kwargs):
         raise TypeError(f"the arguments do not fit {code.co_name}")
     starred = [tuple(args[count:])] if takes_args else []
     return [*(values[name] for name in names), *starred, *([current_trace().made(extra)] if takes_kwargs else [])]

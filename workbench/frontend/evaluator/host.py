@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.trace import current_trace
-from workbench.frontend.trees import is_tuple, leaves, map_leaves
+from workbench.frontend.trees import is_tuple, leaves_of, map_leaves
 from workbench.frontend.values import GraphBreak, Host, Variable, is_immutable
 from workbench.runtime.script import tuple_of
 
@@ -21,7 +21,7 @@ def is_constant(value: Any) -> bool:
 
 def is_plain(value: Any) -> bool:
     """Whether it holds only constants and host values, so that Python's own code can work on it."""
-    return all(type(leaf) is Host or is_constant(leaf) for leaf in leaves(value))
+    return all(type(leaf) is Host or is_constant(leaf) for leaf in leaves_of(value))
 
 
 def source_of(value: Any) -> Variable | None:
@@ -57,15 +57,14 @@ def text_of(value: Any, for_reading: bool = False) -> str:
 
 
 def call_text(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], for_reading: bool = False) -> str:
-    texts = [text_of(each, for_reading) for each in args] + (
-        [f"**{text_of(dict(kwargs), for_reading)}"] if kwargs else []
-    )
+    texts = [text_of(each, for_reading) for each in args]
+    texts += [f"**{text_of(dict(kwargs), for_reading)}"] if kwargs else []
     return f"{text_of(function, for_reading)}({', '.join(texts)})"
 
 
 def flags_of(*values: Any) -> Variable:
     """Changing or random if any of these is."""
-    sources = [source for leaf in leaves(values) if (source := source_of(leaf)) is not None]
+    sources = [source for leaf in leaves_of(values) if (source := source_of(leaf)) is not None]
     return Variable("", None, "", any(each.is_changing for each in sources), any(each.is_random for each in sources))
 
 
@@ -80,7 +79,7 @@ def compute(
     examples, keywords = example_of(operands)
     result = function(*examples, **keywords)
     is_small = is_plain(trace.made(result))
-    if is_small and all(source_of(leaf) is None for leaf in leaves(operands)):
+    if is_small and all(source_of(leaf) is None for leaf in leaves_of(operands)):
         return result
 
     def spelled(for_reading: bool) -> str:

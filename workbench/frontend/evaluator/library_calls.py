@@ -17,10 +17,9 @@ from workbench.frontend.evaluator.builtin_calls import follows, on_host
 from workbench.frontend.evaluator.host import call_text, example_of, fixed, is_plain, text_of
 from workbench.frontend.evaluator.syntax import pairs_of
 from workbench.frontend.guards import DRAWS, GENERATORS
-from workbench.frontend.lazy import LazyArray, ufunc_name
-from workbench.frontend.registry import SPELLINGS
+from workbench.frontend.lazy import SPELLINGS, LazyArray, ufunc_name
 from workbench.frontend.trace import current_trace
-from workbench.frontend.trees import leaves, map_leaves
+from workbench.frontend.trees import leaves_of, map_leaves
 from workbench.frontend.values import GraphBreak, Host, Outside, Variable, is_immutable
 
 # NumPy's pure functions that have no spelling. They are followed as long as they are given no array.
@@ -35,9 +34,7 @@ def _functions_of(package: str) -> dict[int, tuple[str, Any]]:
     """Each function by its id, with the name of its spelling."""
     found: dict[int, tuple[str, Any]] = {}
     for name in [*SPELLINGS, *_PURE]:
-        path = {"cupyx": name.removeprefix("cupyx."), "cupyx.scipy.special": name.removeprefix("special.")}.get(
-            package, name
-        )
+        path = name.removeprefix({"cupyx": "cupyx.", "cupyx.scipy.special": "special."}.get(package, ""))
         try:
             function = operator.attrgetter(path)(importlib.import_module(package))
         except AttributeError:
@@ -77,7 +74,7 @@ def _array_function(function: Any, name: str, xp: Any, /, *args: Any, **kwargs: 
         except GraphBreak:
             if xp is not np or not is_plain(operands):
                 raise
-    for leaf in (each for each in leaves(operands) if not is_plain(each)):
+    for leaf in (each for each in leaves_of(operands) if not is_plain(each)):
         raise arrays.foreign_operand(name, leaf)
     if xp is not np:
         raise GraphBreak(f"{name} is not compiled for these operands")
@@ -86,11 +83,9 @@ def _array_function(function: Any, name: str, xp: Any, /, *args: Any, **kwargs: 
 
 def _scalar_type(kind: type, /, *args: Any) -> Any:
     operands = containers.opened(args)
-    return (
-        arrays.record_call("scalar type", [kind, *operands], {})
-        if arrays.has_arrays(operands)
-        else on_host(kind, *operands)
-    )
+    if arrays.has_arrays(operands):
+        return arrays.record_call("scalar type", [kind, *operands], {})
+    return on_host(kind, *operands)
 
 
 def method(owner: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -161,9 +156,8 @@ def _draw(generator: Outside, name: str, args: list[Any], kwargs: dict[str, Any]
         trace.guards.generators.append(generator)
     texts = [*map(text_of, args), f"**{text_of(kwargs)}"]
     like = Variable("", None, "", is_changing=True, is_random=True)
-    return trace.guards.read(
-        f"{generator.variable}.{name}({', '.join(texts)})", example, "value", like, is_computed=True
-    )
+    draw = f"{generator.variable}.{name}({', '.join(texts)})"
+    return trace.guards.read(draw, example, "value", like, is_computed=True)
 
 
 def _fixed_if_a_size(value: Any) -> Any:

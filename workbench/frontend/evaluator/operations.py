@@ -6,15 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from workbench.frontend.evaluator import arrays, containers
+from workbench.frontend.evaluator import arrays, attributes, containers
 from workbench.frontend.evaluator.arrays import Selected
-from workbench.frontend.evaluator.attributes import (
-    class_attribute,
-    pandas_types,
-    python_method,
-    read_from_pandas,
-    type_of,
-)
+from workbench.frontend.evaluator.attributes import type_of
 from workbench.frontend.evaluator.containers import MAX_ITEMS, is_dict, is_list, is_sequence, items_of, opened
 from workbench.frontend.evaluator.host import compute, example_of, fixed, holds, is_constant, is_plain, source_of
 from workbench.frontend.lazy import LazyArray
@@ -84,15 +78,15 @@ def _of_objects(symbol: str, name: str, a: Any, b: Any, in_place: bool) -> Any:
     turns += [(a, name, b), (b, reflected, a)] if type_of(a) is not type_of(b) or name in _MIRRORED else [(a, name, b)]
     is_subclass = type_of(a) is not type_of(b) and issubclass(type_of(b), type_of(a))
     for owner, method, other in [] if is_subclass else turns:
-        found = class_attribute(type_of(owner), f"__{method}__")
+        found = attributes.class_attribute(type_of(owner), f"__{method}__")
         if _is_object(owner) and type(found) is Outside:
-            result = current_trace().call(python_method(owner, f"__{method}__"), [other], {})
+            result = current_trace().call(attributes.python_method(owner, f"__{method}__"), [other], {})
             if result is not NotImplemented:
                 return result
         elif not (found is ABSENT or _declines(found, owner, other)):
             break
     else:
-        has_own_equality = any(type(class_attribute(type_of(each), "__eq__")) is Outside for each in (a, b))
+        has_own_equality = any(type(attributes.class_attribute(type_of(each), "__eq__")) is Outside for each in (a, b))
         if symbol in ("==", "!=") and not is_subclass and not (symbol == "!=" and has_own_equality):
             return is_identical(a, b) == (symbol == "==")
     reason = f"{symbol} of a {type_of(a).__name__} and a {type_of(b).__name__} is not compiled"
@@ -115,8 +109,8 @@ def unary(symbol: str, value: Any) -> Any:
 
 
 def call_special(value: Any, name: str, *args: Any) -> Any:
-    method = python_method(value, name) if type(value) is not LazyArray else None
-    if method is None or type_of(value) in pandas_types():
+    method = attributes.python_method(value, name) if type(value) is not LazyArray else None
+    if method is None or type_of(value) in attributes.pandas_types():
         reason = f"{type_of(value).__name__}.{name} is not followed"
         raise GraphBreak(reason, needs_values=arrays.has_arrays(args), may_be_error=True)
     return current_trace().call(method, list(args), {})
@@ -131,7 +125,7 @@ def truth(value: Any) -> bool:
         return not containers.is_empty(value)
     if _is_object(value):
         for name in ("__bool__", "__len__"):
-            if class_attribute(type_of(value), name) is not ABSENT:
+            if attributes.class_attribute(type_of(value), name) is not ABSENT:
                 return truth(call_special(value, name))
         return True
     if type(value) is Iterable and not value.is_iterator:
@@ -180,7 +174,7 @@ def length(value: Any) -> Any:
         return containers.length(value)
     if type(value) is Iterable and not value.is_iterator:
         return len(list(value.items()))
-    if type(value) is Outside and type_of(value) in pandas_types():
+    if type(value) is Outside and type_of(value) in attributes.pandas_types():
         return compute(len, [value])
     if _is_scalar(value) and not isinstance(value, type):
         return compute(len, [value])
@@ -202,7 +196,7 @@ def known(value: Any) -> Any:
 
 
 def _as_subscript(key: Any) -> Any:
-    """For one of Python's own containers."""
+    """An index as one of Python's own containers takes it."""
     return known(key) if arrays.has_arrays(key) else key
 
 
@@ -217,14 +211,18 @@ def get_item(container: Any, key: Any, for_update: bool = False) -> Any:
         return item
     if type(container) is Host or is_immutable(container):
         return compute(operator.getitem, (container, _plain(opened(key))), template="{}[{}]")
-    if type(container) is Outside and type_of(container) in pandas_types()[:1] and type(example_of(key)) is str:
+    if (
+        type(container) is Outside
+        and type_of(container) in attributes.pandas_types()[:1]
+        and type(example_of(key)) is str
+    ):
         name = fixed(key)
-        return read_from_pandas(f"{container.variable}[{name!r}]", container.example[name], container, name)
+        return attributes.read_from_pandas(f"{container.variable}[{name!r}]", container.example[name], container, name)
     return call_special(container, "__getitem__", key)
 
 
 def set_item(container: Any, key: Any, value: Any) -> None:
-    """With ABSENT, it deletes."""
+    """Set an item or, given ABSENT, delete it."""
     if type(container) is LazyArray and value is not ABSENT:
         arrays.set_item(container, key, value)
     elif is_list(container) or is_dict(container):

@@ -11,7 +11,7 @@ from workbench.frontend.evaluator.host import compute, example_of, flags_of, hol
 from workbench.frontend.guards import Guard
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.trace import current_trace
-from workbench.frontend.trees import leaves
+from workbench.frontend.trees import leaves_of
 from workbench.frontend.values import ABSENT, GraphBreak, Host, Instance, Outside, Store
 
 
@@ -37,14 +37,14 @@ def load(holder: Outside | Instance, key: Any, path: str | None = None) -> Any:
 
 
 def load_original(holder: Outside, key: Any, path: str | None = None) -> Any:
-    """As it is when the region starts."""
+    """Read a value as it is when the region starts."""
     if (identity := _identity(key)) not in holder.reads:
         holder.reads[identity] = _read(holder, key, path or f"{holder.path}[{text_of(key, for_reading=True)}]")
     return holder.reads[identity]
 
 
 def load_slot(holder: Outside, name: str, path: str | None = None) -> Any:
-    """For an attribute of a built-in object that the region cannot change, such as a function's defaults."""
+    """Read an attribute of a built-in object that the region cannot change, such as a function's defaults."""
     if ("slot", name) not in holder.reads:
         example, path = getattr(holder.example, name), path or f"{holder.path}.{name}"
         holder.reads["slot", name] = current_trace().guards.read(f"{holder.variable}.{name}", example, path, holder)
@@ -52,7 +52,7 @@ def load_slot(holder: Outside, name: str, path: str | None = None) -> Any:
 
 
 def _identity(key: Any) -> tuple[Any, ...]:
-    return type(key), *((id(leaf),) if source_of(leaf) is not None else (type(leaf), leaf) for leaf in leaves(key))
+    return type(key), *((id(leaf),) if source_of(leaf) is not None else (type(leaf), leaf) for leaf in leaves_of(key))
 
 
 def _read(holder: Outside, key: Any, path: str) -> Any:
@@ -126,9 +126,8 @@ def _as_updates(value: Any, old: Any) -> tuple[tuple[str, Any], ...]:
 def original_length(holder: Outside) -> Any:
     if "length" not in holder.reads:
         guards = current_trace().guards
-        holder.reads["length"] = guards.read(
-            f"len({holder.variable})", len(holder.example), f"len({holder.path})", holder
-        )
+        length = guards.read(f"len({holder.variable})", len(holder.example), f"len({holder.path})", holder)
+        holder.reads["length"] = length
     return holder.reads["length"]
 
 

@@ -26,7 +26,7 @@ PLAIN_TRIPS = 256  # of a loop with no array work, which adds nothing to the ker
 
 
 class Exit(enum.IntEnum):
-    """The ways to leave a block early."""
+    """The ways to leave a suite early."""
 
     RETURN = -1
     BREAK = -2
@@ -103,7 +103,7 @@ class Walker:
         return None
 
     def _assign(self, target: ast.expr, value: Any) -> None:
-        """With ABSENT, it deletes."""
+        """Bind a target or, given ABSENT, delete it."""
         match target:
             case ast.Name():
                 self._frame.delete(target.id) if value is ABSENT else self._frame.store(target.id, value)
@@ -160,11 +160,8 @@ class Walker:
             nodes = self._trace.node_count - first
             if max(trips, planned) > (most if nodes else max(most, PLAIN_TRIPS)) or nodes > self._trace.limits.nodes:
                 self._frame.at(node.lineno)
-                stop = GraphBreak(
-                    "the loop is long, so Python runs it, and its body is compiled on its own"
-                    if nodes
-                    else "the loop is long, so Python runs it"
-                )
+                body = ", and its body is compiled on its own" if nodes else ""
+                stop = GraphBreak(f"the loop is long, so Python runs it{body}")
                 stop.is_long_loop = nodes > 0
                 raise stop
             yield item
@@ -259,15 +256,13 @@ class Walker:
                 return ops.joined([self.value(each) for each in node.values])
             case ast.FormattedValue():
                 value = self.value(node.value)
-                return ops.formatted(
-                    value, _CONVERSIONS[node.conversion], self.value(node.format_spec or ast.Constant(""))
-                )
+                spec = self.value(node.format_spec or ast.Constant(""))
+                return ops.formatted(value, _CONVERSIONS[node.conversion], spec)
             case ast.ListComp():
                 return made([inner.value(node.elt) for inner in self._comprehension(node)])
             case ast.DictComp() if node.value is not None:
-                return made(
-                    {ops.known(each.value(node.key)): each.value(node.value) for each in self._comprehension(node)}
-                )
+                scopes = self._comprehension(node)
+                return made({ops.known(each.value(node.key)): each.value(node.value) for each in scopes})
             case ast.GeneratorExp():
                 return ops.as_iterator(inner.value(node.elt) for inner in self._comprehension(node))
         raise GraphBreak(f"a `{type(node).__name__}` expression is not followed")

@@ -5,28 +5,8 @@ NumPy on other lazy arrays. For whatever it does not handle, it raises `Unsuppor
 TypeError, ValueError or IndexError through: that is a graph break, and NumPy makes the call itself.
 """
 
-from workbench.frontend.numpy_ops import (  # noqa: F401
-    assembly,
-    assignment,
-    conversion,
-    creation,
-    elementwise,
-    indexing,
-    joining,
-    library,
-    nan_reductions,
-    norms,
-    pointwise,
-    products,
-    python_numbers,
-    reductions,
-    reinterpret,
-    shapes,
-    statistics,
-    ufuncs,
-    views,
-    weak,
-)
-from workbench.frontend.registry import SPELLINGS
+import importlib
+import pkgutil
 
-__all__ = ["SPELLINGS"]
+for _family in pkgutil.iter_modules(__path__):  # each registers its spellings
+    importlib.import_module(f"{__name__}.{_family.name}")

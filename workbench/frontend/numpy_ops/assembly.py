@@ -6,15 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from workbench.frontend.lazy import LazyArray
+from workbench.frontend.lazy import LazyArray, spelling
 from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.numpy_ops.creation import eye, tri
 from workbench.frontend.numpy_ops.joining import concatenate
-from workbench.frontend.numpy_ops.nodes import copied, cycled, repeated, resized
-from workbench.frontend.numpy_ops.selection import gathered
+from workbench.frontend.numpy_ops.nodes import copied, cycled, gathered, repeated, resized
 from workbench.frontend.numpy_ops.views import broadcast_arrays, broadcast_to, diagonal, ravel, reshape, viewable
 from workbench.frontend.recording import Unsupported
-from workbench.frontend.registry import spelling
 
 
 @spelling("copy")

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from workbench.frontend.lazy import LazyArray
+from workbench.frontend.lazy import LazyArray, spelling
 from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.numpy_ops.creation import eye
 from workbench.frontend.numpy_ops.indexing import along_axis
 from workbench.frontend.numpy_ops.selection import Selection, basic_view, is_basic, select
 from workbench.frontend.recording import Unsupported
-from workbench.frontend.registry import spelling
 from workbench.ir.basics import BOOL, Shape
 from workbench.ir.graph import base_of, views_to
 from workbench.ir.node import Node
@@ -62,18 +61,14 @@ def setitem(a: Any, key: Any, value: Any) -> None:
 
 
 def _same_view(a: Node, b: Node) -> bool:
-    paths = ([(view.cse_key, view.args[1:]) for view in views_to(node)] for node in (a, b))
+    paths = ([(view.meaning, view.args[1:]) for view in views_to(node)] for node in (a, b))
     return base_of(a) is base_of(b) and operator.eq(*paths)
 
 
 def fill_with(target: LazyArray, value: Any) -> None:
     node = _assigned(value, target, target.shape)
-    if (
-        o.is_lazy(value)
-        and value._is_scalar
-        and target.dtype.kind == "i"
-        and not np.can_cast(value.dtype, target.dtype)
-    ):
+    is_scalar = o.is_lazy(value) and value._is_scalar
+    if is_scalar and target.dtype.kind == "i" and not np.can_cast(value.dtype, target.dtype):
         _check_that_it_fits(value, target)
     if node.op == "constant" and not any(node["value"].tobytes()):
         return o.write("zero_", target)
@@ -82,7 +77,7 @@ def fill_with(target: LazyArray, value: Any) -> None:
 
 def _check_that_it_fits(scalar: Any, target: LazyArray) -> None:
     """NumPy casts an array whatever it holds, but refuses a scalar that a signed integer cannot hold."""
-    limits, fits = np.iinfo(target.dtype), None
+    limits = np.iinfo(target.dtype)
     if scalar.dtype.kind == "f":
         o.check(np.isnan(scalar), ValueError, "cannot convert float NaN to integer")
         whole = np.trunc(scalar.astype(np.float64))

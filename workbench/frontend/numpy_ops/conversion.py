@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from workbench.frontend.lazy import LazyArray
+from workbench.frontend.lazy import LazyArray, spelling
 from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.numpy_ops.nodes import copied, joined
 from workbench.frontend.numpy_ops.views import reshape
 from workbench.frontend.recording import Unsupported
-from workbench.frontend.registry import spelling
 from workbench.ir.basics import DType
 from workbench.ir.node import Node
 

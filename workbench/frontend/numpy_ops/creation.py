@@ -7,14 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from workbench.frontend.lazy import LazyArray
+from workbench.frontend.lazy import LazyArray, spelling
 from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.numpy_ops.nodes import copied, counting
 from workbench.frontend.numpy_ops.pointwise import pointwise_order
-from workbench.frontend.numpy_ops.probes import miniature, shape_only
 from workbench.frontend.numpy_ops.views import moveaxis
 from workbench.frontend.recording import Unsupported
-from workbench.frontend.registry import spelling
 from workbench.ir.basics import BOOL, FLOAT16, FLOAT32, INT64, Shape
 from workbench.ir.node import Node
 
@@ -38,7 +36,7 @@ def _c_or_fortran(order: str, ndim: int) -> Shape | None:
 def full(xp: Any, shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> LazyArray:
     if dtype is None:
         dtype = np.asarray(fill_value).dtype if o.is_number(fill_value) else o.array(fill_value, xp).dtype
-    shape = shape_only(shape).shape
+    shape = o.shape_only(shape).shape
     return _filled(xp, shape, fill_value, dtype, _c_or_fortran(order, len(shape)))
 
 
@@ -49,8 +47,8 @@ def full_like(
     a = o.array(a)
     axes = o.order_for(order, a, a.ndim)
     if shape is not None:
-        shape = shape_only(shape).shape
-        probed = np.empty_like(miniature(a), order=order, shape=(2,) * len(shape))  # type: ignore[call-overload]
+        shape = o.shape_only(shape).shape
+        probed = np.empty_like(o.miniature(a), order=order, shape=(2,) * len(shape))  # type: ignore[call-overload]
         axes = o.normal_order(tuple(np.argsort(probed.strides)[::-1].tolist()), shape)
     return _filled(a._xp, a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype, axes)
 
@@ -156,7 +154,7 @@ def linspace(
 
 def _banded(op: str, xp: Any, rows: int, columns: int | None, k: int, dtype: Any, order: str) -> LazyArray:
     """Compares each element's column with its row plus `k`."""
-    rows, columns = shape_only((rows, rows if columns is None else columns)).shape
+    rows, columns = o.shape_only((rows, rows if columns is None else columns)).shape
     offset = max(-rows, min(operator.index(k), columns))
     row = _with("add", counting(rows, 1), offset) if offset else counting(rows, 1)
     band = o.build().pointwise(op, counting(columns), row, dtype=BOOL)

@@ -7,33 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from workbench.frontend.lazy import LazyArray
+from workbench.frontend.lazy import LazyArray, spelling
 from workbench.frontend.numpy_ops import operands as o
-from workbench.frontend.numpy_ops.pointwise import (
-    as_operand,
-    astype,
-    common_dtype,
-    deliver,
-    from_parts,
-    in_order,
-    overflows,
-    parts,
-    pointwise_order,
-)
+from workbench.frontend.numpy_ops import pointwise
 from workbench.frontend.recording import Unsupported
-from workbench.frontend.registry import spelling
+from workbench.frontend.values import ABSENT
 from workbench.ir.basics import FLOAT16
-
-_ABSENT: Any = object()
 
 
 @spelling("clip")
-def clip(a: Any, a_min: Any = _ABSENT, a_max: Any = _ABSENT, out: Any = None, **options: Any) -> Any:
-    if a_min is _ABSENT and a_max is _ABSENT:
+def clip(a: Any, a_min: Any = ABSENT, a_max: Any = ABSENT, out: Any = None, **options: Any) -> Any:
+    if a_min is ABSENT and a_max is ABSENT:
         return clip_method(a, out=out, **options)
-    if (a_min is _ABSENT or a_max is _ABSENT) and o.module(a) is np:
+    if (a_min is ABSENT or a_max is ABSENT) and o.module(a) is np:
         raise Unsupported("it has only one bound")
-    low, high = (None if bound is _ABSENT else bound for bound in (a_min, a_max))
+    low, high = (None if bound is ABSENT else bound for bound in (a_min, a_max))
     return clip_method(a, low, high, out, **options)
 
 
@@ -41,7 +29,7 @@ def clip(a: Any, a_min: Any = _ABSENT, a_max: Any = _ABSENT, out: Any = None, **
 def clip_method(a: Any, /, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Any:
     xp = o.module(a, min, max, out)
     a = o.array(a, xp)
-    low, high = (None if bound is None else as_operand(bound, xp) for bound in (min, max))
+    low, high = (None if bound is None else pointwise.as_operand(bound, xp) for bound in (min, max))
     if a.dtype.kind in "iu":  # a Python integer that no element can pass is no bound
         low = None if type(low) is int and low <= np.iinfo(a.dtype).min else low
         high = None if type(high) is int and high >= np.iinfo(a.dtype).max else high
@@ -51,7 +39,7 @@ def clip_method(a: Any, /, min: Any = None, max: Any = None, out: Any = None, **
         return np.maximum(a, low, out=out, **options)
 
     dtype = options.pop("dtype", None)
-    dtype = common_dtype(a, low, high) if dtype is None else np.dtype(dtype)
+    dtype = pointwise.common_dtype(a, low, high) if dtype is None else np.dtype(dtype)
     if options.get("casting", "same_kind") not in ("same_kind", "unsafe"):
         raise Unsupported("it restricts casting")
     first: dict[str, Any] = {"dtype": dtype, "casting": options.get("casting", "same_kind")}
@@ -61,26 +49,27 @@ def clip_method(a: Any, /, min: Any = None, max: Any = None, out: Any = None, **
         result = np.minimum(np.maximum(a, low, **first), high, out=out, dtype=dtype, **options)
     if out is not None or options.keys() & {"order", "where"}:
         return result
-    return deliver(in_order(result._as_node(), pointwise_order(a, low, high)), xp)
+    return pointwise.deliver(pointwise.in_order(result._as_node(), pointwise.pointwise_order(a, low, high)), xp)
 
 
 @spelling("round", "around", ".round")
 def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     a, decimals = o.own(a), operator.index(decimals)
-    if overflows(decimals, np.dtype(np.int32)) or (a.dtype.kind == "b" and decimals):
+    if pointwise.overflows(decimals, np.dtype(np.int32)) or (a.dtype.kind == "b" and decimals):
         raise Unsupported
     if out is not None and (o.own(out).dtype, out.shape) != (a.dtype, a.shape):
         raise Unsupported("`out=` has another dtype or shape")
     if a.dtype.kind == "c":
-        rounded = from_parts(*(round_(part, decimals) for part in parts(a)))
-        return deliver(in_order(rounded._as_node(), o.order_for("K", a, a.ndim)), a._xp, out)
+        rounded = pointwise.from_parts(*(round_(part, decimals) for part in pointwise.parts(a)))
+        return pointwise.deliver(pointwise.in_order(rounded._as_node(), o.order_for("K", a, a.ndim)), a._xp, out)
     if a.dtype.kind in "iu" and decimals >= 0:
-        return deliver(astype(a, a.dtype)._as_node(), a._xp, out)
+        return pointwise.deliver(pointwise.astype(a, a.dtype)._as_node(), a._xp, out)
     if not decimals:
         return np.rint(a, out=out)
     scale = math.prod([10.0] * min(abs(decimals), 400))  # not 10.0 ** n, which rounds otherwise past 1e22
     rounded = np.rint(a * scale) / scale if decimals > 0 else np.rint(a / scale) * scale
-    return deliver(in_order(o.node(rounded, a.dtype, a._xp), o.order_for("A", a, a.ndim)), a._xp, out)
+    ordered = pointwise.in_order(o.node(rounded, a.dtype, a._xp), o.order_for("A", a, a.ndim))
+    return pointwise.deliver(ordered, a._xp, out)
 
 
 @spelling("nan_to_num")
@@ -89,11 +78,11 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
     if type(copy) is not bool or not (copy or x.shape):
         raise Unsupported
     if x.dtype.kind not in "fc":
-        return deliver(astype(x, x.dtype)._as_node(), x._xp) if copy else x
+        return pointwise.deliver(pointwise.astype(x, x.dtype)._as_node(), x._xp) if copy else x
     limits: Any = np.finfo(x.dtype)
     given = nan, limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
-    fills = [as_operand(fill, x._xp) for fill in given]
-    if any(common_dtype(fill, limits.max).kind != "f" for fill in fills):
+    fills = [pointwise.as_operand(fill, x._xp) for fill in given]
+    if any(pointwise.common_dtype(fill, limits.max).kind != "f" for fill in fills):
         raise Unsupported("a replacement is not real")
 
     def cleaned(part: Any) -> LazyArray:
@@ -103,8 +92,9 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
             result = o.build().pointwise("where", o.node(is_special, None, x._xp), replacement, result)
         return o.new(result, x._xp)
 
-    clean = from_parts(*map(cleaned, parts(x))) if x.dtype.kind == "c" else cleaned(x)
-    return deliver(in_order(clean._as_node(), o.order_for("K", x, x.ndim)), x._xp, None if copy else x)
+    clean = pointwise.from_parts(*map(cleaned, pointwise.parts(x))) if x.dtype.kind == "c" else cleaned(x)
+    ordered = pointwise.in_order(clean._as_node(), o.order_for("K", x, x.ndim))
+    return pointwise.deliver(ordered, x._xp, None if copy else x)
 
 
 @spelling("isclose")
@@ -112,7 +102,7 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
     xp = o.module(a, b, rtol, atol)
     a, b, rtol, atol = (x if type(x) in o.PYTHON_NUMBERS else o.array(x, xp) for x in (a, b, rtol, atol))
     if o.is_lazy(b):
-        b = astype(b, np.result_type(b.dtype, 1.0), copy=False)
+        b = pointwise.astype(b, np.result_type(b.dtype, 1.0), copy=False)
     elif isinstance(b, int):
         b = float(b)
     close = np.less_equal(abs(a - b), atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
@@ -123,7 +113,7 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
 
 @spelling("angle")
 def angle(z: Any, deg: bool = False) -> Any:
-    real, imag = parts(z) if o.own(z).dtype.kind == "c" else (z, 0)
+    real, imag = pointwise.parts(z) if o.own(z).dtype.kind == "c" else (z, 0)
     radians = np.arctan2(imag, real)
     return radians * (180 / math.pi) if deg else radians
 
@@ -155,9 +145,9 @@ def sinc(x: Any) -> Any:
 
 def _has_imaginary_part(wanted: bool, /, x: Any) -> Any:
     if o.own(x).dtype.kind == "c":
-        return (np.not_equal if wanted else np.equal)(parts(x)[1], 0)
+        return (np.not_equal if wanted else np.equal)(pointwise.parts(x)[1], 0)
     answer = o.build().broadcast(o.build().constant(not wanted, np.dtype(bool)), x.shape)
-    return deliver(in_order(answer, None if wanted else o.order_for("A", x, x.ndim)), x._xp)
+    return pointwise.deliver(pointwise.in_order(answer, None if wanted else o.order_for("A", x, x.ndim)), x._xp)
 
 
 spelling("iscomplex")(functools.partial(_has_imaginary_part, True))

@@ -5,47 +5,36 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from workbench.frontend.lazy import LazyArray
+from workbench.frontend.lazy import LazyArray, spelling
 from workbench.frontend.numpy_ops import operands as o
-from workbench.frontend.numpy_ops.nodes import copied, counting
-from workbench.frontend.numpy_ops.probes import miniature, order_of
-from workbench.frontend.numpy_ops.selection import (
-    Selection,
-    basic_view,
-    check_bounds,
-    gathered,
-    has_ellipsis,
-    index_array,
-    is_basic,
-    known_index,
-    select,
-)
+from workbench.frontend.numpy_ops import selection as keys
+from workbench.frontend.numpy_ops.nodes import copied, counting, gathered
+from workbench.frontend.numpy_ops.selection import Selection, check_bounds, index_array, select
 from workbench.frontend.numpy_ops.views import moveaxis, ravel
 from workbench.frontend.recording import Unsupported
-from workbench.frontend.registry import spelling
 from workbench.ir.basics import BOOL, INT64
 
 
 @spelling("getitem")
 def getitem(a: Any, key: Any) -> LazyArray:
     key = key if type(key) is tuple else (key,)
-    if all(map(is_basic, key)):
-        result = basic_view(o.own(a), key)
+    if all(map(keys.is_basic, key)):
+        result = keys.basic_view(o.own(a), key)
     elif (selection := select(o.own(a), key)).mask is not None:
         raise Unsupported("the shape of a boolean selection depends on data")
-    elif (selection.rest or has_ellipsis(key) or a._xp is not np) and all(i._is_scalar for i in selection.indices):
+    elif (selection.rest or keys.has_ellipsis(key) or a._xp is not np) and all(i._is_scalar for i in selection.indices):
         selection.check_bounds()
         return selection.row_view()  # a NumPy integer gives a view, as a Python one does
     else:
         result = _read(selection)
-    is_element = not result.shape and not has_ellipsis(key)
+    is_element = not result.shape and not keys.has_ellipsis(key)
     return copied(result._as_node(), np, scalar=True) if is_element and a._xp is np else result
 
 
 def _read(selection: Selection) -> LazyArray:
     target, rank = selection.target, len(selection.index_shape)
     selection.check_bounds()
-    order = order_of(miniature(target, BOOL)[tuple(map(miniature, selection.indices))], target._xp)
+    order = o.order_of(o.miniature(target, BOOL)[tuple(map(o.miniature, selection.indices))], target._xp)
     operands = [target._as_node(), *selection.index_nodes()]
     made = o.build().add("gather", operands, target.dtype, selection.index_shape + selection.rest, order)
     result = o.new(made, target._xp)
@@ -61,11 +50,11 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
     a, index = o.array(a, xp), index_array(indices, xp)
     if out is not None or mode not in ("raise", "wrap", "clip"):
         raise Unsupported("it has `out=`, or an unknown mode")
-    np.take(miniature(a), np.zeros(min(index.size, 1), index.dtype), axis)
+    np.take(o.miniature(a), np.zeros(min(index.size, 1), index.dtype), axis)
     a, axis = (ravel(a), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
     n, checked = a.shape[axis], mode == "raise" and xp is np
     if not o.is_lazy(index):
-        index = known_index(index.astype(INT64), n, xp) if checked else o.held(index)
+        index = keys.known_index(index.astype(INT64), n, xp) if checked else o.held(index)
     elif checked and index.size and 0 not in a.shape[:axis]:
         check_bounds(index, n)
     positions = o.build().cast(index._as_node(), INT64)

@@ -7,17 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from workbench.frontend.lazy import LazyArray
+from workbench.frontend.lazy import LazyArray, spelling
 from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.numpy_ops.nodes import copied, cycled, joined, resized, sliced
-from workbench.frontend.numpy_ops.probes import miniature, order_of
 from workbench.frontend.numpy_ops.views import expand_dims, ravel
-from workbench.frontend.recording import Unsupported
-from workbench.frontend.registry import spelling
-from workbench.frontend.trace import current_trace
-from workbench.ir.graph import base_of
+from workbench.frontend.recording import Unsupported, current_recording
 from workbench.ir.node import Node
-from workbench.runtime.arrays import overlap
 
 
 def _parts(arrays: Any) -> list[LazyArray]:
@@ -41,23 +36,17 @@ def concatenate(
     if out is not None and dtype is not None:
         raise Unsupported("it has both `out=` and `dtype=`")
     xp, dtype = o.module(*parts, out), dtype if out is None else o.own(out).dtype
-    probed = np.concatenate([miniature(part) for part in parts], axis, dtype=dtype, casting=casting)
+    probed = np.concatenate([o.miniature(part) for part in parts], axis, dtype=dtype, casting=casting)
     axis = normalize_axis_index(axis, probed.ndim)
     if len({resized(part.shape, axis) for part in parts}) > 1:
         raise Unsupported("the shapes do not match")
-    result = joined([o.node(part, o.checked_dtype(probed.dtype), xp) for part in parts], axis, order_of(probed, xp))
+    result = joined([o.node(part, o.checked_dtype(probed.dtype), xp) for part in parts], axis, o.order_of(probed, xp))
     if out is None:
         return o.new(result, xp)
-    base = base_of(out._as_node())
-    if out.shape != result.shape or any(_may_overlap(base, base_of(part._as_node())) for part in parts):
+    if out.shape != result.shape or any(current_recording().may_share(out._as_node(), p._as_node()) for p in parts):
         raise Unsupported("`out=` has another shape, or overlaps an operand")  # NumPy writes part by part
     o.write("copy_", out, result)
     return o.own(out)
-
-
-def _may_overlap(a: Node, b: Node) -> bool:
-    arrays = current_trace().recording.arrays
-    return a is b or (a in arrays and b in arrays and overlap(arrays[a], arrays[b]))
 
 
 @spelling("stack")

@@ -15,14 +15,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from workbench.frontend.lazy import LazyArray
+from workbench.frontend.lazy import LazyArray, spelling
 from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.numpy_ops.nodes import resized
 from workbench.frontend.numpy_ops.pointwise import deliver
-from workbench.frontend.numpy_ops.probes import miniature, order_of
 from workbench.frontend.numpy_ops.views import ravel
 from workbench.frontend.recording import Unsupported
-from workbench.frontend.registry import spelling
 from workbench.ir.basics import Shape
 from workbench.ir.interpret_graph import quietly
 from workbench.ir.library import FAILURE_MARKS, library_function
@@ -168,7 +166,7 @@ def call(name: str, /, *args: Any, **kwargs: Any) -> LazyArray:
     routine, (operands, options, out) = ROUTINES[name], _arguments(name, args, kwargs)
     xp = o.module(*operands, out)
     arrays = [o.array(each, xp) for each in operands]
-    small = [miniature(a) for a in arrays]
+    small = [o.miniature(a) for a in arrays]
     if routine.failure:
         small[0] = np.add(small[0], np.eye(*small[0].shape[-2:], dtype=small[0].dtype), out=np.empty_like(small[0]))
     with quietly():
@@ -180,7 +178,7 @@ def call(name: str, /, *args: Any, **kwargs: Any) -> LazyArray:
     is_checked = routine.failure is not None and xp is np and 0 not in shape
     pairs = tuple(options.items()) + ((("marks_failure", True),) if is_checked else ())
     nodes = [o.node(a, None, xp) for a in arrays]
-    made = o.build().add("library", nodes, dtype, shape, order_of(probed, xp), function=name, options=pairs)
+    made = o.build().add("library", nodes, dtype, shape, o.order_of(probed, xp), function=name, options=pairs)
     if out is not None:
         if (o.own(out).shape, out.dtype) != (shape, dtype):
             raise Unsupported("`out=` does not suit the result")

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from workbench.frontend.lazy import LazyArray
+from workbench.frontend.lazy import LazyArray, spelling
 from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.numpy_ops import statistics
 from workbench.frontend.numpy_ops.pointwise import as_mask
-from workbench.frontend.numpy_ops.reductions import ABSENT, Rows, extreme, lenient, position, total
+from workbench.frontend.numpy_ops.reductions import Rows, extreme, lenient, position, total
 from workbench.frontend.recording import Unsupported
-from workbench.frontend.registry import spelling
 
 
 def _can_hold_nan(a: Any) -> bool:
@@ -55,22 +54,10 @@ def nanmean(
     return statistics.mean(a, axis, dtype, out, keepdims, where=_numbers(a, dtype, out, where))
 
 
-def _var(
-    is_root: bool,
-    /,
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    ddof: Any = 0,
-    keepdims: bool = False,
-    *,
-    where: Any = True,
-    mean: Any = None,
-    correction: Any = ABSENT,
-) -> LazyArray:
+def _var(is_root: bool, /, a: Any, axis: Any = None, *args: Any, **options: Any) -> LazyArray:
+    dtype, out, ddof, keepdims, where, mean = statistics.variance_options(*args, **options)
     a, axis = _as_copied(a), lenient(a, axis) if _can_hold_nan(a) else axis
-    rows, ddof = Rows(a, axis, keepdims, _numbers(a, dtype, out, where)), statistics.degrees_lost(ddof, correction)
+    rows = Rows(a, axis, keepdims, _numbers(a, dtype, out, where))
     variance = statistics.variance(rows, dtype, out, ddof, mean, nan_without_freedom=_can_hold_nan(a))
     if _can_hold_nan(a) and dtype is None and out is None:  # a wider `mean=` does not widen this one
         variance = o.build().cast(variance, np.finfo(a.dtype).dtype)

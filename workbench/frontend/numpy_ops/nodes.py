@@ -36,7 +36,7 @@ def sliced(x: Node, axis: int, start: int, length: int, step: int = 1) -> Node:
 
 
 def joined(parts: Sequence[Node], axis: int, order: Shape | None = None) -> Node:
-    """Always a new node."""
+    """The concatenation of some parts, which is always a new node."""
     while len(parts) > MAX_PARTS:
         parts = [joined(parts[i : i + MAX_PARTS], axis) for i in range(0, len(parts), MAX_PARTS)]
     shape = resized(parts[0].shape, axis, sum(part.shape[axis] for part in parts))
@@ -57,3 +57,11 @@ def cycled(x: Node, axis: int, start: int, length: int) -> Node:
     """`length` elements from `start` on, going round and round an axis that is not empty."""
     n = x.shape[axis]
     return sliced(repeated(x, axis, -(-(start % n + length) // n)), axis, start % n, length)
+
+
+def gathered(x: Node, axis: int, index: Node) -> Node:
+    """`x` with an axis replaced by those of an int64 `index`."""
+    others = [each for each in range(len(x.shape)) if each != axis]
+    shape, rank = (*index.shape, *(x.shape[each] for each in others)), len(index.shape)
+    result = o.build().add("gather", [permuted(x, [axis, *others]), index], x.dtype, shape)
+    return permuted(result, [*range(rank, rank + axis), *range(rank), *range(rank + axis, len(shape))])

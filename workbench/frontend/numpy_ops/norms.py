@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from workbench.frontend.lazy import LazyArray
+from workbench.frontend.lazy import LazyArray, spelling
 from workbench.frontend.numpy_ops import operands as o
-from workbench.frontend.numpy_ops.pointwise import deliver, in_order
+from workbench.frontend.numpy_ops.nodes import copied
 from workbench.frontend.numpy_ops.statistics import squared_size
 from workbench.frontend.recording import Unsupported
-from workbench.frontend.registry import spelling
 from workbench.ir.basics import FLOAT16, FLOAT32, Shape
 
 
@@ -59,9 +58,7 @@ def _matrix(x: LazyArray, ord: Any, axes: Shape, keepdims: bool) -> Any:
     """The largest or smallest sum of a column, for 1 and -1, or of a row."""
     summed, searched = axes if abs(ord) == 1 else axes[::-1]
     sums, searched = np.sum(np.abs(x), summed, keepdims=keepdims), searched - (searched > summed and not keepdims)
-    return (
-        np.max(sums, searched, keepdims=keepdims, initial=0) if ord > 0 else np.min(sums, searched, keepdims=keepdims)
-    )
+    return _vector(sums, np.inf if ord > 0 else -np.inf, (searched,), keepdims)
 
 
 @spelling("linalg.matrix_norm")
@@ -81,8 +78,4 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any
     if not keepdims or not x.ndim:
         return result
     shape = tuple(1 if each in axes else n for each, n in enumerate(x.shape))
-    return (
-        result.reshape(shape)
-        if result.ndim
-        else deliver(in_order(o.build().reshape(result._as_node(), shape), None), x._xp)
-    )
+    return result.reshape(shape) if result.ndim else copied(o.build().reshape(result._as_node(), shape), x._xp)

@@ -1,4 +1,7 @@
-"""What all spellings share: from the user's arguments to nodes, and from nodes to lazy arrays."""
+"""What all spellings share: from the user's arguments to nodes, and from nodes to lazy arrays.
+
+A *probe* is a tiny stand-in for a lazy array, on which NumPy itself checks arguments and shows what it would return.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,12 +12,11 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from workbench.frontend.guards import Guard
-from workbench.frontend.lazy import LazyArray
-from workbench.frontend.recording import Unsupported
-from workbench.frontend.registry import SPELLINGS
+from workbench.frontend.lazy import SPELLINGS, LazyArray
+from workbench.frontend.recording import Unsupported, current_recording
 from workbench.frontend.trace import current_trace
 from workbench.frontend.values import Host
-from workbench.ir.basics import BOOL, DTYPES, DType, Shape
+from workbench.ir.basics import BOOL, DTYPES, Array, DType, Shape
 from workbench.ir.graph import Builder
 from workbench.ir.layout import Layout
 from workbench.ir.node import Node
@@ -25,7 +27,7 @@ MAX_RANK = 16
 
 
 def build() -> Builder:
-    return current_trace().recording.build
+    return current_recording().build
 
 
 def is_lazy(value: Any) -> bool:
@@ -137,7 +139,7 @@ def write(op: str, target: Any, *operands: Node, **attrs: Any) -> None:
     if not own(target)._can_be_written:
         raise Unsupported("the array is read-only")
     destination = target._as_node()
-    current_trace().recording.note_write(destination)
+    current_recording().note_write(destination)
     build().add(op, [destination, *operands], destination.dtype, destination.shape, **attrs)
 
 
@@ -151,11 +153,11 @@ def fitted(value: Node, shape: Shape) -> Node:
 def check(failed: LazyArray, error: type[Exception], message: str) -> None:
     """NumPy would raise `error` if any element of `failed` is true. Python then runs the region instead."""
     flag = build().reduce("any", node(failed, BOOL, failed._xp), tuple(range(failed.ndim)), keepdims=False)
-    current_trace().recording.checks.append((flag, error, f"{message} ({build().origin})"))
+    current_recording().checks.append((flag, error, f"{message} ({build().origin})"))
 
 
 def normal_order(order: Shape, shape: Shape) -> Shape | None:
-    """None if `order` is as good as C order."""
+    """The order itself, or None if it is as good as C order."""
     long = [axis for axis in order if shape[axis] > 1]
     return None if long == sorted(long) or 0 in shape else order
 
@@ -163,9 +165,7 @@ def normal_order(order: Shape, shape: Shape) -> Shape | None:
 def result_order(probe: Callable[..., Any], *operands: LazyArray, options: tuple[Any, ...] = ()) -> Shape | None:
     """The memory order that NumPy gives `probe(*operands, *options)`. CuPy always gives C order."""
     layouts = tuple(each._layout for each in operands)
-    in_c_order = all(
-        normal_order(each.order, each.shape) is None and each.size and all(each.strides) for each in layouts
-    )
+    in_c_order = all(normal_order(x.order, x.shape) is None and x.size and all(x.strides) for x in layouts)
     return None if in_c_order or operands[0]._xp is not np else _probe_order(probe, layouts, options)
 
 
@@ -177,8 +177,7 @@ def _probe_order(probe: Callable[..., Any], layouts: tuple[Layout, ...], options
         sizes = sorted({abs(stride) for n, stride in zip(layout.shape, layout.strides, strict=True) if n > 1} - {0})
         strides = [2 ** sizes.index(abs(stride)) if abs(stride) in sizes else 0 for stride in layout.strides]
         stand_ins.append(as_strided(np.zeros(sum(strides) + 1, bool), [min(n, 2) for n in layout.shape], strides))
-    result = np.asarray(probe(*stand_ins, *options))
-    return normal_order(Layout(result.dtype, result.shape, result.strides).order, result.shape)
+    return order_of(probe(*stand_ins, *options), np)
 
 
 def order_for(order: str | None, like: LazyArray | None, ndim: int) -> Shape | None:
@@ -196,3 +195,25 @@ def order_for(order: str | None, like: LazyArray | None, ndim: int) -> Shape | N
 
 def is_contiguous(x: LazyArray, order: Shape | None = None) -> bool:
     return Layout.dense(x.dtype, x.shape, order).steps_like(x._layout.strides)
+
+
+def shape_only(shape: Any) -> Array:
+    """An array of this shape that takes no memory."""
+    return np.empty(shape, np.dtype([]))
+
+
+def miniature(a: LazyArray, dtype: Any = None) -> Array:
+    """Zeros with at most two elements along each axis. The strides rank as `a`'s, and leave gaps if those do."""
+    layout, dtype = a._layout, np.dtype(dtype or a.dtype)
+    shape = [min(n, 2) for n in layout.shape]
+    sizes = sorted({abs(stride) for n, stride in zip(shape, layout.strides, strict=True) if n > 1} - {0})
+    gap = 1 if is_contiguous(a, layout.order) else 2
+    steps = [gap * 2 ** sum(size < abs(stride) for size in sizes) if stride else 0 for stride in layout.strides]
+    return as_strided(np.zeros(sum(steps) + 1, dtype), shape, [step * dtype.itemsize for step in steps])
+
+
+def order_of(probed: Any, xp: Any) -> Shape | None:
+    """The memory order of what NumPy made from miniatures. CuPy makes C order."""
+    probed = np.asarray(probed)
+    order = Layout(probed.dtype, probed.shape, probed.strides).order
+    return normal_order(order, probed.shape) if xp is np else None

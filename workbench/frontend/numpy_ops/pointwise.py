@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from workbench.frontend.lazy import LazyArray
+from workbench.frontend.lazy import LazyArray, spelling
 from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.recording import Unsupported
-from workbench.frontend.registry import spelling
 from workbench.ir.basics import BOOL, DType, Shape
 from workbench.ir.node import Node
 
@@ -96,10 +95,7 @@ def where(condition: Any, x: Any, y: Any, /) -> LazyArray:
     for value in (x, y):
         if overflows(value, dtype):  # it wraps before NumPy 2.5, and raises from then on
             np.where(True, np.zeros(1, dtype), value)
-    choices = (
-        o.node(o.array(value, xp), dtype, xp) if overflows(value, dtype) else typed(value, dtype, xp)
-        for value in (x, y)
-    )
+    choices = (o.node(o.array(v, xp), dtype, xp) if overflows(v, dtype) else typed(v, dtype, xp) for v in (x, y))
     made = o.build().pointwise("where", typed(condition, BOOL, xp), *choices, order=pointwise_order(condition, x, y))
     return o.new(made, xp)
 

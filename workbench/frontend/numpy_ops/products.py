@@ -1,22 +1,25 @@
-"""`matmul`, `dot`, `einsum` and their kin. Each labels its operands' axes for `contract`."""
+"""`matmul`, `dot`, `einsum` and their kin. Each labels its operands' axes for an `einsum` node."""
 
 import operator
+import string
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from workbench.frontend.lazy import LazyArray
+from workbench.frontend.lazy import LazyArray, spelling
 from workbench.frontend.numpy_ops import operands as o
-from workbench.frontend.numpy_ops.contraction import Factor, Labels, contract
 from workbench.frontend.numpy_ops.nodes import copied
-from workbench.frontend.numpy_ops.probes import miniature, order_of
 from workbench.frontend.numpy_ops.views import diagonal, diagonal_of, moveaxis, ravel, transpose
 from workbench.frontend.recording import Unsupported
-from workbench.frontend.registry import spelling
 from workbench.ir.basics import BOOL
+from workbench.ir.node import Node
+
+Labels: TypeAlias = Sequence[Hashable]
+
+_LETTERS = "ijklmnopqrstuvwxyzabcdefgh" + string.ascii_uppercase
 
 
 def _arrays(*operands: Any) -> list[LazyArray]:
@@ -24,14 +27,25 @@ def _arrays(*operands: Any) -> list[LazyArray]:
     return [o.array(each, xp) for each in operands]
 
 
+def _einsum(factors: Sequence[Node], labels: Sequence[Labels], result: Labels) -> Node:
+    lengths: dict[Hashable, int] = {}
+    for factor, own in zip(factors, labels, strict=True):
+        for label, n in zip(own, factor.shape, strict=True):
+            lengths[label] = np.broadcast_shapes((lengths.get(label, 1),), (n,))[0]
+    letters = dict(zip(lengths, _LETTERS[: len(lengths)], strict=True))
+    *operands, kept = ("".join(letters[label] for label in each) for each in (*labels, result))
+    shape = tuple(lengths[label] for label in result)
+    return o.build().add("einsum", factors, factors[0].dtype, shape, subscripts=f"{','.join(operands)}->{kept}")
+
+
 def _product(
     probed: Any, arrays: Sequence[LazyArray], labels: Sequence[Labels], result: Labels, out: Any = None
 ) -> LazyArray:
     """`probed` is what NumPy gave for miniatures of the arrays."""
     xp, dtype = o.module(*arrays, out), o.checked_dtype(probed.dtype)
-    value = contract([Factor(o.node(a, dtype, xp), each) for a, each in zip(arrays, labels, strict=True)], result)
+    value = _einsum([o.node(a, dtype, xp) for a in arrays], labels, result)
     if out is None:
-        order, is_scalar = order_of(probed, xp), isinstance(probed, np.generic)
+        order, is_scalar = o.order_of(probed, xp), isinstance(probed, np.generic)
         return copied(value, xp, order, is_scalar) if order else o.new(value, xp, is_scalar)
     if o.own(out).shape != value.shape or not np.can_cast(dtype, out.dtype, "same_kind"):
         raise Unsupported("`out=` does not suit the result")
@@ -57,7 +71,7 @@ def _only(out: Any) -> Any:
 @spelling("matmul")
 def matmul(a: Any, b: Any, /, out: Any = None, *, dtype: Any = None, order: Any = "K") -> LazyArray:
     a, b = _arrays(a, b)
-    probed = np.matmul(miniature(a), miniature(b), dtype=dtype, order=order)
+    probed = np.matmul(o.miniature(a), o.miniature(b), dtype=dtype, order=order)
     _require_aligned(a, [-1], b, [-2 if b.ndim > 1 else 0])
     rows, columns = ["row"][: a.ndim - 1], ["column"][: b.ndim - 1]
     labels = [*_batch(a.ndim - 2), *rows, "sum"], [*_batch(b.ndim - 2), "sum", *columns]
@@ -70,7 +84,7 @@ spelling("linalg.matmul")(lambda a, b, /: matmul(a, b))
 @spelling("vecdot", "linalg.vecdot")
 def vecdot(a: Any, b: Any, /, *, axis: int = -1) -> LazyArray:
     a, b = _arrays(a, b)
-    probed = np.vecdot(miniature(a), miniature(b), axis=axis)  # type: ignore[call-overload]
+    probed = np.vecdot(o.miniature(a), o.miniature(b), axis=axis)  # type: ignore[call-overload]
     _require_aligned(a, [axis], b, [axis])
     arrays = [moveaxis(x, axis, -1) for x in (_conjugated(a), b)]
     return _product(probed, arrays, [[*_batch(x.ndim - 1), "sum"] for x in arrays], _batch(max(a.ndim, b.ndim) - 1))
@@ -97,13 +111,13 @@ def _scaled(probed: Any, a: LazyArray, b: LazyArray) -> LazyArray:
         zero = build.constant(0, dtype)  # BLAS adds the product to zeros, and skips a factor of zero altogether
         is_zero = build.pointwise("equal", number, zero, dtype=BOOL)
         product = build.pointwise("where", is_zero, zero, build.pointwise("add", product, zero))
-    return copied(product, xp, order_of(probed, xp), scalar=True)
+    return copied(product, xp, o.order_of(probed, xp), scalar=True)
 
 
 @spelling("dot", ".dot")
 def dot(a: Any, b: Any, out: Any = None) -> LazyArray:
     a, b = _arrays(a, b)
-    probed = np.dot(miniature(a), miniature(b))
+    probed = np.dot(o.miniature(a), o.miniature(b))
     if out is not None and (o.own(out).dtype != probed.dtype or not o.is_contiguous(out) or not out.ndim):
         raise Unsupported("`out=` does not suit the result")
     if out is None and not (a.ndim and b.ndim):
@@ -114,7 +128,7 @@ def dot(a: Any, b: Any, out: Any = None) -> LazyArray:
 @spelling("inner")
 def inner(a: Any, b: Any, /) -> LazyArray:
     a, b = _arrays(a, b)
-    probed = np.inner(miniature(a), miniature(b))
+    probed = np.inner(o.miniature(a), o.miniature(b))
     return _over_axes(probed, a, -1, b, -1) if a.ndim and b.ndim else _scaled(probed, a, b)
 
 
@@ -127,7 +141,7 @@ def vdot(a: Any, b: Any, /) -> LazyArray:
 @spelling("tensordot", "linalg.tensordot")
 def tensordot(a: Any, b: Any, axes: Any = 2) -> LazyArray:
     a, b = _arrays(a, b)
-    probed = np.tensordot(miniature(a), miniature(b), axes)
+    probed = np.tensordot(o.miniature(a), o.miniature(b), axes)
     a_axes, b_axes = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
     return _over_axes(probed, a, a_axes, b, b_axes)
 
@@ -143,12 +157,12 @@ def einsum(*args: Any, out: Any = None, optimize: Any = False, **options: Any) -
         given, arrow, wanted = args[0].replace(" ", "").replace("...", ".").partition("->")
         terms: list[list[Any]] = [[... if c == "." else c for c in term] for term in [*given.split(","), wanted]]
         arrays = _arrays(*args[1:])
-        small = [args[0], *map(miniature, arrays)]
+        small = [args[0], *map(o.miniature, arrays)]
     else:
-        arrow, arrays = "->" * (len(args) % 2), _arrays(*args[:-1:2])
+        arrow, arrays = "->" if len(args) % 2 else "", _arrays(*args[:-1:2])
         sublists: list[Any] = [*args[1::2], args[-1] if arrow else []]
         terms = [[c if c is ... else _letter(c) for c in term] for term in sublists]
-        small = [miniature(arrays[i // 2]) if i % 2 == 0 and i + 1 < len(args) else arg for i, arg in enumerate(args)]
+        small = [o.miniature(arrays[i // 2]) if i % 2 == 0 and i + 1 < len(args) else arg for i, arg in enumerate(args)]
     probed = np.einsum(*small, optimize=optimize, **options)
 
     labels = [_expanded(term, a.ndim) for term, a in zip(terms[:-1], arrays, strict=True)]

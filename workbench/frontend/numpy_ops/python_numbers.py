@@ -13,12 +13,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from workbench.errors import FuseError
-from workbench.frontend.lazy import LazyArray
+from workbench.frontend.lazy import LazyArray, spelling
 from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.numpy_ops.ufuncs import COMPARISONS
-from workbench.frontend.recording import Unsupported
-from workbench.frontend.registry import spelling
-from workbench.frontend.trace import current_trace
+from workbench.frontend.recording import Unsupported, current_recording
 from workbench.ir.layout import Layout
 from workbench.ir.node import Node
 
@@ -41,7 +39,7 @@ def scalar_of(node: Node, bounds: Bounds = None) -> LazyArray:
 
 def number_of(node: Node, bounds: Bounds = None) -> LazyArray:
     lazy = scalar_of(node, bounds)
-    lazy._is_number = current_trace().has_numbers = True
+    lazy._is_number = current_recording().has_numbers = True
     return lazy
 
 

@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from workbench.frontend.lazy import LazyArray
+from workbench.frontend.lazy import LazyArray, spelling
 from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.numpy_ops.pointwise import as_mask, deliver, in_order, typed
 from workbench.frontend.recording import Unsupported
-from workbench.frontend.registry import spelling
+from workbench.frontend.values import ABSENT
 from workbench.ir.basics import BOOL, FLOAT16, FLOAT32, INT64, DType, Shape
 from workbench.ir.node import Node, reduced_shape
 
-ABSENT: Any = object()
 # The reduction that folds each ufunc.
 _FOLDS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min", "fmax": "max", "fmin": "min"}
 _FOLDS |= {"logical_or": "any", "logical_and": "all", "logical_xor": "odd_bits"}
@@ -145,17 +144,8 @@ def total(name: str, /, a: Any, axis: Any = None, dtype: Any = None, out: Any = 
     return fold(name, a, axis, dtype, out, *rest, **more)
 
 
-def extreme(
-    name: str,
-    /,
-    a: Any,
-    axis: Any = None,
-    out: Any = None,
-    keepdims: bool = False,
-    initial: Any = ABSENT,
-    where: Any = True,
-) -> LazyArray:
-    return fold(name, a, axis, None, out, keepdims, initial, where)
+def extreme(name: str, /, a: Any, axis: Any = None, out: Any = None, *rest: Any, **more: Any) -> LazyArray:
+    return fold(name, a, axis, None, out, *rest, **more)
 
 
 def _logical(

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from workbench.frontend.lazy import LazyArray
+from workbench.frontend.lazy import LazyArray, spelling
 from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.numpy_ops.views import broadcast_to, reshape, viewable
 from workbench.frontend.recording import Unsupported
-from workbench.frontend.registry import spelling
 from workbench.ir.basics import BOOL, DType
 from workbench.ir.layout import Layout
 

@@ -9,7 +9,6 @@ import numpy as np
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.numpy_ops.nodes import permuted
-from workbench.frontend.numpy_ops.probes import shape_only
 from workbench.frontend.numpy_ops.views import moveaxis, reshape
 from workbench.frontend.recording import Unsupported
 from workbench.ir.basics import BOOL, INT64, Shape
@@ -34,15 +33,13 @@ def has_ellipsis(key: Key) -> bool:
 def basic_view(a: LazyArray, key: Key) -> LazyArray:
     """`a[key]` as a view, for a key of integers, slices, None and `...`."""
     key = key if has_ellipsis(key) else (*key, ...)
-    shape = shape_only(a.shape)[key].shape
+    shape = o.shape_only(a.shape)[key].shape
     items = [item for item in key if item is not None]
     at = next(i for i, item in enumerate(items) if item is ...)
     items[at : at + 1] = [slice(None)] * (a.ndim - len(items) + 1)
 
-    chosen = [
-        range(n)[item] if type(item) is slice else range(n)[operator.index(item) % n :][:1]
-        for item, n in zip(items, a.shape, strict=True)
-    ]
+    pairs = zip(items, map(range, a.shape), strict=True)
+    chosen = [axis[i] if type(i) is slice else axis[operator.index(i) % len(axis) :][:1] for i, axis in pairs]
     if chosen == [range(n) for n in a.shape] and not a._is_scalar:
         return reshape(a, shape)
     starts = tuple(each.start if each else 0 for each in chosen)
@@ -129,7 +126,7 @@ def known_index(index: Any, n: int, xp: Any) -> LazyArray:
 
 
 def select(a: LazyArray, key: Key) -> Selection:
-    """For a key with at least one array or list."""
+    """What a key with at least one array or list selects."""
     items = [item if is_basic(item) else index_array(item, a._xp) for item in key]
     advanced = [i for i, item in enumerate(items) if _is_integer(item) or not is_basic(item)]
     spare = a.ndim - sum(map(_axes_taken, items))
@@ -169,11 +166,3 @@ def select(a: LazyArray, key: Key) -> Selection:
 
 def _axes_taken(item: Any) -> int:
     return 0 if item is None or item is ... else item.ndim if not is_basic(item) and item.dtype == BOOL else 1
-
-
-def gathered(x: Node, axis: int, index: Node) -> Node:
-    """`x` with an axis replaced by those of an int64 `index`."""
-    others = [each for each in range(len(x.shape)) if each != axis]
-    shape, rank = (*index.shape, *(x.shape[each] for each in others)), len(index.shape)
-    result = o.build().add("gather", [permuted(x, [axis, *others]), index], x.dtype, shape)
-    return permuted(result, [*range(rank, rank + axis), *range(rank), *range(rank + axis, len(shape))])

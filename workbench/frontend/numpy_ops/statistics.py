@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from workbench.frontend.lazy import LazyArray
+from workbench.frontend.lazy import LazyArray, spelling
 from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.numpy_ops.pointwise import as_operand, common_dtype, deliver, in_order, parts
-from workbench.frontend.numpy_ops.reductions import ABSENT, Rows
+from workbench.frontend.numpy_ops.reductions import Rows
 from workbench.frontend.recording import Unsupported
-from workbench.frontend.registry import spelling
 from workbench.ir.basics import FLOAT32, DType
 
 
@@ -89,32 +88,25 @@ def variance(rows: Rows, dtype: Any, out: Any, ddof: Any, centre: Any, nan_witho
     return o.node(np.where(freedom > 0, value, np.nan) if nan_without_freedom else value, result, rows.xp)
 
 
-def degrees_lost(ddof: Any, correction: Any) -> Any:
-    if correction is not ABSENT and ddof != 0:
+def variance_options(
+    dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: bool = False, *, where: Any = True, **more: Any
+) -> tuple[Any, ...]:
+    """What follows `axis` in a call of `var` or its kin. `correction` is another name for `ddof`."""
+    if more.keys() - {"mean", "correction"}:
+        raise Unsupported
+    if "correction" in more and ddof != 0:
         raise Unsupported("it has both `ddof` and `correction`")
-    return ddof if correction is ABSENT else correction
+    return dtype, out, more.get("correction", ddof), keepdims, where, more.get("mean")
 
 
 def spread(rows: Rows, variance: Any, is_root: bool, out: Any) -> LazyArray:
     return rows.result(o.build().pointwise("sqrt", variance, order=rows.order) if is_root else variance, out)
 
 
-def _var(
-    is_root: bool,
-    /,
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    ddof: Any = 0,
-    keepdims: bool = False,
-    *,
-    where: Any = True,
-    mean: Any = None,
-    correction: Any = ABSENT,
-) -> LazyArray:
+def _var(is_root: bool, /, a: Any, axis: Any = None, *args: Any, **options: Any) -> LazyArray:
+    dtype, out, ddof, keepdims, where, mean = variance_options(*args, **options)
     rows = Rows(a, axis, keepdims, where)
-    return spread(rows, variance(rows, dtype, out, degrees_lost(ddof, correction), mean), is_root, out)
+    return spread(rows, variance(rows, dtype, out, ddof, mean), is_root, out)
 
 
 def _var_method(is_root: bool, /, *args: Any, **options: Any) -> LazyArray:

@@ -8,33 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from workbench.frontend.lazy import LazyArray
+from workbench.frontend.lazy import LazyArray, spelling
 from workbench.frontend.numpy_ops import operands as o
-from workbench.frontend.numpy_ops.pointwise import (
-    as_mask,
-    as_operand,
-    deliver,
-    for_promotion,
-    in_order,
-    overflows,
-    pointwise_order,
-    typed,
-)
+from workbench.frontend.numpy_ops import pointwise
 from workbench.frontend.recording import Unsupported
-from workbench.frontend.registry import spelling
 from workbench.ir.basics import BOOL, FLOAT16, INT64, DType, Shape
 from workbench.ir.node import Node
 from workbench.ir.ops import POINTWISE
 
 # The ufuncs that are not ops themselves, with the op that gives each of their results.
-OPS_OF = {
-    "radians": ("deg2rad",),
-    "degrees": ("rad2deg",),
-    "float_power": ("power",),
-    "divmod": ("floor_divide", "remainder"),
-    "modf": ("fraction", "trunc"),
-    "frexp": ("mantissa", "exponent"),
-}
+OPS_OF: dict[str, tuple[str, ...]] = {"radians": ("deg2rad",), "degrees": ("rad2deg",), "float_power": ("power",)}
+OPS_OF |= {"divmod": ("floor_divide", "remainder"), "modf": ("fraction", "trunc"), "frexp": ("mantissa", "exponent")}
 COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 
 
@@ -56,14 +40,14 @@ def apply_ufunc(
     if len(inputs) < ufunc.nin or type(subok) is not bool:
         raise Unsupported
     xp = o.module(*inputs, *outs, where)
-    inputs, mask = tuple(as_operand(value, xp) for value in inputs), as_mask(where, xp)
+    inputs, mask = tuple(pointwise.as_operand(value, xp) for value in inputs), pointwise.as_mask(where, xp)
     loop, results = resolve(ufunc, inputs, outs, dtype, casting)
     if ufunc is np.power and _is_square_root(inputs[1], loop[0]):
         ops, inputs, loop = ["sqrt"], inputs[:1], loop[:1]
     if ufunc in (np.maximum, np.minimum) and loop[0] == FLOAT16:
         inputs = inputs[::-1]  # of 0.0 and -0.0, NumPy gives the first in float16 and the second otherwise
     if ufunc is np.nextafter and loop[0] == FLOAT16 and not np.signbit(np.nextafter(np.float16(0), np.float16(-0.0))):
-        x, toward = (o.new(typed(each, FLOAT16, xp), xp) if o.is_number(each) else each for each in inputs)
+        x, toward = (o.new(pointwise.typed(each, FLOAT16, xp), xp) if o.is_number(each) else each for each in inputs)
         inputs = x, np.where(np.equal(x, toward), x, toward)  # of two zeros, NumPy before 2.5 gives the first
     ops = [f"half_{op}" if loop[0] == FLOAT16 and op in ("nextafter", "spacing") else op for op in ops]
     if any(loop[0].kind not in POINTWISE[op].c for op in ops):
@@ -82,12 +66,12 @@ def apply_ufunc(
     if ops[0] in COMPARISONS:
         values = [_compare(ops[0], inputs, loop, own_axes, xp)]
     else:
-        nodes = [typed(value, each, xp) for value, each in zip(inputs, loop, strict=True)]
+        nodes = [pointwise.typed(value, each, xp) for value, each in zip(inputs, loop, strict=True)]
         values = [o.build().pointwise(op, *nodes, dtype=t, order=own_axes) for op, t in zip(ops, results, strict=True)]
     if may_be_root:
         values = [_power_or_square_root(values[0])]
     delivered = [
-        deliver(value if to is not None else _filled(value, mask, shape, axes), xp, to, mask)
+        pointwise.deliver(value if to is not None else _filled(value, mask, shape, axes), xp, to, mask)
         for value, to in zip(values, outs, strict=True)
     ]
     return tuple(delivered) if ufunc.nout > 1 else delivered[0]
@@ -115,21 +99,21 @@ def resolve(
     """The dtypes that the inputs are cast to, and those that the results are computed in."""
     if casting not in ("no", "safe", "same_kind", "unsafe"):  # "equiv" with a Python number crashes `resolve_dtypes`
         raise Unsupported(f"casting={casting!r}")
-    stand_ins = map(for_promotion, inputs)
+    stand_ins = map(pointwise.for_promotion, inputs)
     kinds = [BOOL if type(x) is bool else type(x) if type(x) in o.PYTHON_NUMBERS else x for x in stand_ins]
     targets = [None if out is None else out.dtype for out in outs]
     signature: Any = (None,) * ufunc.nin + (None if dtype is None else np.dtype(dtype),) * ufunc.nout
     dtypes = list(map(o.checked_dtype, ufunc.resolve_dtypes((*kinds, *targets), signature=signature, casting=casting)))
     if not ufunc.__name__.startswith("logical_"):
         return dtypes[: ufunc.nin], dtypes[ufunc.nin :]
-    if any(overflows(x, INT64) for x in inputs):
+    if any(pointwise.overflows(x, INT64) for x in inputs):
         raise Unsupported("an integer is too large")
     return [BOOL] * ufunc.nin, [BOOL]
 
 
 def _order(order: str | None, operands: Sequence[LazyArray], shape: Shape) -> Shape | None:
     if order in ("K", "k", None):
-        return pointwise_order(*operands)
+        return pointwise.pointwise_order(*operands)
     if order in ("A", "a"):
         order = "F" if all(o.is_contiguous(x, tuple(range(x.ndim))[::-1]) for x in operands) else "C"
     if not isinstance(order, str) or not order:
@@ -147,7 +131,7 @@ def _is_update(
 
 def _update(op: str, inputs: Sequence[Any], loop: list[DType], xp: Any) -> LazyArray:
     target: LazyArray = inputs[0]
-    rest = [o.fitted(typed(value, loop[0], xp), target.shape) for value in inputs[1:]]
+    rest = [o.fitted(pointwise.typed(value, loop[0], xp), target.shape) for value in inputs[1:]]
     attrs: dict[str, Any] = {} if loop[0] == target.dtype else {"dtype": loop[0]}
     o.write(op + "_", target, *rest, **attrs)
     return target
@@ -159,17 +143,17 @@ def _filled(value: Node, mask: LazyArray | None, shape: Shape, order: Shape | No
     if mask is not None:
         zero = build.constant(0, value.dtype)
         value = build.pointwise("where", mask._as_node(), build.broadcast(value, shape), zero, order=order)
-    return in_order(build.broadcast(value, shape), order)
+    return pointwise.in_order(build.broadcast(value, shape), order)
 
 
 def _compare(op: str, inputs: Sequence[Any], loop: list[DType], order: Shape | None, xp: Any) -> Node:
     """NumPy compares integers exactly, also where no dtype holds both."""
     build, compare = o.build(), getattr(np, op)
-    too_large = [overflows(value, dtype) for value, dtype in zip(inputs, loop, strict=True)]
+    too_large = [pointwise.overflows(value, dtype) for value, dtype in zip(inputs, loop, strict=True)]
     if any(too_large) and any(o.is_lazy(x) and x.dtype.kind in "iu" for x in inputs):
         signs = [(1 if x > 0 else -1) if is_large else 0 for x, is_large in zip(inputs, too_large, strict=True)]
         return build.constant(compare(*signs), BOOL)
-    a, b = (typed(value, dtype, xp) for value, dtype in zip(inputs, loop, strict=True))
+    a, b = (pointwise.typed(value, dtype, xp) for value, dtype in zip(inputs, loop, strict=True))
     if a.dtype == b.dtype:
         return build.pointwise(op, a, b, dtype=BOOL, order=order)
     signed, unsigned = (a, b) if a.dtype.kind == "i" else (b, a)
@@ -206,11 +190,8 @@ def _refuse_negative(exponent: Any, dtype: DType, mask: LazyArray | None) -> Non
             raise Unsupported("an integer to a negative power")
     elif exponent.dtype.kind not in "bu" or not np.can_cast(exponent.dtype, dtype):
         failed = exponent.astype(dtype, copy=False) < 0
-        o.check(
-            failed if mask is None else failed & mask,
-            ValueError,
-            "Integers to negative integer powers are not allowed.",
-        )
+        message = "Integers to negative integer powers are not allowed."
+        o.check(failed if mask is None else failed & mask, ValueError, message)
 
 
 @spelling("**")
@@ -226,7 +207,8 @@ def power_operator(base: Any, exponent: Any, **options: Any) -> Any:
     if all(o.is_number(x) or (o.is_lazy(x) and x._is_scalar) for x in (base, exponent)):
         loop, _ = resolve(np.power, (base, exponent), [None], None, "same_kind")
         if loop[0].kind == "f":
-            return deliver(o.build().pointwise("power", *(typed(x, loop[0], np) for x in (base, exponent))), np)
+            typed = [pointwise.typed(x, loop[0], np) for x in (base, exponent)]
+            return pointwise.deliver(o.build().pointwise("power", *typed), np)
     return apply_ufunc(np.power, ["power"], base, exponent, **options)
 
 

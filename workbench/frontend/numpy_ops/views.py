@@ -1,4 +1,4 @@
-"""Transposes, reshapes and other views that rearrange axes. Each has the strides that NumPy would give it."""
+"""Questions about shapes, and the views that rearrange axes. Each has the strides that NumPy would give it."""
 
 import functools
 import operator
@@ -10,15 +10,22 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import as_strided
 
-from workbench.frontend.lazy import LazyArray
+from workbench.frontend.lazy import LazyArray, spelling
 from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.numpy_ops.nodes import copied, resized
 from workbench.frontend.numpy_ops.pointwise import pointwise_order
-from workbench.frontend.numpy_ops.probes import shape_only
 from workbench.frontend.recording import Unsupported
-from workbench.frontend.registry import spelling
 from workbench.ir.basics import Shape
 from workbench.ir.layout import Layout
+
+spelling("shape")(lambda a: o.array(a).shape)
+spelling("ndim")(lambda a: o.array(a).ndim)
+spelling("size")(lambda a, axis=None: np.size(o.shape_only(o.array(a).shape), axis))
+spelling("iscomplexobj")(lambda x: o.array(x).dtype.kind == "c")
+spelling("isrealobj")(lambda x: o.array(x).dtype.kind != "c")
+spelling("isscalar")(lambda element: o.own(element)._is_scalar)
+spelling("can_cast")(lambda from_, to, casting="safe": np.can_cast(o.own(from_).dtype, to, casting))
+spelling("common_type")(lambda *arrays: np.common_type(*(np.empty(0, o.own(x).dtype) for x in arrays)))
 
 
 def viewable(a: Any) -> LazyArray:
@@ -31,7 +38,7 @@ def viewable(a: Any) -> LazyArray:
 
 def _permute(rearrange: Callable[..., Any], /, a: Any, *args: Any, **kwargs: Any) -> LazyArray:
     layout = (a := viewable(a))._layout
-    axes = rearrange(shape_only(tuple(range(a.ndim))), *args, **kwargs).shape  # an axis's length is its number
+    axes = rearrange(o.shape_only(tuple(range(a.ndim))), *args, **kwargs).shape  # an axis's length is its number
     if a._is_scalar:
         return a
     shape, strides = (tuple(each[axis] for axis in axes) for each in (layout.shape, layout.strides))
@@ -57,7 +64,7 @@ def _is_fortran(a: LazyArray, order: str | None) -> bool:
 @spelling("reshape")
 def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> LazyArray:
     a = viewable(a)
-    shape = shape_only(a.shape).reshape(shape, copy=copy).shape
+    shape = o.shape_only(a.shape).reshape(shape, copy=copy).shape
     if _is_fortran(a, order):
         return transpose(reshape(transpose(a), shape[::-1], copy=copy))
     if a._is_scalar and not shape:
@@ -71,7 +78,7 @@ def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
 
 
 def _reshaped_strides(layout: Layout, shape: Shape) -> tuple[int, ...] | None:
-    """None if NumPy would have to copy."""
+    """The strides of the reshaped view, or None if NumPy would have to copy."""
     if Layout.dense(layout.dtype, layout.shape).steps_like(layout.strides):
         return Layout.dense(layout.dtype, shape).strides
     try:  # these strides lead outside the one element, but a reshape without a copy reads nothing
@@ -104,19 +111,19 @@ def flatten(a: Any, order: str = "C") -> LazyArray:
 @spelling("squeeze", ".squeeze")
 def squeeze(a: Any, axis: Any = None) -> LazyArray:
     a = viewable(a)
-    return reshape(a, shape_only(a.shape).squeeze(axis).shape)
+    return reshape(a, o.shape_only(a.shape).squeeze(axis).shape)
 
 
 @spelling("expand_dims")
 def expand_dims(a: Any, axis: Any) -> LazyArray:
     a = viewable(a)
-    return reshape(a, np.expand_dims(shape_only(a.shape), axis).shape)
+    return reshape(a, np.expand_dims(o.shape_only(a.shape), axis).shape)
 
 
 def _at_least(function: Callable[..., Any], /, *arrays: Any) -> Any:
     results = []
     for a in map(viewable, arrays):
-        shape = function(shape_only(a.shape)).shape
+        shape = function(o.shape_only(a.shape)).shape
         results.append(a if shape == a.shape else reshape(a, shape))
     return results[0] if len(results) == 1 else tuple(results)
 
@@ -134,7 +141,7 @@ def _broadcast(a: LazyArray, shape: Shape, **attrs: Any) -> LazyArray:
 @spelling("broadcast_to")
 def broadcast_to(array: Any, shape: Any, subok: bool = False) -> LazyArray:
     array = viewable(array)
-    return _broadcast(array, np.broadcast_to(shape_only(array.shape), shape).shape)
+    return _broadcast(array, np.broadcast_to(o.shape_only(array.shape), shape).shape)
 
 
 @spelling("broadcast_arrays")
@@ -223,3 +230,13 @@ spelling("dsplit")(lambda ary, indices_or_sections: split(ary, indices_or_sectio
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[LazyArray, ...]:
     rows = moveaxis(o.own(x), operator.index(axis), 0)
     return tuple(rows[i] for i in range(len(rows)))
+
+
+@spelling("result_type")
+def result_type(*operands: Any) -> Any:
+    return np.result_type(*(x.dtype if o.is_lazy(x) else x for x in operands))
+
+
+@spelling("get_array_module")
+def get_array_module(*operands: Any) -> Any:
+    return o.module(*operands)

@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from workbench.frontend.lazy import LazyArray
+from workbench.frontend.lazy import LazyArray, spelling
 from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.numpy_ops.nodes import copied
 from workbench.frontend.numpy_ops.pointwise import as_operand, common_dtype
 from workbench.frontend.numpy_ops.python_numbers import as_scalar
 from workbench.frontend.numpy_ops.ufuncs import COMPARISONS, resolve
 from workbench.frontend.recording import Unsupported
-from workbench.frontend.registry import spelling
-from workbench.frontend.trees import leaves
+from workbench.frontend.trees import leaves_of
 from workbench.ir.basics import DType
 
 
@@ -25,7 +24,7 @@ def with_typed_numbers(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
     """Python's own operators aside, no spelling meets a lazy Python number: it would take it for a NumPy scalar."""
 
     def has_number(*values: Any) -> bool:
-        return any(map(_is_lazy_number, leaves(values)))
+        return any(map(_is_lazy_number, leaves_of(values)))
 
     if name.startswith("Python's ") or not has_number(args, dict(kwargs)):
         return args

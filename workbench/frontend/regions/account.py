@@ -1,5 +1,6 @@
 """What the front end asks of the compiler, and the record of what it then decided."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
@@ -50,12 +51,10 @@ class Compiler(Protocol):
     def is_watched(self) -> bool:
         """Whether the user has asked to see a cell's kernels."""
 
-    def offer(
-        self, program: Program, inputs: list[Array], operations: Sequence[Operation], runs_once: bool
-    ) -> Offer: ...
+    def offer(self, program: Program, inputs: list[Array], calls: Sequence[Operation], runs_once: bool, /) -> Offer: ...
 
     def stored_names(self, program: Program) -> set[str]:
-        """Those of the tensors that its kernels keep in memory."""
+        """The names of the tensors that a program's kernels keep in memory."""
 
 
 @dataclass(eq=False)
@@ -99,7 +98,7 @@ class Variant:
     kind: Literal["compiled", "left to NumPy", "Python"]
     reason: str  # why it was compiled, or why not
     cut: Break | None
-    is_notable: bool  # whether its cut is about an array, a block or a loop of array work
+    is_notable: bool  # whether its cut is about an array, control flow or a loop of array work
     runs: int = 0
     earlier_runs: int = 0  # in a cell's earlier runs
     failures: int = 0
@@ -113,9 +112,46 @@ class Variant:
 
 
 class Decisions(Protocol):
-    """Those of one site."""
+    """The decisions that have been made at one site."""
 
     log: list[Variant]
     back_offs: dict[tuple[Origin, str], int]
 
     def restart(self) -> None: ...
+
+
+@dataclass
+class BreakCount:
+    times: int = 0
+    stored: int = 0  # the bytes that the regions before it put in memory
+    is_notable: bool = False
+
+    @property
+    def matters(self) -> bool:
+        """Unlike an import before any array work."""
+        return self.is_notable or bool(self.stored)
+
+
+def graph_breaks(account: Account) -> dict[Break, BreakCount]:
+    """Several sites may meet one break: that of the region before it, its own, and those of the code around it."""
+    found: dict[Break, BreakCount] = {}
+    for site in account.sites:
+        times: Counter[Break] = Counter()
+        for variant in (each for each in site.log if each.runs):
+            if variant.cut:
+                count = found.setdefault(variant.cut, BreakCount())
+                times[variant.cut] += variant.runs
+                count.times = max(count.times, times[variant.cut])
+                count.stored += variant.runs * variant.stored_bytes
+                count.is_notable |= variant.is_notable
+    return dict(sorted(found.items(), key=lambda pair: pair[0].line))
+
+
+def back_offs(account: Account) -> dict[Break, int]:
+    """Where NumPy ran what could have been compiled, and why. A loop that has backed off stops being counted."""
+    found: Counter[Break] = Counter()
+    for site in account.sites:
+        found.update({Break(*key): times for key, times in site.back_offs.items()})
+        for variant in (each for each in site.log if each.runs and each.kind == "left to NumPy"):
+            found[Break(variant.origin, variant.reason)] += variant.runs
+    return dict(sorted(found.items(), key=lambda pair: pair[0].line))

@@ -12,12 +12,12 @@ from workbench.frontend.evaluator.frames import Frame
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.regions import cell_names, liveness, resumable
 from workbench.frontend.regions.account import Compiler
-from workbench.frontend.regions.effects import Effects
+from workbench.frontend.regions.cell_names import Temporary
+from workbench.frontend.regions.effects import Effects, outside_effects, private_effects
 from workbench.frontend.regions.fused_code import FusedCode, Hooks, expect_changes, set_in_loops
 from workbench.frontend.regions.hoisting import assign
-from workbench.frontend.regions.region import Region, outside_effects, private_effects, program_of
+from workbench.frontend.regions.region import Region, program_of
 from workbench.frontend.regions.steps import Step, numbered
-from workbench.frontend.regions.temporary import Temporary
 from workbench.frontend.trace import Trace
 from workbench.frontend.trees import Structure
 from workbench.frontend.values import Outside
@@ -31,7 +31,7 @@ class _Hidden:
 
 
 class Cell:
-    """It remembers its decisions from one run to the next, and holds none of the user's arrays."""
+    """A cell that remembers its decisions from one run to the next, and holds none of the user's arrays."""
 
     def __init__(self, text: str, filename: str, compiler: Compiler, keep: Collection[str]) -> None:
         tree = source.parse(text, filename)
@@ -42,11 +42,11 @@ class Cell:
             statements[-1] = assign(SHOWN, last.value, last)
         self._bound, self._bound_once = cell_names.bound_names(statements)
         self._keep, self._compiler, self._in_loops = frozenset(keep), compiler, set_in_loops(statements)
-        block = numbered(statements)
-        liveness.analyse(block, liveness.captured(statements) | liveness.quoted(statements) | {SHOWN})
-        self._resumable = resumable.resumable_cell(block, filename, self._code.co_flags & source.FUTURE_FLAGS)
+        suite = numbered(statements)
+        liveness.analyse(suite, liveness.captured(statements) | liveness.quoted(statements) | {SHOWN})
+        self._resumable = resumable.resumable_cell(suite, filename, self._code.co_flags & source.FUTURE_FLAGS)
         self.code = FusedCode(compiler, "__main__")
-        self._hooks = Hooks(self.code, self.code.sites_of(self, block, is_cell=True))
+        self._hooks = Hooks(self.code, self.code.sites_of(self, suite, is_cell=True))
 
     def run(self, namespace: dict[str, Any]) -> Any:
         """Returns the value of the last expression."""
@@ -73,9 +73,8 @@ class Cell:
         computed = {name: namespace.get(name) for name in self._bound if name in start.live} | hidden
         expect_changes(trace, start, computed if is_after_a_break else {}, self._in_loops)
         variables = Outside("scope[1]", hidden, "", is_private=True)
-        return Frame(
-            self._code, trace.guards.read("scope[0]", namespace, "globals()"), hidden=variables, labels=start.labels
-        )
+        known = trace.guards.read("scope[0]", namespace, "globals()")
+        return Frame(self._code, known, hidden=variables, labels=start.labels)
 
     def finish(self, region: Region, frame: Frame, live: frozenset[str], plan: str) -> Region:
         trace = region.trace
@@ -105,9 +104,8 @@ class Cell:
         effects, namespace = Effects(trace), frame.namespace
         for store in namespace.stores:
             if type(store.key) is str and store.key in given_up:
-                effects.stores.append(
-                    f"{namespace.variable}[{store.key!r}] = {trace.guards.literal(Temporary(store.key))}"
-                )
+                temporary = trace.guards.literal(Temporary(store.key))
+                effects.stores.append(f"{namespace.variable}[{store.key!r}] = {temporary}")
             else:
                 effects.of(namespace, [store])
         assert frame.hidden is not None

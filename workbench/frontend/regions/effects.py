@@ -1,7 +1,8 @@
 """Write the Python that builds what a region leaves behind, and then puts it in place."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from types import CellType, CodeType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
@@ -41,7 +42,7 @@ class Effects:
         return found
 
     def of(self, holder: Outside, stores: Iterable[Store] | None = None) -> None:
-        """Those on one object: all of them, or the given stores."""
+        """Write the effects on one object: all of them, or the given stores."""
         for each in holder.stores if stores is None else stores:
             self._prints_before[len(self.stores)] = each.prints_before
             self._store(holder, each)
@@ -92,7 +93,7 @@ class Effects:
         return variable
 
     def _mutable(self, value: Any) -> str:
-        """It is made empty and then filled, since it may lead back to itself."""
+        """A mutable object is made empty and then filled, since it may lead back to itself."""
         if type(value) is list:
             variable = self._let(value, "[]")
             self.building.append(f"{variable} += {tuple_of(map(self.value, value))}")
@@ -102,9 +103,8 @@ class Effects:
                 self.building.append(f"{variable}[{self._literal(key)}] = {self.value(item)}")
         else:
             kind = self._literal(value.kind)
-            variable = self._let(
-                value, f"{kind}()" if value.kind in (CellType, SimpleNamespace) else f"object.__new__({kind})"
-            )
+            is_callable = value.kind in (CellType, SimpleNamespace)
+            variable = self._let(value, f"{kind}()" if is_callable else f"object.__new__({kind})")
             for name, item in value.attributes.items():
                 self.building.append(f"object.__setattr__({variable}, {name!r}, {self.value(item)})")
         return variable
@@ -113,12 +113,10 @@ class Effects:
         def call(function: Any, *args: Any) -> str:
             return f"{self._literal(function)}{tuple_of(map(self.value, args))}"
 
+        if type(value) is tuple:
+            return tuple_of(map(self.value, value))
         if is_tuple(value):
-            return (
-                tuple_of(map(self.value, value))
-                if type(value) is tuple
-                else call(tuple.__new__, type(value), (*value,))
-            )
+            return call(tuple.__new__, type(value), (*value,))
         match value:
             case slice():
                 return call(slice, value.start, value.stop, value.step)
@@ -143,3 +141,18 @@ def _function(code: Any, namespace: dict[str, Any], cells: Any, defaults: Any, k
     function = FunctionType(code, namespace, None, defaults or None, cells or None)
     function.__kwdefaults__ = keyword_defaults or None
     return function
+
+
+def outside_effects(effects: Effects, trace: Trace, but: Outside | None = None) -> Effects:
+    """Add those on every object that was read."""
+    for holder in list(trace.guards.objects.values()):
+        if type(holder) is Outside and holder is not but:
+            effects.of(holder)
+    return effects
+
+
+def private_effects(effects: Effects, variables: Sequence[tuple[Outside, str | None]], live: Collection[str]) -> None:
+    """Bind the variables that will be read, and unbind the others, which must not keep an old value."""
+    for holder, name in variables:
+        stores = [s if (name or s.key) in live else replace(s, value=ABSENT, updates=()) for s in holder.stores]
+        effects.of(holder, stores)

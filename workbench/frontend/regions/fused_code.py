@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.frontend import control, source
+from workbench.frontend import primitives, source
 from workbench.frontend.evaluator import calls
 from workbench.frontend.evaluator.frames import CONTENTS, Frame, parameter_names
 from workbench.frontend.evaluator.storage import slot_or_absent
@@ -16,25 +16,17 @@ from workbench.frontend.following import new_trace, read_scope
 from workbench.frontend.guards import History
 from workbench.frontend.regions import liveness, resumable
 from workbench.frontend.regions.account import Account, Compiler
-from workbench.frontend.regions.effects import Effects
-from workbench.frontend.regions.region import (
-    PLAIN,
-    Body,
-    Region,
-    outside_effects,
-    private_effects,
-    trace_call,
-    trace_steps,
-)
+from workbench.frontend.regions.effects import Effects, outside_effects, private_effects
+from workbench.frontend.regions.region import PLAIN, Body, Region, trace_call, trace_steps
 from workbench.frontend.regions.site import Site
-from workbench.frontend.regions.steps import Block, Step, numbered
+from workbench.frontend.regions.steps import Step, Suite, numbered
 from workbench.frontend.trace import ANY_LOOP, SHORT_LOOPS, Limits, Trace
 from workbench.frontend.values import Outside
 
 IDLE_RUNS = 8  # after so many trips or calls with no kernel, the code goes on as the user wrote it
 REST = 64  # calls, before a function is tried again
 SECONDS_FOR_A_TRIP = 2e-5  # a loop earns one more idle trip for each such gain
-_LOOPS_OF_ITS_OWN = {control.cond, control.fori_loop}
+_LOOPS_OF_ITS_OWN = {primitives.cond, primitives.fori_loop}
 
 
 class FusedCode:
@@ -64,19 +56,19 @@ class FusedCode:
         site = Site(self.account, begin, trace, PLAIN)
         return site
 
-    def sites_of(self, body: Body, block: Block, is_cell: bool) -> dict[int, Site]:
+    def sites_of(self, body: Body, suite: Suite, is_cell: bool) -> dict[int, Site]:
         def begin(history: History) -> Trace:
             return new_trace(self.package, self.limits, history)
 
         def site(step: Step) -> Site:
-            after, is_in_loop = step.after.number if step.after else step.block.end, step.block.is_in_loop
+            after, is_in_loop = step.after.number if step.after else step.suite.end, step.suite.is_in_loop
 
             def trace(begin: Callable[[], Trace], scope: Any) -> Region:
                 return trace_steps(begin, body, step, scope)
 
             return Site(self.account, begin, trace, (step.number, after), is_in_loop, is_cell and not is_in_loop)
 
-        return {step.number: site(step) for step in block.every_step() if step.may_start_region}
+        return {step.number: site(step) for step in suite.every_step() if step.may_start_region}
 
     def resumable(self, function: FunctionType) -> FunctionType:
         """The function with regions in it, or as it is if it has no source."""
@@ -128,7 +120,7 @@ def expect_changes(trace: Trace, start: Step, values: dict[str, Any], in_loops: 
     """`values` are the variables that the code computes, and `in_loops` those that a loop sets."""
     if (history := trace.guards.history) is not None:
         expect_floats_to_change(history, {start.labels.get(name, name): value for name, value in values.items()})
-        if start.block.is_in_loop:
+        if start.suite.is_in_loop:
             history.changing |= in_loops | set(start.labels.values())
 
 
@@ -148,7 +140,7 @@ class Hooks:
             self.sites = {number: functools.partial(_strictly, code.account, site) for number, site in sites.items()}
 
     def patience(self, loop: int) -> Callable[[], bool]:
-        """For one run of a loop. It is called on each trip, and says when to stop asking the sites."""
+        """A function that one run of a loop calls on each trip, and that says when to stop asking the sites."""
         account, idle = self._account, self._idle_loops
         start = gain = account.gain
         trips = 1.0 if loop in idle else float(IDLE_RUNS)
@@ -178,13 +170,13 @@ class _Function:
         self, owner: FusedCode, code: CodeType, namespace: dict[str, Any], definition: source.Definition
     ) -> None:
         statements, declarations = resumable.without_declarations(source.statements_of(definition))
-        block = numbered(statements)
+        suite = numbered(statements)
         self._shared = liveness.captured(statements) | set(code.co_freevars)
-        liveness.analyse(block, self._shared | liveness.quoted(statements))
+        liveness.analyse(suite, self._shared | liveness.quoted(statements))
         self._account, self._code, self._namespace = owner.account, code, namespace
         self._in_loops = set_in_loops(statements)
-        self._resumable, self._names = resumable.resumable_function(code, definition, block, declarations)
-        self._hooks = CellType(Hooks(owner, owner.sites_of(self, block, is_cell=False)))
+        self._resumable, self._names = resumable.resumable_function(code, definition, suite, declarations)
+        self._hooks = CellType(Hooks(owner, owner.sites_of(self, suite, is_cell=False)))
         free = self._resumable.co_freevars
         self._cells = [None if name == resumable.HOOKS else code.co_freevars.index(name) for name in free]
         self._gain, self._idle, self._rest = 0.0, 0, 0
@@ -192,13 +184,8 @@ class _Function:
 
     def like(self, function: FunctionType) -> FunctionType:
         closure: Any = function.__closure__
-        last = self._last
-        if (
-            last
-            and not closure
-            and last.__defaults__ is function.__defaults__
-            and last.__kwdefaults__ is function.__kwdefaults__
-        ):
+        last = None if closure else self._last
+        if last and last.__defaults__ is function.__defaults__ and last.__kwdefaults__ is function.__kwdefaults__:
             return last
         cells = tuple([self._hooks if place is None else closure[place] for place in self._cells])
         twin = FunctionType(self._resumable, self._namespace, function.__name__, function.__defaults__, cells)

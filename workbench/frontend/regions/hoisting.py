@@ -13,7 +13,7 @@ Everything is evaluated in Python's own order. No user can type the new names.
 import ast
 import copy
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 Tree = TypeVar("Tree", bound=ast.AST)
 
@@ -107,7 +107,7 @@ class Opening:
         return ast.copy_location(ast.Assign([target], old), node)
 
     def _test(self, node: ast.expr) -> ast.expr:
-        """Its value goes into a variable, so that a kernel can compute it."""
+        """Put a condition's value into a variable, so that a kernel can compute it."""
         match node:
             case ast.Name() | ast.Constant():
                 return node
@@ -157,9 +157,8 @@ class Opening:
         return replaced(node, lambda each: held.get(each, each) if each in kept else None)
 
 
-class _Test:
-    def __init__(self, node: ast.expr) -> None:
-        self.node = node
+class _Test(NamedTuple):
+    node: ast.expr
 
 
 def _arm(name: str, arm: Any) -> ast.stmt:
@@ -176,7 +175,7 @@ def _is_more_than_a_name(node: ast.expr) -> bool:
 
 
 def _operands(node: ast.AST) -> Iterator[tuple[ast.expr, bool]]:
-    """In the order of evaluation, each with whether Python unpacks or formats it before it goes on."""
+    """The operands in the order of evaluation, each with whether Python unpacks or formats it at once."""
     if isinstance(node, ast.Dict):
         for key, value in zip(node.keys, node.values, strict=True):
             yield from [(key, False), (value, False)] if key else [(value, True)]

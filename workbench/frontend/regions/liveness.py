@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from workbench.frontend.evaluator.syntax import Exit
 from workbench.frontend.regions.hoisting import SCOPES
-from workbench.frontend.regions.steps import Block, Step, suites_of
+from workbench.frontend.regions.steps import Step, Suite, suites_of
 
 Names: TypeAlias = frozenset[str]
 
@@ -33,14 +33,14 @@ def stored(statements: Iterable[ast.AST]) -> Names:
     return frozenset(node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
 
 
-def analyse(block: Block, always: Names) -> None:
-    _block(block, dict.fromkeys([None, *Exit], always), always)
+def analyse(suite: Suite, always: Names) -> None:
+    _suite(suite, dict.fromkeys([None, *Exit], always), always)
 
 
-def _block(block: Block, exits: dict[Exit | None, Names], always: Names) -> Names:
+def _suite(suite: Suite, exits: dict[Exit | None, Names], always: Names) -> Names:
     """Returns what is live at its start."""
-    block.live_at, live = exits, exits[None] | always
-    for step in reversed(block.steps):
+    suite.live_at, live = exits, exits[None] | always
+    for step in reversed(suite.steps):
         for each in reversed(step.parts or [step]):
             live = each.live = _step(each, exits | {None: live}, always) | always
         step.live = live
@@ -53,29 +53,28 @@ def _step(step: Step, exits: dict[Exit | None, Names], always: Names) -> Names:
         case ast.Return() | ast.Break() | ast.Continue():
             exit = {ast.Return: Exit.RETURN, ast.Break: Exit.BREAK, ast.Continue: Exit.CONTINUE}[type(node)]
             return exits[exit] | _read(node)
-        case ast.If() if step.blocks:
-            return _read(node.test).union(
-                *(_block(each, exits, always) for each in step.blocks), () if node.orelse else after
-            )
-        case ast.For() | ast.While() if step.blocks:
-            body, *orelse = step.blocks
+        case ast.If() if step.suites:
+            branches = [_suite(each, exits, always) for each in step.suites]
+            return _read(node.test).union(*branches, () if node.orelse else after)
+        case ast.For() | ast.While() if step.suites:
+            body, *orelse = step.suites
             own = _read(node.iter) | _read(node.target) if isinstance(node, ast.For) else _read(node.test)
-            top = own | (_block(orelse[0], exits, always) if orelse else after)
+            top = own | (_suite(orelse[0], exits, always) if orelse else after)
             rebound = _bound([node.target]) if isinstance(node, ast.For) else frozenset()
             for _ in range(2):  # the second time, a trip's end needs what the next trip does
-                top |= _block(body, exits | {None: top, Exit.CONTINUE: top, Exit.BREAK: after}, always) - rebound
+                top |= _suite(body, exits | {None: top, Exit.CONTINUE: top, Exit.BREAK: after}, always) - rebound
             return top
         case ast.Assign():
             return (after - _bound(node.targets)) | _read(node)
-    if not step.blocks:
+    if not step.suites:
         return _read(node).union(after, *(exits.values() if suites_of(node) else ()))
     # An exception can leave a `try` or a `with` at any statement, for a handler or for what follows.
     outside = always.union(*exits.values())
-    for each in step.blocks:
-        others = (other.statement for block in step.blocks if block is not each for other in block.steps)
+    for each in step.suites:
+        others = (other.statement for suite in step.suites if suite is not each for other in suite.steps)
         heads = (*getattr(node, "handlers", ()), *getattr(node, "cases", ()), *getattr(node, "items", ()))
         needed = outside.union(*map(_read, (*others, *heads)))
-        _block(each, dict.fromkeys(exits, needed), needed)
+        _suite(each, dict.fromkeys(exits, needed), needed)
     return outside | _read(node)
 
 

@@ -14,20 +14,17 @@ TRACING_SHARE = 0.05  # of NumPy's time on one shape, which may go to tracing it
 
 
 class Misses:
-    """Those of one site."""
+    """The record of one site's failed guards."""
 
     def __init__(self, account: Account) -> None:
         self._account = account
-        self._count = self._returns = 0
+        self.count = self._returns = 0
         self._on_trial: dict[Variant, int] = {}  # those that are waste unless they are used again, with the count then
         self._recent: dict[Any, int] = {}
         self._last_cost = 0.0
 
-    def note_miss(self) -> None:
-        self._count += 1
-
     def note_variant(self, variant: Variant) -> None:
-        self._on_trial[variant], self._last_cost = self._count, variant.cost
+        self._on_trial[variant], self._last_cost = self.count, variant.cost
 
     def forgive_one(self) -> None:
         if self._on_trial:
@@ -36,11 +33,8 @@ class Misses:
     @property
     def are_too_many(self) -> bool:
         """Among sizes that keep changing, one comes again now and then. That does not repay its trace."""
-        self._on_trial = {
-            variant: count
-            for variant, count in self._on_trial.items()
-            if variant.earlier_runs + variant.runs < max(2, (self._count - count) / 4)
-        }
+        trials = self._on_trial.items()
+        self._on_trial = {v: n for v, n in trials if v.earlier_runs + v.runs < max(2, (self.count - n) / 4)}
         waste = sum(min(math.ceil(variant.cost / TRACE_SECONDS), MOST_TRACES) for variant in self._on_trial)
         if self._account.compiler.is_forced:
             return waste >= 2 * MAX_WASTE

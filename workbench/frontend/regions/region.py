@@ -1,6 +1,6 @@
 """Trace a region: follow the code from one step, or through one call, as far as the evaluator gets."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -8,11 +8,11 @@ from workbench.driver.program import Program
 from workbench.frontend.evaluator.frames import Frame
 from workbench.frontend.evaluator.syntax import Exit, Walker
 from workbench.frontend.following import as_break
-from workbench.frontend.regions.effects import Effects
+from workbench.frontend.regions.effects import Effects, outside_effects
 from workbench.frontend.regions.hoisting import RESULT
 from workbench.frontend.regions.steps import Step
 from workbench.frontend.trace import Trace, tracing
-from workbench.frontend.values import ABSENT, GraphBreak, Outside
+from workbench.frontend.values import GraphBreak
 from workbench.ir.basics import Array
 
 # How a whole call goes on, unless a region returns its result: as the user's function, or as its resumable form.
@@ -54,23 +54,6 @@ def program_of(trace: Trace, effects: Effects) -> Program:
     return replace(program, tables={i: array.tobytes() for i, array in arrays if id(array) in tables})
 
 
-def outside_effects(effects: Effects, trace: Trace, but: Outside | None = None) -> Effects:
-    """Add those on every object that was read."""
-    for holder in list(trace.guards.objects.values()):
-        if type(holder) is Outside and holder is not but:
-            effects.of(holder)
-    return effects
-
-
-def private_effects(effects: Effects, variables: Sequence[tuple[Outside, str | None]], live: Collection[str]) -> None:
-    """Bind the variables that will be read, and unbind the others, which must not keep an old value."""
-    for holder, name in variables:
-        effects.of(
-            holder,
-            [each if (name or each.key) in live else replace(each, value=ABSENT, updates=()) for each in holder.stores],
-        )
-
-
 class Body(Protocol):
     """A function or a cell."""
 
@@ -105,7 +88,7 @@ def trace_steps(new_trace: Callable[[], Trace], body: Body, start: Step, scope: 
         first = start.parts[0] if start in opened else start
         fallback = (first.number, step.number + 1) if is_in_first else ()
         last_break = Region(attempt.trace, fallback, last_break.cut if last_break and attempt.is_followed else cut)
-        last_break.through_the_cut = start.number, whole.after.number if whole.after else whole.block.end
+        last_break.through_the_cut = start.number, whole.after.number if whole.after else whole.suite.end
         if step is first:
             return last_break
         # There is no point in stopping inside a statement whose first parts compute nothing.
@@ -126,7 +109,7 @@ class _Attempt:
         return whole in self._work_before and self._work_before[self.step] > self._work_before[whole]
 
     def follow(self, scope: Any, opened: set[Step], stop: Step | None) -> Region:
-        block, exit = self._start.block, None
+        suite, exit = self._start.suite, None
         at: Step | None = self._start
         with tracing(self.trace):
             frame = self._body.frame(self.trace, scope, self._start)
@@ -141,7 +124,7 @@ class _Attempt:
                     exit, at = walker.run([at.statement]), at.after
             self.is_followed = True
             if exit is not None or at is None:
-                number, live, until = block.end if exit is None else int(exit), block.live_at[exit], block.end
+                number, live, until = suite.end if exit is None else int(exit), suite.live_at[exit], suite.end
             else:
                 number, live, until = at.number, at.live, (at.whole or at).number
             if exit is Exit.RETURN:

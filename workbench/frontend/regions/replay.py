@@ -3,7 +3,7 @@
 import contextvars
 import itertools
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -12,8 +12,8 @@ import numpy as np
 from workbench.frontend.evaluator.contexts import QUIET_MODES
 from workbench.frontend.guards import Guard, Guards
 from workbench.frontend.lazy import LazyArray
-from workbench.frontend.regions.effects import Effects
-from workbench.frontend.regions.region import Region, outside_effects
+from workbench.frontend.regions.effects import Effects, outside_effects
+from workbench.frontend.regions.region import Region
 from workbench.frontend.values import Outside
 from workbench.ir.basics import Array
 from workbench.runtime import interrupts
@@ -43,7 +43,7 @@ def numpy_must_run() -> bool:
 
 
 def decision(guards: Guards, plan: tuple[Any, ...]) -> Replay:
-    """For a region that Python runs: it only says that the reasons for that still hold."""
+    """The stand-in for a region that Python runs. It only says that the reasons for that still hold."""
     script = guards.script.sibling()
     _guarded(script, guards.cheap)
     script.add(f"return {script.constant(plan, 'plan')}")
@@ -58,7 +58,7 @@ def input_finder(region: Region) -> Replay:
 
 
 def effects_alone(region: Region) -> Replay:
-    """For a region whose effects hold none of its results."""
+    """A function that makes a region's effects, if they hold none of its results."""
     guards, script = region.trace.guards, region.trace.guards.script.sibling()
     effects = outside_effects(Effects(region.trace), region.trace)
     _guarded(script, guards.early)
@@ -84,9 +84,9 @@ def replay(
     holds_interrupts = bool(program.written) or effects.has_calls
     saved = [(each.variable, script.let("state", _state_of(each))) for each in guards.generators]
     script.add("is_done, held = False, None" if saved or holds_interrupts else "pass")
-    with ExitStack() as blocks:
+    with ExitStack() as indents:
         if saved or holds_interrupts:
-            blocks.enter_context(script.block("try:"))
+            indents.enter_context(script.block("try:"))
         _guarded(script, guards.late)
         inputs = [text if text.isidentifier() else script.let("input", text) for text in _inputs(region)]
         if program.written:
@@ -150,12 +150,10 @@ def _inputs(region: Region) -> list[str]:
 
 def _run(script: Script, region: Region, call: str) -> list[str]:
     failed = script.constant(FAILED_CHECK, "FAILED_CHECK")
-    if region.trace.has_handlers:  # one of them may wait for this error
-        with script.block("try:"):
-            outputs = script.unpack(["out"] * len(region.program.modules), call)
-        script.add(f"except MemoryError: return {failed}")
-    else:
+    with script.block("try:") if region.trace.has_handlers else nullcontext():
         outputs = script.unpack(["out"] * len(region.program.modules), call)
+    if region.trace.has_handlers:  # one of them may wait for this error
+        script.add(f"except MemoryError: return {failed}")
     if region.program.checks:
         script.add(f"if {' or '.join(outputs[check.output] for check in region.program.checks)}: return {failed}")
     return outputs
@@ -167,9 +165,8 @@ def _results(script: Script, region: Region, inputs: list[str], outputs: list[st
             assemble = script.constant(replace(region.program, results=(result,)).assemble, "assemble")
             value = f"{assemble}({tuple_of(inputs)}, {tuple_of(outputs)})[0]"
         else:
-            value = (inputs + outputs)[result.base] + (
-                ".item()" if result.is_number else "[()]" if result.is_scalar else ""
-            )
+            unboxing = ".item()" if result.is_number else "[()]" if result.is_scalar else ""
+            value = (inputs + outputs)[result.base] + unboxing
         script.add(f"result_{position} = {value}")
 
 
@@ -189,44 +186,36 @@ def _keep_distinct(guards: Guards) -> None:
 def _guard_memory(region: Region, alignment: int) -> None:
     """Alignment, writeability and overlap, as the program's signature has them."""
     guards, program = region.trace.guards, region.program
-    blocks: dict[int, tuple[str, int, int, int]] = {}  # an address in each, its offset, and the span from there
+    memories: dict[int, tuple[str, int, int, int]] = {}  # an address in each, its offset, and the span from there
     for position, (lazy, fact) in enumerate(zip(_sources(region), program.graph.signature, strict=True)):
         if lazy is None or lazy._source is None or not lazy.size:
             continue
-        variable, path, is_random, on_host = (
-            lazy._source.variable,
-            lazy._source.path,
-            lazy._source.is_random,
-            lazy._xp is np,
-        )
+        variable, path, is_random = lazy._source.variable, lazy._source.path, lazy._source.is_random
+        on_host = lazy._xp is np
         if position in program.written and on_host:
-            guards.miss_if(
-                f"not {variable}.flags.writeable", Guard(f"whether {path} is writeable"), is_random=is_random
-            )
+            writeable = Guard(f"whether {path} is writeable")
+            guards.miss_if(f"not {variable}.flags.writeable", writeable, is_random=is_random)
         misaligned, may_overlap = Guard(f"the alignment of {path}"), bool(program.written) and not is_random
         if on_host and not (alignment or may_overlap or lazy.dtype.kind == "c"):
             guards.miss_if(f"not {variable}.flags.aligned", misaligned, is_random=is_random)
             continue
         address = f"{guards.literal(host_address)}({variable})" if on_host else f"{variable}.data.ptr"
         start, modulus = guards.let(address, "start", is_random), alignment or lazy.itemsize
-        guards.miss_if(
-            f"{start} % {modulus} != {fact.misalignment % modulus}", misaligned, f"{start} % {modulus}", is_random
-        )
+        remainder = f"{start} % {modulus}"
+        guards.miss_if(f"{remainder} != {fact.misalignment % modulus}", misaligned, remainder, is_random)
         if may_overlap:
-            first, offset, lowest, highest = blocks.get(fact.memory, (start, fact.layout.offset, 0, 0))
+            first, offset, lowest, highest = memories.get(fact.memory, (start, fact.layout.offset, 0, 0))
             low, high = layout_of(lazy._value, shift := fact.layout.offset - offset).span
-            blocks[fact.memory] = first, offset, min(low, lowest), max(high, highest)
+            memories[fact.memory] = first, offset, min(low, lowest), max(high, highest)
             if first != start:
                 guards.miss_if(f"{start} - {first} != {shift}", Guard("how arrays overlap"), f"{start} - {first}")
     written = {program.graph.signature[position].memory for position in program.written}
     # The host's and a GPU's addresses never meet, so both go in one list.
-    spans = [(start, low, high, memory in written) for memory, (start, _, low, high) in blocks.items()]
+    spans = [(start, low, high, memory in written) for memory, (start, _, low, high) in memories.items()]
     pairs = [(a, b) for a, b in itertools.combinations(spans, 2) if a[3] or b[3]]
     conditions = [f"{b[1] - a[2]} < {a[0]} - {b[0]} < {b[2] - a[1]}" for a, b in pairs]
     if len(pairs) > MAX_PAIRS:
-        listed = ", ".join(
-            f"({start} + {low}, {start} + {high}, {is_written})" for start, low, high, is_written in spans
-        )
+        listed = ", ".join(f"({at} + {low}, {at} + {high}, {is_written})" for at, low, high, is_written in spans)
         conditions = [f"{guards.literal(_meets_a_written_span)}([{listed}])"]
     if conditions:
         guards.miss_if(" or ".join(conditions), Guard("which arrays overlap"))

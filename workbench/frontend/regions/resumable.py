@@ -19,7 +19,7 @@ from typing import Any
 
 from workbench.frontend.evaluator.syntax import Exit
 from workbench.frontend.regions.hoisting import RESULT, SCOPES, assign, constant, replaced
-from workbench.frontend.regions.steps import LOOPS, Block, Step, call_of, suites_of
+from workbench.frontend.regions.steps import LOOPS, Step, Suite, call_of, suites_of
 from workbench.frontend.source import FUTURE_FLAGS, Definition, compiled_quietly
 
 HOOKS, SCOPE = ".hooks", ".scope"
@@ -36,16 +36,16 @@ def _parsed(template: str, at: ast.AST) -> list[Any]:
     return statements
 
 
-def _block(block: Block, exits: set[Exit], loops: int) -> list[ast.stmt]:
+def _suite(suite: Suite, exits: set[Exit], loops: int) -> list[ast.stmt]:
     """`exits` are the early ones that can be taken from here, and `loops` is how many there are around it."""
-    first = block.steps[0]
-    if not any(step.may_start_region for step in block.steps):
-        return [step.statement for step in block.steps]
+    first = suite.steps[0]
+    if not any(step.may_start_region for step in suite.steps):
+        return [step.statement for step in suite.steps]
     statements = _parsed(f"_at = {first.number}; _until = 0", first.statement)
-    for step in block.all_steps:
-        number, after = step.number, step.after.number if step.after else block.end
+    for step in suite.all_steps:
+        number, after = step.number, step.after.number if step.after else suite.end
         inner = _instrumented(step, exits, loops)
-        inner += _parsed(f"_at = {after}" + ("; _until = 0" if step.blocks else ""), step.statement)
+        inner += _parsed(f"_at = {after}" + ("; _until = 0" if step.suites else ""), step.statement)
         (run,) = _parsed(f"if _at == {number}: pass", step.statement)
         run.body = inner
         if step.may_start_region:
@@ -53,7 +53,7 @@ def _block(block: Block, exits: set[Exit], loops: int) -> list[ast.stmt]:
             statements += _parsed(ask, step.statement)
         statements.append(run)
     for exit in sorted(exits):
-        (leave,) = _parsed(f"if _at == {int(exit)}: _result", block.steps[-1].statement)
+        (leave,) = _parsed(f"if _at == {int(exit)}: _result", suite.steps[-1].statement)
         jumps = {Exit.RETURN: ast.Return(leave.body[0].value), Exit.BREAK: ast.Break(), Exit.CONTINUE: ast.Continue()}
         leave.body = [ast.copy_location(jumps[exit], leave)]
         statements.append(leave)
@@ -70,16 +70,16 @@ def _instrumented(step: Step, exits: set[Exit], loops: int) -> list[ast.stmt]:
         statement.value = copy.copy(call)  # type: ignore[attr-defined]
         statement.value.func = entering.value  # type: ignore[attr-defined]
     before: list[ast.stmt] = []
-    for (owner, name), block in zip(suites_of(statement), step.blocks, strict=True):
+    for (owner, name), suite in zip(suites_of(statement), step.suites, strict=True):
         if not (isinstance(statement, LOOPS) and name == "body"):
             is_barred = name == "finalbody" or isinstance(statement, ast.TryStar)
-            setattr(owner, name, getattr(owner, name) if is_barred else _block(block, exits, loops))
+            setattr(owner, name, getattr(owner, name) if is_barred else _suite(suite, exits, loops))
             continue
         # A loop whose regions gain nothing goes on as the user wrote it.
         before = _parsed(f"_plain{loops} = False; _patience{loops} = _hooks.patience({step.number})", statement)
         (choice,) = _parsed(f"if _plain{loops}: pass\nelse: _plain{loops} = _patience{loops}()", statement)
         choice.body = statement.body
-        choice.orelse += _block(block, exits | {Exit.BREAK, Exit.CONTINUE}, loops + 1)
+        choice.orelse += _suite(suite, exits | {Exit.BREAK, Exit.CONTINUE}, loops + 1)
         statement.body = [choice]
     return [*before, statement]
 
@@ -98,17 +98,15 @@ def without_declarations(statements: Sequence[ast.stmt]) -> tuple[list[ast.stmt]
 
 
 def resumable_function(
-    code: CodeType, definition: Definition, block: Block, declarations: list[ast.stmt]
+    code: CodeType, definition: Definition, suite: Suite, declarations: list[ast.stmt]
 ) -> tuple[CodeType, tuple[str, ...]]:
-    """Its code, which has HOOKS among its free variables, and the names of the cells in its scope."""
-    body = _block(block, {Exit.RETURN}, 0)
-    hidden = {name for step in block.every_step() for name in step.labels}
+    """A function's resumable code, which has HOOKS among its free variables, and the names of its cells."""
+    body = _suite(suite, {Exit.RETURN}, 0)
+    hidden = {name for step in suite.every_step() for name in step.labels}
     (listing,) = _parsed("def listing(): pass", definition)
     names = {*code.co_varnames, *code.co_cellvars, *code.co_freevars, *hidden, RESULT}
-    listing.name, listing.body[0] = (
-        SCOPE,
-        ast.Expr(ast.Tuple([ast.Name(each, ast.Load()) for each in names], ast.Load())),
-    )
+    listing.name = SCOPE
+    listing.body[0] = ast.Expr(ast.Tuple([ast.Name(each, ast.Load()) for each in names], ast.Load()))
     start = [listing, *_parsed("_scope = _scope.__closure__; _result = None", definition)]
 
     # Under the original's qualified name, so that the functions which it defines have theirs.
@@ -128,15 +126,15 @@ def _only_code_in(code: CodeType) -> CodeType:
     return next(each for each in code.co_consts if isinstance(each, CodeType))
 
 
-def resumable_cell(block: Block, filename: str, flags: int) -> CodeType:
-    """Its hidden variables are attributes of an object, which `with_hidden` supplies, and not names of the user's."""
+def resumable_cell(suite: Suite, filename: str, flags: int) -> CodeType:
+    """A cell's resumable code. Its hidden variables are attributes of an object, which `with_hidden` supplies."""
 
     def change(node: ast.AST) -> ast.AST | None:
         if isinstance(node, ast.Name) and node.id.startswith("."):
             return ast.copy_location(ast.Attribute(constant(_PLACEHOLDER, node), node.id, node.ctx), node)
         return None
 
-    return compiled_quietly(replaced(ast.Module(_block(block, set(), 0), []), change), filename, flags)
+    return compiled_quietly(replaced(ast.Module(_suite(suite, set(), 0), []), change), filename, flags)
 
 
 def with_hidden(code: CodeType, hidden: Any) -> CodeType:

@@ -66,7 +66,7 @@ class Site:
         return self._missed(scope, first_miss)
 
     def restart(self) -> None:
-        """For a new run of a cell, which may differ from the last in any way."""
+        """Start afresh for a new run of a cell, which may differ from the last in any way."""
         self.back_offs = {}
         self.variants = tuple(each for each in self.variants if each.kind == "compiled" or each.guards)
         self.log = list(reversed(self.variants))
@@ -84,7 +84,7 @@ class Site:
 
     def _missed(self, scope: Any, miss: tuple[Variant, list[Any]] | None) -> Any:
         self._account.refuse_if_due()
-        self._misses.note_miss()
+        self._misses.count += 1
         if replay.numpy_must_run():
             return self._back_off("np.errstate says to raise or to call", self._plain)
         # While another thread traces, this one does not wait.
@@ -137,11 +137,8 @@ class Site:
             return self._refused(region, region.cut)
         variant = self._offered(region, cause, is_due) if region.computes else self._left(region, "Python", "")
         if region.cut and not region.computes and not region.cut.error:
-            twins = [
-                each
-                for each in self.variants
-                if (each.kind, each.cut, each.fallback) == ("Python", variant.cut, variant.fallback)
-            ]
+            same = "Python", variant.cut, variant.fallback
+            twins = [each for each in self.variants if (each.kind, each.cut, each.fallback) == same]
             if twins:  # it breaks here whatever the guards say, so this is the last of them
                 variant.run, variant.guards = lambda scope: variant.fallback, []
                 self.variants = (*(each for each in self.variants if each not in twins), variant)
@@ -193,11 +190,8 @@ class Site:
 
     def _offered(self, region: Region, cause: str, is_due: bool) -> Variant:
         compiler = self._account.compiler
-        if (
-            self._is_in_loop
-            and not compiler.is_strict
-            and all(node.size <= 1 for node in region.program.graph.nodes if node.kind != "view")
-        ):
+        is_scalar_code = all(node.size <= 1 for node in region.program.graph.nodes if node.kind != "view")
+        if self._is_in_loop and is_scalar_code and not compiler.is_strict:
             return self._left(region, "left to NumPy", "it works on single elements")
         # A cell's statement may be compiled at a small loss, but not on every run of the cell.
         runs_once = self._runs_once and (compiler.is_watched or not self._misses.are_too_many)
@@ -216,9 +210,8 @@ class Site:
         kernels = offer.accept()
         self._pay(offer.compile_seconds)
         account.has_compiled = True
-        variant = self._variant(
-            region, "compiled", cause, replay.replay(region, kernels.run, kernels.alignment, kernels.is_current)
-        )
+        run = replay.replay(region, kernels.run, kernels.alignment, kernels.is_current)
+        variant = self._variant(region, "compiled", cause, run)
         variant.kernels = kernels
         variant.saving = 1.0 if compiler.is_forced else max(offer.numpy_seconds - offer.fused_seconds, 1e-6)
         variant.stored_bytes = sum(output.value.nbytes for output in region.program.graph.outputs)

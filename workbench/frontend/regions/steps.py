@@ -1,7 +1,7 @@
 """Number a body's statements, so that Python and the regions can tell each other where to go on.
 
 Each statement is a step, and so is each part of its opened form. Python runs either the statement, as the user wrote
-it, or its parts. Only the parts have regions inside their blocks.
+it, or its parts. Only the parts have regions inside their suites.
 """
 
 import ast
@@ -20,18 +20,18 @@ _TRIVIAL = (ast.Pass, ast.Break, ast.Continue, ast.Raise)
 class Step:
     number: int
     statement: ast.stmt
-    block: "Block"
+    suite: "Suite"
     labels: dict[str, str] = field(default_factory=dict)
     parts: list["Step"] = field(default_factory=list)
     whole: "Step | None" = None  # the statement that it is a part of
-    blocks: list["Block"] = field(default_factory=list)  # in the order of `suites_of`
-    after: "Step | None" = None  # None at the end of its block
+    suites: list["Suite"] = field(default_factory=list)  # in the order of `suites_of`
+    after: "Step | None" = None  # None at the end of its suite
     live: frozenset[str] = frozenset()  # the variables that may be read from here on
     may_start_region: bool = True
 
 
 @dataclass(eq=False)
-class Block:
+class Suite:
     is_in_loop: bool
     steps: list[Step] = field(default_factory=list)
     end: int = 0  # a number past those of its steps
@@ -39,14 +39,14 @@ class Block:
 
     @property
     def all_steps(self) -> Iterator[Step]:
-        """With their parts, but not those of the blocks inside."""
+        """The steps with their parts, but not the steps of the suites inside."""
         return (each for step in self.steps for each in (step, *step.parts))
 
     def every_step(self) -> Iterator[Step]:
         for step in self.all_steps:
             yield step
-            for block in step.blocks:
-                yield from block.every_step()
+            for suite in step.suites:
+                yield from suite.every_step()
 
 
 def suites_of(statement: ast.stmt) -> list[tuple[ast.AST, str]]:
@@ -57,27 +57,27 @@ def suites_of(statement: ast.stmt) -> list[tuple[ast.AST, str]]:
     return [(owner, name) for owner in owners for name in ("body", "orelse", "finalbody") if getattr(owner, name, None)]
 
 
-def numbered(statements: Sequence[ast.stmt]) -> Block:
-    return _block(statements, itertools.count(), depth=0, is_in_loop=False)
+def numbered(statements: Sequence[ast.stmt]) -> Suite:
+    return _suite(statements, itertools.count(), depth=0, is_in_loop=False)
 
 
-def _block(statements: Sequence[ast.stmt], numbers: Iterator[int], depth: int, is_in_loop: bool) -> Block:
-    block = Block(is_in_loop)
+def _suite(statements: Sequence[ast.stmt], numbers: Iterator[int], depth: int, is_in_loop: bool) -> Suite:
+    suite = Suite(is_in_loop)
     for statement in statements:
-        step = Step(next(numbers), statement, block, may_start_region=not _is_trivial(statement))
-        block.steps.append(step)
+        step = Step(next(numbers), statement, suite, may_start_region=not _is_trivial(statement))
+        suite.steps.append(step)
         for part in _parts_of(step, depth):
-            each = Step(next(numbers), part, block, step.labels, whole=step, may_start_region=not _is_trivial(part))
+            each = Step(next(numbers), part, suite, step.labels, whole=step, may_start_region=not _is_trivial(part))
             step.parts.append(each)
             for owner, name in suites_of(part):
                 repeats = is_in_loop or (isinstance(part, LOOPS) and name == "body")
-                each.blocks.append(_block(getattr(owner, name), numbers, depth + 1, repeats))
-    block.end = next(numbers)
-    for step, after in itertools.zip_longest(block.steps, block.steps[1:]):
+                each.suites.append(_suite(getattr(owner, name), numbers, depth + 1, repeats))
+    suite.end = next(numbers)
+    for step, after in itertools.zip_longest(suite.steps, suite.steps[1:]):
         step.after = after
         for each, later in itertools.zip_longest(step.parts, step.parts[1:]):
             each.after = later or after
-    return block
+    return suite
 
 
 def _parts_of(step: Step, depth: int) -> list[ast.stmt]:

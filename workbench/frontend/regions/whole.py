@@ -17,9 +17,12 @@ from workbench.frontend.lazy import LazyArray
 from workbench.frontend.regions import replay
 from workbench.frontend.regions.effects import Effects
 from workbench.frontend.regions.region import Region, trace_call
+from workbench.frontend.regions.replay import input_finder
 from workbench.frontend.trace import tracing
-from workbench.frontend.trees import Structure, leaves, map_leaves
+from workbench.frontend.trees import Structure, leaves_of, map_leaves
 from workbench.frontend.values import GraphBreak, Host
+from workbench.ir.basics import Array
+from workbench.runtime.arrays import is_array
 
 
 @dataclass
@@ -43,7 +46,7 @@ class WholeCall:
         return [inputs.get(id(key)) for key in order], steps
 
     def make_effects(self) -> None:
-        """Its prints, counters and the like, for a closed call whose arrays are computed elsewhere."""
+        """Make the prints, counters and the like of a closed call, whose arrays are computed elsewhere."""
         with tracing(self.region.trace):
             make = replay.effects_alone(self.region)
         make(self.scope)
@@ -67,7 +70,7 @@ def trace_whole_call(function: Callable[..., Any], args: Sequence[Any], kwargs: 
         called, *values = read_scope(trace, scope, [getattr(function, "__name__", "the function"), *names])
         for value in values:  # an array that is passed is an input, used or not
             with suppress(GraphBreak, RecursionError):
-                for leaf in (each for each in leaves(opened(value)) if type(each) is LazyArray):
+                for leaf in (each for each in leaves_of(opened(value)) if type(each) is LazyArray):
                     leaf._as_node()
         result = trace.call(called, values[: len(args)], dict(zip(kwargs, values[len(args) :], strict=True)))
         ranks = {id(lazy._value): rank(lazy) for lazy in trace.guards.arrays}
@@ -78,7 +81,7 @@ def trace_whole_call(function: Callable[..., Any], args: Sequence[Any], kwargs: 
     def present(result: Any, effects: Effects) -> Structure | None:
         nonlocal is_plain_result
         result = opened(result)
-        if not all(type(leaf) is LazyArray or is_plain(leaf) for leaf in leaves(result)):
+        if not all(type(leaf) is LazyArray or is_plain(leaf) for leaf in leaves_of(result)):
             return None
         is_plain_result = True
         result = map_leaves(result, lambda leaf: leaf if type(leaf) is LazyArray else fixed(leaf))
@@ -99,3 +102,26 @@ def _parameter_names(function: Callable[..., Any]) -> Iterator[str]:
         parameters = []
     yield from (each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD)
     yield from itertools.repeat(next((each.name for each in parameters if each.kind == each.VAR_POSITIONAL), "arg"))
+
+
+class CallShape:
+    """The arguments that a function was traced with, but for the arrays and the random keys in them."""
+
+    def __init__(self, call: WholeCall, function: Callable[..., Any], args: Sequence[Any]) -> None:
+        positions = {id(array): i for i, array in enumerate(call.region.inputs)}
+        self.keys = call.keys
+        self._function, self._args, self._find = function, args, input_finder(call.region)
+        self._direct = {i: positions[id(arg)] for i, arg in enumerate(args) if is_array(arg) and id(arg) in positions}
+        self._from_arguments = call.from_arguments
+
+    def match(self, args: Sequence[Any]) -> dict[int, Array] | None:
+        """The inputs that the arguments lead to, by position, if all else is as it was."""
+        if len(args) != len(self._args) or len(set(self._direct.values())) == len(args):
+            return None
+        if type(found := self._find([self._function, *args])) is not tuple:
+            # An array that is itself an argument may have another layout, so the guards are shown the old one.
+            shown = ((self._args if i in self._direct else args)[i] for i in range(len(args)))
+            found = self._find([self._function, *shown])
+        direct = {position: args[place] for place, position in self._direct.items()}
+        is_alike = all(is_array(args[i]) and direct[position] is args[i] for i, position in self._direct.items())
+        return {i: found[i] for i in self._from_arguments} | direct if type(found) is tuple and is_alike else None

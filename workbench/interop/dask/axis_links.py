@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from workbench.ir.array_ops.einsum import factors_and_result
 from workbench.ir.node import Node
 
 Axis: TypeAlias = tuple[Node, int]
@@ -42,7 +43,7 @@ def _trailing(a: Node, b: Node, count: int | None = None) -> list[Link]:
 
 
 def _remaining(x: Node, result: Node, axes: Iterable[int], new_axes: int = 0) -> list[Link]:
-    """For an op that works along `axes`, and may drop them. It may put new axes first."""
+    """The links of an op that works along `axes`, and may drop them. It may put new axes first."""
     along, targets = {axis % len(x.shape) for axis in axes}, axes_of(result)[new_axes:]
     if len(targets) == len(x.shape):
         targets = [target for axis, target in enumerate(targets) if axis not in along]
@@ -57,7 +58,7 @@ def _reshaped(x: Node, result: Node) -> Iterator[Link]:
 
 def _candidates(node: Node, counters: Mapping[Node, int]) -> list[Link]:
     if node.bodies:
-        return _of_block(node)
+        return _of_control_flow(node)
     if not node.args:
         return []
     x, *rest = node.args
@@ -88,6 +89,10 @@ def _candidates(node: Node, counters: Mapping[Node, int]) -> list[Link]:
             value, *indices = rest
             whole = len(x.shape) - len(indices)
             return _trailing(x, node, whole) + _trailing(value, node, whole)
+        case "einsum":
+            factors, result = factors_and_result(node)
+            axes = ((each, axis, label) for each, labels in factors for axis, label in enumerate(labels))
+            return [((each, axis), (node, result.index(label))) for each, axis, label in axes if label in result]
         case "library":
             return _of_library(node, node["function"], dict(node["options"]))
         case "part":
@@ -96,7 +101,7 @@ def _candidates(node: Node, counters: Mapping[Node, int]) -> list[Link]:
 
 
 def counting_indices(node: Node, counters: Mapping[Node, int]) -> dict[int, int]:
-    """Those of a gather that only walk along an axis, as in `take_along_axis`: the operand's axis, and the result's."""
+    """A gather's indices that only walk along an axis, as in `take_along_axis`, by operand and result axis."""
     x, *indices = node.args
     pairs = ((axis, index) for axis, index in enumerate(indices) if index in counters)
     return {axis: counters[index] for axis, index in pairs if index.shape[counters[index]] == x.shape[axis]}
@@ -111,11 +116,6 @@ def _of_gather(node: Node, counters: Mapping[Node, int]) -> list[Link]:
 
 def _of_library(node: Node, function: str, options: Mapping[str, object]) -> list[Link]:
     x = node.args[0]
-    if function == "matmul":
-        (a, b), last = node.args, len(node.shape) - 1
-        swaps = np.array(options.get("swapped", (False, False)), int).tolist()
-        free = [((a, last - 1 + swaps[0]), (node, last - 1)), ((b, last - swaps[1]), (node, last))]
-        return free + _beside(a, node)[:-2] + _beside(b, node)[:-2]
     if function in _LOOKED_UP:
         return _beside(node.args[_LOOKED_UP[function]], node)
     axes = options.get("axis", -1 if function in _ALONG_LAST_AXIS else None)
@@ -124,7 +124,7 @@ def _of_library(node: Node, function: str, options: Mapping[str, object]) -> lis
     return []
 
 
-def _of_block(node: Node) -> list[Link]:
+def _of_control_flow(node: Node) -> list[Link]:
     pairs: list[tuple[Node, Node]] = []
     for body in node.bodies:
         pairs += zip(node.args[::-1], body.inputs[::-1], strict=False)  # first come a predicate, or a loop's index

@@ -16,17 +16,16 @@ from typing import Any
 
 import numpy as np
 
-from workbench.driver.inputs import Inputs
+from workbench.driver.inputs import Inputs, Placement
 from workbench.driver.lowered import Lowered
 from workbench.driver.options import Options, packed
-from workbench.driver.placement import Placement
 from workbench.driver.program import Check, Program, Result
 from workbench.driver.run import Part
 from workbench.errors import FuseError
-from workbench.frontend.trees import leaves, map_leaves
-from workbench.inspection.stepping import finish
+from workbench.frontend.trees import leaves_of, map_leaves
+from workbench.inspection.step import finish
 from workbench.interop.dask.axis_links import Axis, axes_of
-from workbench.interop.dask.cutting import Families, all_nodes, resized
+from workbench.interop.dask.cutting import Families, resized
 from workbench.interop.dask.whole_graph import Refusal, WholeGraph, only, trace_whole
 from workbench.ir.basics import DTYPES, Array, type_text
 from workbench.ir.graph import Graph, Output
@@ -45,7 +44,7 @@ def has_dask_arrays(value: Any, depth: int = 8) -> bool:
 
 
 def map_chunks(function: Callable[..., Any], options: Options, name: str, /, *args: Any, **kwargs: Any) -> Any:
-    chunked = {id(each): each for each in leaves([args, kwargs]) if is_dask_array(each)}
+    chunked = {id(each): each for each in leaves_of([args, kwargs]) if is_dask_array(each)}
     stand_ins = {key: _stand_in(each, name) for key, each in chunked.items()}
     args, kwargs = map_leaves((args, kwargs), lambda each: stand_ins.get(id(each), each))
     whole = trace_whole(function, args, kwargs, name)
@@ -89,7 +88,8 @@ class _Mapping:
         op = culprit.attrs.get("function", culprit.op)
         reason = f"`{op}` {what} axis {axis} of {array.name}, which is chunked, at {culprit.origin}"
         way_out = f"Make that axis one chunk, with `{array.name}.rechunk({{{axis}: -1}})`, or leave that step to Dask"
-        way_out += ". For neighbours, there is `dask.array.map_overlap`" * what.startswith("moves")
+        if what.startswith("moves"):
+            way_out += ". For neighbours, there is `dask.array.map_overlap`"
         return Refusal(self._name, reason, way_out)
 
     def _cut_in(self, *nodes: Node) -> tuple[int, ...]:
@@ -119,9 +119,9 @@ class _Mapping:
     def _tasks(self, graph: Graph, cut: tuple[int, ...], checks: tuple[Check, ...]) -> Any:
         import dask.array as da
 
-        if self._cut_in(*all_nodes(graph)) != cut:
+        if self._cut_in(*graph.all_nodes) != cut:
             raise Refusal(self._name, "one loop or branch has arrays that are chunked unlike", "Give each its own")
-        numbers = {node: tuple(self._numbers.get(axis) for axis in axes_of(node)) for node in all_nodes(graph)}
+        numbers = {node: tuple(self._numbers.get(axis) for axis in axes_of(node)) for node in graph.all_nodes}
         operands: list[Any] = []
         for number in cut:
             operands += da.from_array(self._shares[number], chunks=1), (number,)

@@ -5,24 +5,17 @@ be cut unless some op needs one of its members whole, or depends on the position
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 
 from workbench.interop.dask.axis_links import Axis, Link, axes_of, counting_indices, links_of
+from workbench.ir import Graph, Node
 from workbench.ir.basics import Shape
-from workbench.ir.graph import Graph
 from workbench.ir.layout import Input, Layout
-from workbench.ir.node import Node
 
 _WORDS = {"library": "works along", "reduction": "reduces over", "source": "depends on the position along"}
-
-
-def all_nodes(graph: Graph) -> Iterator[Node]:
-    for node in graph.inputs + graph.nodes:
-        for body in node.bodies:
-            yield from all_nodes(body)
-        yield node
+_WORDS["contraction"] = "sums products along"
 
 
 class Families:
@@ -32,7 +25,7 @@ class Families:
         self._parents: dict[Axis, Axis] = {}
         self._counters: dict[Node, int] = {}  # `arange` and its views, with the axis that they count along
         self._needs: list[tuple[Axis, Node, str]] = []  # an axis that cannot be cut, the node to blame, and why
-        for node in all_nodes(graph):
+        for node in graph.all_nodes:
             self._add(node)
             for output in (output for body in node.bodies for output in body.outputs):
                 self._note_position(output.value, node)
@@ -40,7 +33,7 @@ class Families:
             self._note_position(output.value, output.value)
 
         self.members: dict[Axis, list[Axis]] = defaultdict(list)
-        for node in all_nodes(graph):
+        for node in graph.all_nodes:
             families = [self.of(axis) for axis in axes_of(node)]
             for axis, family in zip(axes_of(node), families, strict=True):
                 self.members[family].append(axis)
@@ -105,7 +98,7 @@ def _counted_axis(node: Node, counters: Mapping[Node, int], links: Sequence[Link
 
 
 def resized(graph: Graph, shapes: Mapping[Node, Shape], signature: Sequence[Input] | None = None) -> Graph:
-    """The same ops on other shapes. A body's inputs get their layouts later, from its block's operands."""
+    """The same ops on other shapes. A body's inputs get their layouts later, from its node's operands."""
     new: dict[Node, Node] = {}
     for i, node in enumerate(graph.inputs):
         fact = signature[i] if signature else Input(Layout.dense(node.dtype, shapes[node]), i)

@@ -13,7 +13,7 @@ from workbench.ir.node import Node
 from workbench.passes.framework import Settings, run_pass
 from workbench.passes.graph.cast_inplace import cast_inplace
 from workbench.passes.graph.remove_inplace import remove_inplace
-from workbench.targets.cuda.target import Cuda
+from workbench.targets.cpu.target import Cpu
 
 
 class Refusal(FuseError):
@@ -26,7 +26,7 @@ class Refusal(FuseError):
 
 @dataclass(frozen=True)
 class WholeGraph:
-    """It has no writes. Its outputs are the function's results, and then, for each check, a mask of the failures."""
+    """A graph with no writes. Its outputs are the function's results, and then a mask of each check's failures."""
 
     graph: Graph
     inputs: Sequence[Array]
@@ -52,13 +52,13 @@ def trace_whole(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[
         raise Refusal(name, f"it writes to {written}, which every chunk would do again", "Return a new array instead")
     graph = _with_results_as_outputs(program)
     for a_pass in (cast_inplace, remove_inplace):
-        graph = run_pass(a_pass, graph, Settings(Cuda())).after  # type: ignore[assignment]
+        graph = run_pass(a_pass, graph, Settings(Cpu())).after  # type: ignore[assignment]
     call.make_effects()
     return WholeGraph(only(graph, graph.outputs, graph.inputs), inputs, program.checks, program.present)
 
 
 def only(graph: Graph, outputs: Sequence[Output], also: Sequence[Node] = ()) -> Graph:
-    """Without the nodes and inputs that these outputs do not need."""
+    """The graph without the nodes and inputs that these outputs do not need."""
     needed = needed_by([*(output.value for output in outputs), *also])
     inputs, nodes = (tuple(node for node in each if node in needed) for each in (graph.inputs, graph.nodes))
     return Graph(inputs, nodes, tuple(outputs))

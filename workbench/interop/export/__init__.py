@@ -8,7 +8,7 @@ from typing import Any
 from workbench.driver.pipeline import OPTIONAL
 from workbench.driver.run import Run
 from workbench.errors import FuseError
-from workbench.inspection.stepping import looked_ahead, recompiled
+from workbench.inspection.step import looked_ahead, recompiled
 from workbench.interop.export.module import Module
 from workbench.targets.cuda.target import Cuda
 
@@ -30,7 +30,6 @@ def export(run: Run, path: Any) -> Path:
     try:
         (file := Path(path).expanduser()).write_text(text, "utf-8")
     except OSError as error:
-        raise FuseError(
-            f"Cannot write {os.fspath(path)}: {str(error.strerror).lower()}. Choose another path."
-        ) from None
+        why = str(error.strerror).lower()
+        raise FuseError(f"Cannot write {os.fspath(path)}: {why}. Choose another path.") from None
     return file

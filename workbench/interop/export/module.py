@@ -2,103 +2,152 @@
 
 import ast
 import itertools
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from importlib.resources import files
 
 import numpy as np
 
+from workbench.driver.plan_writer import PlanWriter
 from workbench.driver.program import Program
 from workbench.errors import FuseError
-from workbench.interop.export.plan import PlanWriter
-from workbench.interop.export.text import Code, cuda_literal, literal, python_name, view_of
+from workbench.interop.export.text import Code, comment, cuda_literal, literal, python_name, view_of
 from workbench.ir.basics import Array, Names
-from workbench.ir.loops import Emitted
+from workbench.ir.loops import Allocate, Emitted, Launch, Loops
+from workbench.ir.stages import LibraryCall, Nested, Tensor
+from workbench.ir.stmt import Let
 from workbench.passes.framework import Settings
 from workbench.runtime.nvrtc import language_options
+from workbench.runtime.script import Script
 from workbench.targets.cuda.target import require_cuda
 
 _ERRORS: dict[type, str] = {np.linalg.LinAlgError: "np.linalg.LinAlgError", FuseError: "RuntimeError"}
 Keys = tuple[Sequence[int | None], Sequence[tuple[int, np.uint64]]]  # as `WholeCall.keys` gives them
 
 
+class ReadableScript(Script):
+    """A script whose variables have the user's names. It notes which functions of support.py it calls."""
+
+    def __init__(self) -> None:
+        super().__init__("", [])
+        self._names, self.helpers = Names(), set[str]()
+
+    def fresh(self, hint: str) -> str:
+        return self._names.fresh(python_name(hint))
+
+    def helper(self, name: str, *arguments: object) -> str:
+        self.helpers.add(name)
+        return f"{name}({', '.join(map(str, arguments))})"
+
+
+class ExportedPlan(PlanWriter):
+    """A host plan as Python that needs only CuPy, whose pool serves as the workspace."""
+
+    script: ReadableScript
+
+    def __init__(self, script: ReadableScript, kernels: Mapping[Launch, str]) -> None:
+        super().__init__(script)
+        self._kernels, self.needs_cupyx = kernels, False
+
+    def _allocate(self, step: Allocate) -> str:
+        tensor, arguments = step.tensor, f'{step.tensor.shape}, "{step.tensor.dtype}"'
+        if _order(tensor) == tuple(range(len(tensor.shape))):
+            return self.script.let(tensor.name, f"cp.empty({arguments})")
+        return self.script.let(tensor.name, self.script.helper("_empty", arguments, _order(tensor)))
+
+    def _launch(self, launch: Launch, arguments: str) -> None:
+        self.script.add(f"{self._kernels[launch]}({arguments})")
+
+    def _let(self, step: Let) -> None:
+        pass
+
+    def _call_library(self, call: LibraryCall, operands: list[str]) -> str:
+        """The call is that of ir/library.py, but a matrix that fails raises at once."""
+        options, pairs = dict(call.options), zip(call.operands, operands, strict=True)
+        arrays = [f"cp.asarray({name})" if t.input and t.input.by_value else name for t, name in pairs]
+        swapped, raises = options.pop("swapped", [False] * len(arrays)), options.pop("marks_failure", False)
+        args = [x + (".swapaxes(-1, -2)" if is_swapped else "") for x, is_swapped in zip(arrays, swapped, strict=True)]
+        args += [f"{name}={literal(value)}" for name, value in options.items()]
+        value, layout = f"cp.{call.function}({', '.join(args)})", f'"{call.result.dtype}", {_order(call.result)}'
+        self.needs_cupyx |= raises
+        self.script.add(comment(str(call.origin)))
+        with self.script.block('with cupyx.errstate(linalg="raise"):') if raises else nullcontext():
+            return self.script.let(call.result.name, self.script.helper("_dense", value, layout, *arrays))
+
+    def _nested(self, nested: Nested[Loops], operands: list[str]) -> list[str]:
+        self.script.add(comment(str(nested.origin)))
+        return super()._nested(nested, operands)
+
+
+def _order(tensor: Tensor) -> tuple[int, ...]:
+    return tensor.order or tuple(range(len(tensor.shape)))
+
+
 class Module:
     def __init__(
         self, program: Program, emitted: Emitted, held: Sequence[Array], keys: Keys, settings: Settings
     ) -> None:
-        self._program, self._emitted, self._held, self._settings = program, emitted, held, settings
-        self._names, self._gpu = Names(), require_cuda(settings.target, "An export")
-        self._inputs = [self._names.fresh(python_name(node.name)) for node in program.graph.inputs]
-        self._kernels = {s: self._names.fresh(python_name(s.name)) for s in dict.fromkeys(emitted.sources.values())}
-        self._name = python_name(settings.name)
+        self._program, self._held, self._settings = program, held, settings
+        script = self._script = ReadableScript()
+        self._inputs = [script.fresh(node.name) for node in program.graph.inputs]
+        self._kernels = {source: script.fresh(source.name) for source in dict.fromkeys(emitted.sources.values())}
         self._arrays = [i for i, fact in enumerate(program.graph.signature) if not fact.by_value]
         self._keywords: list[str] = []
-        self._conversions = list(self._scalars(keys))
+        self._plan = ExportedPlan(script, {launch: self._kernels[source] for launch, source in emitted.sources.items()})
+        written = ", ".join(self._inputs[i] for i in sorted(program.written))
+        script.add(f'"""Runs on the current stream{written and f", and writes to {written}"}."""')
+        script.add_all([*self._checks(), *self._scalars(keys), ""])
+        script.add_all(self._results(self._plan.write(emitted.loops, self._inputs)))
 
     def __str__(self) -> str:
-        options = language_options(self._settings.fast_math)
+        name, options = python_name(self._settings.name), language_options(self._settings.fast_math)
         kernels = [
-            f'{name} = cp.RawKernel(\n    {cuda_literal(source.text)},\n    "{source.name}",\n    {options},\n)'
-            for source, name in self._kernels.items()
+            f'{variable} = cp.RawKernel(\n    {cuda_literal(source.text)},\n    "{source.name}",\n    {options},\n)'
+            for source, variable in self._kernels.items()
         ]
-        function = self._function()
-        helpers = _helpers_for(function)
-        imports = "import cupy as cp\n" + ("import cupyx\n" if "with cupyx." in function else "") + "import numpy as np"
+        parameters = [self._inputs[i] for i in self._arrays] + (["*"] if self._keywords else []) + self._keywords
+        function = "\n".join([f"def {name}({', '.join(parameters)}):", *map(str.rstrip, self._script.lines[1:])])
+        helpers, arch = _helpers(self._script.helpers), require_cuda(self._settings.target, "An export").arch
+        imports = "import cupy as cp\n" + ("import cupyx\n" if self._plan.needs_cupyx else "") + "import numpy as np"
         head = (
-            f'"""{self._name}, as CUDA kernels that Fuse Workbench scheduled for sm_{self._gpu.arch}.'
+            f'"""{name}, as CUDA kernels that Fuse Workbench scheduled for sm_{arch}.'
             '\n\nCuPy compiles them at the first call, and flushes subnormal float32 numbers to zero.\n"""\n\n'
             + ("from typing import Any\n\n" if helpers else "")
         )
         return "\n\n\n".join(["\n\n".join([head + imports, *kernels]), function, *helpers]) + "\n"
 
-    def _function(self) -> str:
-        parameters = [self._inputs[i] for i in self._arrays] + (["*"] if self._keywords else []) + self._keywords
-        written = ", ".join(self._inputs[i] for i in sorted(self._program.written))
-        writes = f", and writes to {written}" if written else ""
-        doc = f'"""Runs on the current stream{writes}."""'
-        loops = self._emitted.loops
-        variables = dict(zip(loops.inputs, self._inputs, strict=True))
-        kernels = {launch: self._kernels[source] for launch, source in self._emitted.sources.items()}
-        plan = list(PlanWriter(kernels, self._names).lines(loops, variables))
-        end = self._results([variables[tensor] for tensor in loops.outputs])
-        body = [doc, *self._checks(), *self._conversions, "", *plan, *end]
-        return "\n".join([f"def {self._name}({', '.join(parameters)}):", *(f"    {line}".rstrip() for line in body)])
-
     def _checks(self) -> Iterator[str]:
-        facts, names, written = self._program.graph.signature, self._inputs, self._program.written
+        facts, names, helper = self._program.graph.signature, self._inputs, self._script.helper
         for i in self._arrays:
             layout = facts[i].layout
             expected = f'"{layout.dtype}", {layout.shape}, strides={layout.strides}, offset={facts[i].misalignment}'
-            yield f'_check("{names[i]}", {names[i]}, {expected})'
-        for i in sorted(written):
+            yield helper("_check", f'"{names[i]}"', names[i], expected)
+        for i in sorted(self._program.written):
             if apart := {names[j]: Code(names[j]) for j in self._arrays if facts[j].memory != facts[i].memory}:
-                yield f'_check_apart("{names[i]}", {names[i]}, {literal(apart)})'
+                yield helper("_check_apart", f'"{names[i]}"', names[i], literal(apart))
         for i, j in itertools.combinations(self._arrays, 2):
             if facts[i].memory == facts[j].memory and facts[i].memory in (i, j):
                 distance = facts[j].layout.offset - facts[i].layout.offset
-                yield f'_check_distance("{names[i]} and {names[j]}", {names[i]}, {names[j]}, {distance})'
+                yield helper("_check_distance", f'"{names[i]} and {names[j]}"', names[i], names[j], distance)
 
     def _scalars(self, keys: Keys) -> Iterator[str]:
-        """They become keywords, with the traced values as defaults. Keys that are made from others are made again."""
-        positions, steps = keys
+        """Scalar inputs become keywords, with the traced values as defaults. Derived keys are derived again."""
+        (positions, steps), script = keys, self._script
         first_derived, inputs = len(positions) - len(steps), self._program.graph.inputs
         variables = {place: self._inputs[i] for place, i in enumerate(positions) if i is not None}
         for i, node in enumerate(inputs):
             if node["input"].by_value and i not in positions[first_derived:]:
                 name, is_key = self._inputs[i], node.name.startswith("key") and node.dtype == np.uint64
                 self._keywords.append(f"{name}={literal(self._held[i].item())}")
-                yield (
-                    f'{name} = _key("{name}", {name})'
-                    if is_key
-                    else f'{name} = _scalar("{name}", {name}, "{node.dtype}")'
-                )
+                helper, types = ("_key", []) if is_key else ("_scalar", [f'"{node.dtype}"'])
+                yield f"{name} = " + script.helper(helper, f'"{name}"', name, *types)
         for place, (parent, data) in enumerate(steps, first_derived):
             if parent not in variables:
-                name = variables[parent] = self._names.fresh("seed")
+                name = variables[parent] = script.fresh("seed")
                 self._keywords.append(name)
-                yield f'{name} = _key("{name}", {name})'
-            name = variables.setdefault(place, self._names.fresh("subkey"))
-            yield f"{name} = _fold_in({variables[parent]}, {int(data):#x})"
+                yield f"{name} = " + script.helper("_key", f'"{name}"', name)
+            name = variables.setdefault(place, script.fresh("subkey"))
+            yield f"{name} = " + script.helper("_fold_in", variables[parent], hex(data))
 
     def _results(self, outputs: list[str]) -> Iterator[str]:
         for check in self._program.checks:
@@ -108,20 +157,16 @@ class Module:
         for result in self._program.results:
             value, indices = [*self._inputs, *outputs][result.base], (outputs[i] for i in result.indices)
             for view in result.views:
-                expression, value = (
-                    view_of(value, view, next(indices) if view.args[1:] else None),
-                    self._names.fresh("view"),
-                )
-                yield f"{value} = {expression}"
+                value = self._script.let("view", view_of(value, view, next(indices) if view.args[1:] else None))
             results.append(Code(value + (".item()" if result.is_number else "")))
         yield f"return {literal(self._program.present(list(results)))}"
 
 
-def _helpers_for(function: str) -> list[str]:
-    text = (files(__package__) / "support.py").read_text("utf-8")
-    nodes = [node for node in ast.parse(text).body if isinstance(node, ast.FunctionDef)]
-    used: list[str] = []
-    for node in reversed(nodes):  # a helper calls only those above it
-        if any(re.search(rf"\b{node.name}\(", each) for each in (function, *used)):
-            used.append(ast.get_source_segment(text, node) or "")
-    return used[::-1]
+def _helpers(called: set[str]) -> list[str]:
+    """The text of these functions of support.py, and of those above them that they call."""
+    text, needed, found = (files(__package__) / "support.py").read_text("utf-8"), set(called), list[str]()
+    for node in reversed(ast.parse(text).body):
+        if isinstance(node, ast.FunctionDef) and node.name in needed:
+            needed.update(each.id for each in ast.walk(node) if isinstance(each, ast.Name))
+            found.insert(0, ast.get_source_segment(text, node) or "")
+    return found

@@ -22,7 +22,7 @@ class Code(str):
 
 
 def python_name(name: str) -> str:
-    """Never one that starts with an underscore, as the module's helpers do."""
+    """A valid name that never starts with an underscore, as the module's helpers do."""
     name = name if re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) else identifier(name)
     return name + "_" if name in RESERVED else name
 
@@ -63,13 +63,12 @@ def literal(value: Any) -> str:
 
 
 def view_of(x: str, view: Node, index: str | None) -> str:
-    """As ir/array_ops.py evaluates it."""
+    """The expression for a view of `x`, as ir/array_ops/views.py evaluates it."""
     match view.op:
         case "slice":
             parts = slices(view["starts"], view["steps"], view.shape)[:-1]
-            bounds = [
-                f"{s.start}:{'' if s.stop is None else s.stop}" + (f":{s.step}" if s.step != 1 else "") for s in parts
-            ]
+            steps = ["" if s.step == 1 else f":{s.step}" for s in parts]
+            bounds = [f"{s.start}:{'' if s.stop is None else s.stop}{by}" for s, by in zip(parts, steps, strict=True)]
             return f"{x}[{', '.join(bounds) or '...'}]"
         case "windows":
             return f"cp.lib.stride_tricks.sliding_window_view({x}, {view.shape[-1]}, {view['axis']})"

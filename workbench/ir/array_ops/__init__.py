@@ -1,13 +1,13 @@
 """The ops of a Graph, a family in each file. Importing this fills `node.OPS`."""
 
-from workbench.ir.array_ops import assembly, elementwise, indexing, reductions, reinterpreting, sources, views  # noqa: F401
+from workbench.ir.array_ops import assembly, einsum, elementwise, indexing, reductions, reinterpreting, sources, views  # noqa: F401
 from workbench.ir.basics import FLOAT32
 from workbench.ir.library import library_call
 from workbench.ir.node import define
 
 define("library", "library", lambda xp, node, *xs: library_call(xp, node["function"], node["options"])(*xs))
 define("mma", "library", lambda xp, node, a, b: xp.matmul(a.astype(FLOAT32), b.astype(FLOAT32)))  # on tensor cores
-# `part` nodes read the results of a node that has several. The interpreter runs the bodies of a block itself.
+# `part` nodes read the results of a node that has several. The interpreter runs loops and branches itself.
 define("fori_loop", "multiple", lambda xp, node: None)
 define("cond", "multiple", lambda xp, node: None)
 define("part", "part", lambda xp, node, results: results[node["index"]])

@@ -9,8 +9,6 @@ from workbench.ir.indices import ZERO, Below, Quotient, Remainder, at_least, lin
 from workbench.ir.layout import Layout
 from workbench.ir.node import Index, Node, Reader, define
 
-define("copy", "assembly", lambda xp, node, x: x.copy(), source_index=lambda node, index: index)
-
 
 def _concatenated(node: Node, index: Index, read: Reader) -> Expr:
     axis, end = node["axis"], node.shape[node["axis"]]
@@ -22,9 +20,6 @@ def _concatenated(node: Node, index: Index, read: Reader) -> Expr:
         end = start
     assert result is not None
     return result
-
-
-define("concatenate", "assembly", lambda xp, node, *xs: xp.concatenate(xs, node["axis"]), formula=_concatenated)
 
 
 def _update(xp: Any, node: Node, x: Array, value: Array) -> Array:
@@ -44,9 +39,6 @@ def _updated(node: Node, index: Index, read: Reader) -> Expr:
         inside += [at_least(i, low), Below(i, high + 1), Below(Remainder(distance, abs(step)), 1)]
         position.append(Quotient(distance, abs(step)))
     return call("where", all_of(inside), read(value, position), read(x, index))
-
-
-define("update", "assembly", _update, formula=_updated)  # x with a slice replaced
 
 
 def _overlay(xp: Any, node: Node, x: Array, value: Array) -> Array:
@@ -81,4 +73,7 @@ def _overlaid(node: Node, index: Index, read: Reader) -> Expr:
     return call("where", inside, read(node.args[1], position), read(node.args[0], index))
 
 
+define("copy", "assembly", lambda xp, node, x: x.copy(), source_index=lambda node, index: index)
+define("concatenate", "assembly", lambda xp, node, *xs: xp.concatenate(xs, node["axis"]), formula=_concatenated)
+define("update", "assembly", _update, formula=_updated)  # x with a slice replaced
 define("overlay", "assembly", _overlay, formula=_overlaid)  # x after a write to another input that overlaps it

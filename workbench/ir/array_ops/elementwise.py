@@ -13,11 +13,8 @@ def _evaluate(xp: Any, node: Node, *operands: Array) -> Array:
 
 
 def _check(node: Node) -> None:
-    require(
-        {arg.shape for arg in node.args} - {()} == {node.shape} - {()},
-        node,
-        "needs operands of its own shape, or 0-d ones",
-    )
+    shapes = {arg.shape for arg in node.args}
+    require(shapes - {()} == {node.shape} - {()}, node, "needs operands of its own shape, or 0-d ones")
     operands = node.args[1:] if node.op == "where" else node.args[:1] if node.op == "ldexp" else node.args
     require(len({arg.dtype for arg in operands}) == 1, node, "needs operands of one dtype")
     require(POINTWISE[node.op].gives(node.dtype, *(a.dtype for a in node.args)), node, "is mistyped")
@@ -38,16 +35,14 @@ def _pointwise_in_place(xp: Any, node: Node, x: Array, *rest: Array) -> Array:
     return x
 
 
-for _name in POINTWISE:
-    define(_name, "pointwise", _evaluate, _check, formula=_formula)
-    define(_name + "_", "inplace", _pointwise_in_place)
-
-
 def _assign(xp: Any, node: Node, x: Array, value: Array) -> Array:
     x[...] = value.copy() if xp.may_share_memory(x, value) else value
     return x
 
 
+for _name in POINTWISE:
+    define(_name, "pointwise", _evaluate, _check, formula=_formula)
+    define(_name + "_", "inplace", _pointwise_in_place)
 define("copy_", "inplace", _assign)
 define("fill_", "inplace", _assign)
 define("zero_", "inplace", lambda xp, node, x: _assign(xp, node, x, xp.zeros((), x.dtype)))

@@ -15,10 +15,8 @@ def _wrapped(x: Array, indices: tuple[Array, ...]) -> tuple[Array, ...]:
 
 def gathered_index(shape: Shape, indices: Sequence[Node], index: Index, read: Reader) -> Index:
     rank = len(indices[0].shape)
-    return (
-        *(_wrapped_index(read(each, index[:rank]), n) for each, n in zip(indices, shape, strict=False)),
-        *index[rank:],
-    )
+    picked = (_wrapped_index(read(each, index[:rank]), n) for each, n in zip(indices, shape, strict=False))
+    return (*picked, *index[rank:])
 
 
 def _wrapped_index(value: Expr, n: int) -> Expr:
@@ -39,10 +37,6 @@ def _select(xp: Any, node: Node, x: Array, index: Array) -> Array:
     return row if -len(x) <= int(index) < len(x) else row.copy()
 
 
-define("select", "view", _select, formula=_gathered)  # x[index], for one index
-define("gather", "assembly", lambda xp, node, x, *indices: x[_wrapped(x, indices)].copy(), formula=_gathered)
-
-
 def _index_put(xp: Any, node: Node, x: Array, value: Array, *indices: Array) -> Array:
     x[_wrapped(x, indices)] = value
     return x
@@ -60,6 +54,8 @@ def _on_copy(inplace: Callable[..., Array]) -> Callable[..., Array]:
     return lambda xp, node, x, *rest: inplace(xp, node, x.copy(), *rest)
 
 
+define("select", "view", _select, formula=_gathered)  # x[index], for one index
+define("gather", "assembly", lambda xp, node, x, *indices: x[_wrapped(x, indices)].copy(), formula=_gathered)
 define("scatter", "assembly", _on_copy(_index_put))
 define("scatter_add", "assembly", _on_copy(_index_at("add")))
 define("scatter_max", "assembly", _on_copy(_index_at("maximum")))

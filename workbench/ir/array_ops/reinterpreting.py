@@ -18,12 +18,8 @@ def _bitcast(value: Expr, dtype: DType) -> Expr:
     return value if value.dtype == dtype else call("bitcast", value, dtype=dtype)
 
 
-define(
-    "reinterpret",  # as a dtype of the same size
-    "view",
-    lambda xp, node, x: x.view(node.dtype),
-    formula=lambda node, index, read: _bitcast(read(node.args[0], index), node.dtype),
-)
+def _reinterpreted(node: Node, index: Index, read: Reader) -> Expr:
+    return _bitcast(read(node.args[0], index), node.dtype)
 
 
 def _halves(value: Expr, dtype: DType) -> list[Expr]:
@@ -34,12 +30,9 @@ def _halves(value: Expr, dtype: DType) -> list[Expr]:
     return [_bitcast(cast(half, _unsigned(dtype.itemsize)), dtype) for half in (bits, high)]
 
 
-define(
-    "split_lanes",  # the halves of each element, on a last axis
-    "view",
-    lambda xp, node, x: x[..., None].view(node.dtype),
-    formula=lambda node, at, read: call("where", Below(at[-1], 1), *_halves(read(node.args[0], at[:-1]), node.dtype)),
-)
+def _split(node: Node, index: Index, read: Reader) -> Expr:
+    """The halves of each element lie on a last axis."""
+    return call("where", Below(index[-1], 1), *_halves(read(node.args[0], index[:-1]), node.dtype))
 
 
 def _join_lanes(xp: Any, node: Node, x: Array) -> Array:
@@ -55,4 +48,6 @@ def _joined(node: Node, index: Index, read: Reader) -> Expr:
     return _bitcast(call("bitwise_or", low, call("left_shift", high, const(8 * size, wide))), dtype)
 
 
+define("reinterpret", "view", lambda xp, node, x: x.view(node.dtype), formula=_reinterpreted)  # of the same size
+define("split_lanes", "view", lambda xp, node, x: x[..., None].view(node.dtype), formula=_split)
 define("join_lanes", "view", _join_lanes, formula=_joined)

@@ -10,22 +10,13 @@ from workbench.ir.node import Index, Node, Reader, define
 from workbench.ir.philox import HALF_DIGITS, LAST_DIGIT, RANDOM_OPS, UINT32, draw, word_for
 
 define("input", "source", lambda xp, node: None)  # the interpreter binds inputs itself
-define(
-    "constant",
-    "source",
-    lambda xp, node: xp.asarray(node["value"]),
-    formula=lambda node, index, read: const(node["value"], node.dtype),
-)
-define(
-    "arange",
-    "source",
-    lambda xp, node: xp.arange(node.shape[0], dtype=np.int64),
-    formula=lambda node, index, read: as_value(index[0]),
-)
+
+define("constant", "source", lambda xp, n: xp.asarray(n["value"]), formula=lambda n, *_: const(n["value"], n.dtype))
+define("arange", "source", lambda xp, n: xp.arange(n.size, dtype=np.int64), formula=lambda n, at, _: as_value(at[0]))
 
 
 def _random_element(node: Node, index: Index, read: Reader) -> Expr:
-    """It depends on the key and on the element's position alone."""
+    """A random element depends on the key and on its own position alone."""
     key, position = read(node.args[0], ()), flatten(index, node.shape)
     word, key = word_for(node.dtype), ContextCall("random_key", (key,), key.dtype)
     if node.op == "random_normal":
@@ -50,9 +41,4 @@ def _unit(bits: Expr) -> Expr:
 
 
 for _name in RANDOM_OPS:
-    define(
-        _name,
-        "source",
-        lambda xp, node, key: draw(xp, node.op, int(key), node.shape, node.dtype),
-        formula=_random_element,
-    )
+    define(_name, "source", lambda xp, n, key: draw(xp, n.op, int(key), n.shape, n.dtype), formula=_random_element)

@@ -20,25 +20,6 @@ def _slice_index(view: Node, index: Index) -> Index:
     return tuple(linear([(i, step)], start) for i, step, start in steps)
 
 
-define("slice", "view", lambda xp, node, x: x[slices(node["starts"], node["steps"], node.shape)], None, _slice_index)
-
-define(
-    "transpose",
-    "view",
-    lambda xp, node, x: x.transpose(node["axes"]),
-    lambda node: require(node.shape == tuple(node.args[0].shape[a] for a in node["axes"]), node, "has the wrong shape"),
-    lambda view, index: tuple(index[axis] for axis in inverse(view["axes"])),
-)
-
-define(
-    "reshape",
-    "view",
-    lambda xp, node, x: x.reshape(node.shape),
-    lambda node: require(node.size == node.args[0].size, node, "changes the number of elements"),
-    lambda view, index: unflatten(flatten(index, view.shape), view.args[0].shape),
-)
-
-
 def _broadcast(xp: Any, node: Node, x: Array) -> Array:
     """`broadcast_to` gives a read-only view, and `broadcast_arrays` an unlocked one."""
     locked = xp.broadcast_to(x, node.shape)
@@ -56,16 +37,28 @@ def _broadcast_index(view: Node, index: Index) -> Index:
     return tuple(ZERO if n == 1 else i for i, n in zip(index[len(index) - len(shape) :], shape, strict=True))
 
 
-define("broadcast", "view", _broadcast, _check_broadcast, _broadcast_index)
-
-
 def _diagonal(xp: Any, node: Node, x: Array) -> Array:
     """`diagonal` gives a read-only view, and `einsum` an unlocked one."""
     return xp.einsum("...ii->...i", x) if node.attrs.get("unlocked") else x.diagonal(0, -2, -1)
 
 
+define("slice", "view", lambda xp, node, x: x[slices(node["starts"], node["steps"], node.shape)], None, _slice_index)
+define(
+    "transpose",
+    "view",
+    lambda xp, node, x: x.transpose(node["axes"]),
+    lambda node: require(node.shape == tuple(node.args[0].shape[a] for a in node["axes"]), node, "has the wrong shape"),
+    lambda view, index: tuple(index[axis] for axis in inverse(view["axes"])),
+)
+define(
+    "reshape",
+    "view",
+    lambda xp, node, x: x.reshape(node.shape),
+    lambda node: require(node.size == node.args[0].size, node, "changes the number of elements"),
+    lambda view, index: unflatten(flatten(index, view.shape), view.args[0].shape),
+)
+define("broadcast", "view", _broadcast, _check_broadcast, _broadcast_index)
 define("diagonal", "view", _diagonal, source_index=lambda view, index: (*index, index[-1]))
-
 define(
     "windows",
     "view",

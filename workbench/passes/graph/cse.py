@@ -23,7 +23,7 @@ def cse(graph: Graph, context: Context) -> Graph:
     seen: dict[Hashable, Node] = {}
 
     def rule(build: Builder, node: Node) -> Node | None:
-        first = seen.setdefault((node.cse_key, node.args), node)
+        first = seen.setdefault((node.meaning, node.args), node)
         if first is node:
             return None
         if node.op != "constant":

@@ -9,8 +9,8 @@
 
 `var` becomes the mean and then the squares around it, which `group_reductions` can do in one pass.
 float16 is reduced in float32 and rounded once. An indexed assignment first finds the last
-writer of each element, as NumPy would leave it, so that duplicate indices cannot race. A float16
-matrix product becomes `mma`, and so a kernel of ours, unless it is large enough for cuBLAS to win.
+writer of each element, as NumPy would leave it, so that duplicate indices cannot race. A small
+`einsum` becomes a multiplication and a sum. A large one calls the library or, in float16, may become `mma`.
 """
 
 import math
@@ -21,11 +21,12 @@ from workbench.ir.basics import BOOL, FLOAT16, FLOAT32, INT64
 from workbench.ir.graph import Builder, Graph, rewrite
 from workbench.ir.node import Node
 from workbench.passes.framework import Context, compiler_pass
-from workbench.passes.graph.products import choose_products, on_tensor_cores
+from workbench.passes.graph.products import choose_products, on_tensor_cores, open_einsums
 
 
 @compiler_pass("graph", requires=["remove_inplace"], opt_level=0)
 def decompose(graph: Graph, context: Context) -> Graph:
+    graph = open_einsums(graph, context)
     products = choose_products(graph, context)
 
     def rule(build: Builder, node: Node) -> Node | None:
@@ -42,7 +43,9 @@ def decompose(graph: Graph, context: Context) -> Graph:
 def is_composite(node: Node) -> bool:
     if node.kind == "reduction":
         return node.op in ("mean", "var") or node.args[0].dtype == FLOAT16
-    return node.op == "scatter" or (node.op == "scatter_add" and node.dtype not in (INT64, FLOAT32, np.float64))
+    if node.op == "scatter_add":
+        return node.dtype not in (INT64, FLOAT32, np.float64)
+    return node.op in ("scatter", "einsum")
 
 
 def _reduction(build: Builder, node: Node) -> Node:

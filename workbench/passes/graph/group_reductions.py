@@ -56,9 +56,8 @@ def _squares_around_mean(node: Node) -> Node | None:
         return None
     x, mean = squares.args[0].args
     mean = mean.args[0] if mean.op == "broadcast" else mean
-    is_aligned = x.shape == squares.shape and (1,) * (len(x.shape) - len(mean.shape)) + mean.shape == reduced_shape(
-        x.shape, node["axes"], keepdims=True
-    )
+    padded = (1,) * (len(x.shape) - len(mean.shape)) + mean.shape
+    is_aligned = x.shape == squares.shape and padded == reduced_shape(x.shape, node["axes"], keepdims=True)
     while mean.op == "reshape":
         mean = mean.args[0]
     return x if is_aligned and _mean_of(mean) == (x.name, node["axes"]) else None
@@ -111,9 +110,8 @@ def _groups(graph: Graph) -> list[list[Node]]:
         if node.kind == "reduction" and node in live and node.size and _count(node.args[0], node["axes"]) > 1:
             alike[depth[node], node.args[0].shape, node["axes"], node["keepdims"]].append(node)
         moves_values = node.op not in ("broadcast", "reshape") and any(arg.op != "input" for arg in node.args)
-        depth[node] += node.kind in ("reduction", "multiple", "library") or (
-            node.kind in ("view", "assembly") and moves_values
-        )
+        if node.kind in ("reduction", "multiple", "library") or (node.kind in ("view", "assembly") and moves_values):
+            depth[node] += 1
     groups = (nodes[i : i + MAX_MEMBERS] for nodes in alike.values() for i in range(0, len(nodes), MAX_MEMBERS))
     return [group for group in groups if len(group) > 1]
 

@@ -1,41 +1,65 @@
-"""Decide which matrix products get a generated kernel, and which stay with the library."""
+"""Decide how each matrix product is computed: as a multiplication and a sum, on a matrix unit, or by the library."""
 
-from workbench.errors import FuseError
+from workbench.errors import FuseError, counted
+from workbench.ir.array_ops.einsum import Expansion, Product
 from workbench.ir.basics import FLOAT16, FLOAT32
-from workbench.ir.graph import Builder, Graph
+from workbench.ir.graph import Builder, Graph, rewrite
 from workbench.ir.node import Node
 from workbench.passes.framework import Context
+from workbench.passes.short_sums import CHEAPER_THAN_STORING
 
-# Our kernel saves a launch and a trip of the product through memory, since what follows it fuses. If it runs at
-# half of cuBLAS's rate, an H100's data sheet puts the break-even near this many multiplications.
-MAX_GENERATED = 2**31
+SMALL_PRODUCT = 32**3  # multiplications for one pair of matrices
+
+
+def why_not_library(product: Product) -> str | None:
+    """The reason to write it as a multiplication and a sum, which fuse with their neighbours."""
+    dtype, count, m, k, n = product
+    if dtype.kind not in "fc":
+        return "BLAS has no integers"
+    if dtype == FLOAT16 and m >= 16 and n >= 8 and k >= 16 and count:  # it fills a fragment of a matrix unit
+        return None
+    if min(m, n) == 1:
+        return "one side is a vector"
+    if k <= CHEAPER_THAN_STORING:
+        return f"its sums have only {counted(k, 'term')}"
+    return "it is small" if m * n * k <= SMALL_PRODUCT or not count else None
+
+
+def expanded(einsum: Node) -> list[Node]:
+    """The nodes that `decompose` will put in its place, on a target with no matrix unit."""
+    Expansion(build := Builder(), lambda product: not why_not_library(product)).of(einsum)
+    return build.nodes
+
+
+def open_einsums(graph: Graph, context: Context) -> Graph:
+    def rule(build: Builder, node: Node) -> Node | None:
+        def is_for_library(product: Product) -> bool:
+            if why := why_not_library(product):
+                context.remark(f"{node.name} becomes a multiplication and a sum: {why}", node.origin)
+            return not why
+
+        return Expansion(build, is_for_library).of(node) if node.op == "einsum" else None
+
+    return rewrite(graph, rule) if any(node.op == "einsum" for node in graph.nodes) else graph
 
 
 def choose_products(graph: Graph, context: Context) -> set[str]:
-    """The names of the products that the tensor cores get from us."""
-    generate, library = (
-        _products_behind(graph, context.settings.schedule.names(word)) for word in ("generate", "library")
-    )
-    chosen = set()
+    """The names of the library's products that get a kernel of ours instead, on the tensor cores."""
+    schedule, most, chosen = context.settings.schedule, context.settings.target.largest_generated_product, set()
+    generate, library = (_products_behind(graph, schedule.names(word)) for word in ("generate", "library"))
     for node in filter(_is_product, graph.nodes):
-        a, b = node.args
-        obstacle = (
-            "it is not of float16"
-            if a.dtype != FLOAT16 or not node.size or min(*a.shape[-2:], *b.shape[-2:]) < 2
-            else None
-        )
-        obstacle = obstacle or (None if context.settings.target.has_tensor_cores else "this device has no `mma.sync`")
-        if obstacle:
+        name, origin, (a, b) = node.name, node.origin, node.args
+        is_half = a.dtype == FLOAT16 and node.size and min(*a.shape[-2:], *b.shape[-2:]) > 1
+        if not (is_half and most):
             if node in generate:
-                raise FuseError(f"The step ('generate',) is refused for the product at {node.origin}: {obstacle}.")
-        elif node in generate or (node not in library and node.size * _factors(node)[0][-1] <= MAX_GENERATED):
-            chosen.add(node.name)
-            context.remark(
-                f"{node.name} gets a kernel of its own, on the tensor cores", node.origin, (node.name, ("library",))
-            )
+                obstacle = "this device has no `mma.sync`" if is_half else "it is not of float16"
+                raise FuseError(f"The step ('generate',) is refused for the product at {origin}: {obstacle}.")
+        elif node in generate or (node not in library and node.size * a.shape[-2 if _swapped(node)[0] else -1] <= most):
+            chosen.add(name)
+            context.remark(f"{name} gets a kernel of its own, on the tensor cores", origin, (name, ("library",)))
         else:
-            why = "the schedule says so" if node in library else "it is large, and cuBLAS is faster at that"
-            context.remark(f"{node.name} goes to the library: {why}", node.origin, (node.name, ("generate",)))
+            why = "the schedule says so" if node in library else "it is large, and the library is faster at that"
+            context.remark(f"{name} goes to the library: {why}", origin, (name, ("generate",)))
     return chosen
 
 
@@ -54,11 +78,6 @@ def _products_behind(graph: Graph, names: set[str]) -> set[Node]:
 
 def _swapped(node: Node) -> tuple[bool, bool]:
     return dict(node["options"]).get("swapped", (False, False))
-
-
-def _factors(node: Node) -> list[tuple[int, ...]]:
-    shapes = zip((arg.shape for arg in node.args), _swapped(node), strict=True)
-    return [(*shape[:-2], shape[-1], shape[-2]) if is_swapped else shape for shape, is_swapped in shapes]
 
 
 def on_tensor_cores(build: Builder, node: Node) -> Node:

@@ -26,7 +26,7 @@ from functools import partial
 from itertools import takewhile
 
 from workbench.ir.basics import BOOL, INT64, Shape, is_anonymous
-from workbench.ir.blocks import written_operands
+from workbench.ir.control_flow import written_operands
 from workbench.ir.graph import Builder, Graph, Output, Write, base_of, views_to
 from workbench.ir.layout import inverse
 from workbench.ir.node import Node
@@ -52,37 +52,39 @@ def _without_writes(graph: Graph, context: Context) -> tuple["_Versions", tuple[
         elif node.kind == "view":
             state.read(node)
         elif node.bodies:
-            _block(state, node, context)
+            _control_flow(state, node, context)
         else:
             state.current[node] = state.build.keep(node, [state.read(arg) for arg in node.args])
     return state, tuple(replace(output, value=state.read(output.value)) for output in graph.outputs)
 
 
-def _block(outer: "_Versions", block: Node, context: Context) -> None:
+def _control_flow(outer: "_Versions", control: Node, context: Context) -> None:
     """What a body writes becomes one more of its results. A loop has to carry it, too."""
-    written, results = written_operands(block), len(block.bodies[0].outputs)
-    places, changed = list(range(len(block.args))), written + _overlapping(block, written)
-    if block.op == "fori_loop":
+    written, results = written_operands(control), len(control.bodies[0].outputs)
+    places, changed = list(range(len(control.args))), written + _overlapping(control, written)
+    if control.op == "fori_loop":
         places[results:] = changed + [place for place in places[results:] if place not in changed]
 
     def pure(body: Graph) -> Graph:
         state, outputs = _without_writes(body, context)
-        index, operands = (body.inputs[:1], body.inputs[1:]) if block.op == "fori_loop" else ((), (None, *body.inputs))
+        is_loop = control.op == "fori_loop"
+        index, operands = (body.inputs[:1], body.inputs[1:]) if is_loop else ((), (None, *body.inputs))
         for node in filter(None, (operands[place] for place in changed)):
             outputs += (Output(state.current[node].name, state.current[node], _order(node)),)
         inputs = (*index, *filter(None, (operands[place] for place in places)))
         return Graph(inputs, tuple(state.build.nodes), outputs)
 
-    args, bodies = tuple(outer.read(block.args[place]) for place in places), tuple(map(pure, block.bodies))
-    new = outer.current[block] = outer.build.keep(replace(block, args=args, attrs={**block.attrs, "bodies": bodies}))
-    for index, base in enumerate((block.args[place] for place in written), results):
+    args, bodies = tuple(outer.read(control.args[place]) for place in places), tuple(map(pure, control.bodies))
+    rebuilt = replace(control, args=args, attrs={**control.attrs, "bodies": bodies})
+    new = outer.current[control] = outer.build.keep(rebuilt)
+    for index, base in enumerate((control.args[place] for place in written), results):
         outer.assign(base, partial(outer.build.part, new, index, base.dtype, base.shape, _order(base)))
-        context.remark(f"{block.op} now gives the new value of {base.name} as a result", block.origin)
+        context.remark(f"{control.op} now gives the new value of {base.name} as a result", control.origin)
 
 
-def _overlapping(block: Node, written: list[int]) -> list[int]:
+def _overlapping(control: Node, written: list[int]) -> list[int]:
     """The other operands that a loop's writes reach, and that its next iteration must find changed."""
-    memories = [fact.memory for fact in block.bodies[0].signature[1:]] if block.op == "fori_loop" else []
+    memories = [fact.memory for fact in control.bodies[0].signature[1:]] if control.op == "fori_loop" else []
     reached = {memory for place, memory in enumerate(memories) if place in written}
     return [place for place, memory in enumerate(memories) if memory in reached and place not in written]
 
@@ -172,7 +174,7 @@ class _Versions:
         while path and path[-1].op != "slice":
             path.pop()
         regions = self._regions.setdefault(base_of(target), {})
-        regions[tuple(view.cse_key for view in path)] = path[-1] if path else base_of(target)
+        regions[tuple(view.meaning for view in path)] = path[-1] if path else base_of(target)
 
     def write_backs(self) -> tuple[Write, ...]:
         writes = []

@@ -32,7 +32,7 @@ def _number(node: Node) -> float | None:
 
 def _neutral(value: int, commutes: bool = False, floats: bool = True) -> Rule:
     def rule(build: Builder, node: Node) -> Node | None:
-        for x, other in [node.args, node.args[::-1]][: 1 + commutes]:
+        for x, other in (node.args, node.args[::-1]) if commutes else (node.args,):
             number = _number(other)
             if number == value and math.copysign(1, number) > 0 and (floats or node.dtype.kind != "f"):
                 return x

@@ -1,13 +1,13 @@
 """The running state of a reduction in a kernel, and the statements that update it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from workbench.ir.basics import BOOL, NOWHERE, Origin
+from workbench.ir.basics import NOWHERE, Origin
 from workbench.ir.expr import Call, Expr, Named, call, walk
-from workbench.ir.loops import Body, Evaluate, For, Load, Statement, Store
 from workbench.ir.nest import Loop
 from workbench.ir.reducers import Reducer, State
+from workbench.ir.stmt import Body, Evaluate, For, Load, Statement, Store, effect
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,8 @@ class Accumulator:
     def taking_in(self, other: State) -> list[Store | Evaluate]:
         if self.reducer.device_call:
             function, operands = self.reducer.device_call(other)
-            return [
-                Evaluate(
-                    Call(function, (*self.state, *operands), BOOL), len(self.state), len(self.state), origin=self.origin
-                )
-            ]
+            update = effect(function, *self.state, *operands, addresses=len(self.state), outputs=len(self.state))
+            return [replace(update, origin=self.origin)]
         new = self.reducer.combine(self.state, other)
         # Every part of a state is computed before any is stored.
         return self.set_to(new if len(new) == 1 else tuple(Named("%", NOWHERE, part, part.dtype) for part in new))

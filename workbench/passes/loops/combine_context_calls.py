@@ -27,10 +27,11 @@ from workbench.ir.basics import Names
 from workbench.ir.context import ContextCall
 from workbench.ir.expr import Call, Expr, Var, transform, variables, walk
 from workbench.ir.indices import bounds, is_index
-from workbench.ir.loops import Allocate, Body, Buffer, For, HostStep, Launch, Let, Load, Loops, PolyFor, Statement
+from workbench.ir.loops import Allocate, HostStep, Launch, Loops
 from workbench.ir.nest import SIDE_BY_SIDE
 from workbench.ir.ops import POINTWISE
 from workbench.ir.stages import Nested
+from workbench.ir.stmt import Body, For, Let, Load, PolyFor, Statement
 from workbench.ir.text import Printer
 from workbench.passes.framework import Context, compiler_pass
 
@@ -41,9 +42,8 @@ def combine_context_calls(program: Loops, context: Context) -> Loops:
 
     def change(step: HostStep) -> HostStep:
         if isinstance(step, Launch):
-            return replace(
-                step, body=_Kernel(step, context).scope(step.body, set()), stream=bound.get(step.stream, step.stream)
-            )
+            body = _Kernel(step, context).scope(step.body, set())
+            return replace(step, body=body, stream=bound.get(step.stream, step.stream))
         if isinstance(step, Allocate) and step.workspace:
             return replace(step, workspace=bound.get(step.workspace, step.workspace))
         if isinstance(step, Nested):
@@ -80,27 +80,27 @@ class _Kernel:
     def __init__(self, launch: Launch, context: Context) -> None:
         self._launch, self._context, self._names = launch, context, Names()
 
-    def scope(self, block: Body, visible: set[Var]) -> Body:
+    def scope(self, body: Body, visible: set[Var]) -> Body:
         uses: Counter[ContextCall] = Counter()
-        for call, count in Counter(_calls(block)).items():
+        for call, count in Counter(_calls(body)).items():
             if reason := self._why_not(call, visible):
                 self._context.remark(f"{self._launch.name}: {Printer().expr(call)} stays where it is: {reason}")
             elif not (call.definition.c == "{}" and all(isinstance(a, Load) and a.buffer.is_scalar for a in call.args)):
                 uses[call] = count  # an argument that is used as it is has a name already
         bound = _bindings(uses, self._launch.name, self._names, self._context)
         lets = (Let(var, call) for call, var in bound.items())
-        return (*lets, *self._rewritten(block, dict(bound.items()), visible))
+        return (*lets, *self._rewritten(body, dict(bound.items()), visible))
 
-    def _rewritten(self, block: Body, done: dict[Expr, Expr], visible: set[Var]) -> Body:
+    def _rewritten(self, body: Body, done: dict[Expr, Expr], visible: set[Var]) -> Body:
         result: list[Statement] = []
-        for statement in block:
+        for statement in body:
             inside = visible | {statement.var} if isinstance(statement, For | PolyFor) else visible
             if isinstance(statement, For) and _is_scope(statement):
                 result.append(replace(statement, body=self.scope(statement.body, inside)))
                 continue
             exprs = {name: transform(value, None, done) for name, value in statement.exprs.items()}
-            blocks = {name: self._rewritten(body, done, inside) for name, body in statement.blocks.items()}
-            result.append(statement.with_fields({**exprs, **blocks}))
+            bodies = {name: self._rewritten(inner, done, inside) for name, inner in statement.bodies.items()}
+            result.append(statement.with_fields({**exprs, **bodies}))
             visible = visible | {statement.var} if isinstance(statement, Let) else visible
         return tuple(result)
 
@@ -111,18 +111,14 @@ class _Kernel:
 
     def _is_pure(self, node: Expr) -> bool:
         if isinstance(node, Load):
-            return self._is_constant(node.buffer) and not variables(node.index)  # elsewhere, it might be out of range
+            return node.buffer in self._launch.constant and not variables(node.index)  # which might be out of range
         return not isinstance(node, Call) or node.op in POINTWISE
 
-    def _is_constant(self, buffer: Buffer) -> bool:
-        written = {each.tensor.memory for each in self._launch.written if each.tensor}
-        return buffer.tensor is not None and buffer.tensor.memory not in written
 
-
-def _calls(block: Iterable[Statement]) -> Iterator[ContextCall]:
-    """Those of one scope. One that is in a loop counts twice."""
-    for statement in block:
+def _calls(body: Iterable[Statement]) -> Iterator[ContextCall]:
+    """The context calls of one scope. One that is in a loop counts twice."""
+    for statement in body:
         if not _is_scope(statement):
             yield from (node for node in walk(*statement.exprs.values()) if isinstance(node, ContextCall))
-            for inner in statement.blocks.values():
+            for inner in statement.bodies.values():
                 yield from list(_calls(inner)) * (2 if isinstance(statement, For | PolyFor) else 1)

@@ -1,6 +1,5 @@
 """Write one scheduled kernel out, phase by phase."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -10,24 +9,13 @@ from workbench.ir.expr import TRUE, Expr, Named, all_of, conjuncts, transform, v
 from workbench.ir.indices import Below
 from workbench.ir.layout import VECTOR_BYTES
 from workbench.ir.lets import in_sequence
-from workbench.ir.loops import (
-    Body,
-    Buffer,
-    Comment,
-    Declare,
-    Evaluate,
-    Launch,
-    Load,
-    Space,
-    Statement,
-    Store,
-    guarded,
-    map_exprs,
-)
-from workbench.ir.nest import Loop, position
+from workbench.ir.loops import Launch
+from workbench.ir.nest import Loop, iterations, position
 from workbench.ir.phases import LOAD, Phase, phases_of
 from workbench.ir.simplify import simplify
 from workbench.ir.stages import Group, Read, Stage, Tensor
+from workbench.ir.stmt import Body, Buffer, Comment, Declare, Evaluate, Load, Space, Statement, Store, guarded
+from workbench.ir.traversal import map_exprs
 from workbench.passes.loops.accumulators import Accumulator, accumulate, within
 from workbench.passes.loops.lower_tiles import InMemory, Tiles, in_range
 
@@ -44,7 +32,6 @@ class Lowering(ABC):
         self.group, self.nest = group, group.nest
         self.phases = phases_of(group)
         self.row_loops = [loop for loop in self.nest.inner if not loop.reduces]
-        self.column_loops = [loop for loop in self.nest.inner if loop.reduces]
         self.registers: dict[Tensor, Load] = {}  # where a value waits for later phases
         self.buffers: dict[Tensor, Buffer] = {}
         self.tiles = self._make_tiles(self._element)
@@ -52,12 +39,13 @@ class Lowering(ABC):
         reducing = [loop for loop in self.nest.loops if loop.reduces]
         self.row_guard = all_of(g for g in self.nest.guards if not variables(g) & {each.var for each in reducing})
         self.leader = all_of(Below(loop.var, 1) for loop in reducing if loop.is_bound)
+        self._across_rows = {stage: self._accumulator(stage) for stage in group.cross_row_reductions}
 
     @abstractmethod
     def _make_tiles(self, in_memory: InMemory) -> Tiles: ...
 
     @abstractmethod
-    def _sweep_loops(self, stages: list[Stage], own: Accumulators, across_rows: Accumulators) -> Body:
+    def _sweep_loops(self, stages: list[Stage], own: Accumulators) -> Body:
         """The loops in which a thread runs `_element_code` for its share of a row."""
 
     def _combine_threads(self, accumulators: list[Accumulator]) -> list[Statement]:
@@ -71,31 +59,27 @@ class Lowering(ABC):
         return node
 
     def _element_code(self, stages: list[Stage], sums: Accumulators) -> Body:
-        return guarded(all_of([*self.nest.guards, stages[0].guard]), self._compute(stages, sums))
+        return guarded(all_of([*self.nest.guards, stages[0].guard]), self._compute(stages, sums | self._across_rows))
 
     def lower(self) -> Launch:
         nest, footprints = self.nest, list(self.tiles.footprints.values())
-        across_rows = {stage: self._accumulator(stage, self.column_loops) for stage in self.group.cross_row_reductions}
         bound, serial = ([loop for loop in nest.outer if loop.is_bound == which] for which in (True, False))
-        body = self._phases(across_rows)
+        body = self._phases()
         body += self._end_of_row(body, bool(serial))
         body = self.tiles.around(self.tiles.within(serial, body, footprints), [r for r in footprints if not r.anchor])
-        starts = [s for each in across_rows.values() for s in self._declare(each, self.column_loops)]
-        body = [*self.tiles.declarations, *starts, *body, *self._partial_results(across_rows)]
+        starts = [s for stage, each in self._across_rows.items() for s in self._declare(stage, each)]
+        body = [*self.tiles.declarations, *starts, *body, *self._partial_results(self._across_rows)]
 
         done: dict[Expr, Expr] = dict(nest.bindings.items())
         block = map_exprs(within(bound, body), lambda value: transform(value, None, done))
         order = dict.fromkeys(self.group.operands + self.group.tensors)
-        return Launch(
-            self.group.name,
-            tuple(self.buffers[tensor] for tensor in order if tensor in self.buffers),
-            block,
-            positions=tuple((axis.name, simplify(value)) for axis, value in nest.bindings.items()),
-            lane_loops=tuple(loop.var for loop in nest.loops if loop.kind == "vector"),
-            cluster=nest.cluster.var.extent if nest.cluster else 1,
-        )
+        parameters = tuple(self.buffers[tensor] for tensor in order if tensor in self.buffers)
+        positions = tuple((axis.name, simplify(value)) for axis, value in nest.bindings.items())
+        lanes = tuple(loop.var for loop in nest.loops if loop.kind == "vector")
+        cluster = nest.cluster.var.extent if nest.cluster else 1
+        return Launch(self.group.name, parameters, block, positions=positions, lane_loops=lanes, cluster=cluster)
 
-    def _phases(self, across_rows: Accumulators) -> list[Statement]:
+    def _phases(self) -> list[Statement]:
         body: list[Statement] = []
         comments: list[Comment] = []
         last_sweep = max(phase for phase in self.phases.values() if phase.is_sweep)
@@ -104,19 +88,19 @@ class Lowering(ABC):
             said, comments = [each.text for each in comments], self._comments(stages, phase)
             if phase.is_sweep or [each.text for each in comments] != said:
                 body += comments
-            body += self._sweep(stages, across_rows) if phase.is_sweep else self._row_values(stages, phase > last_sweep)
+            body += self._sweep(stages) if phase.is_sweep else self._row_values(stages, phase > last_sweep)
         return body
 
-    def _sweep(self, stages: list[Stage], across_rows: Accumulators) -> list[Statement]:
+    def _sweep(self, stages: list[Stage]) -> list[Statement]:
         declarations: list[Statement] = []
         accumulators: Accumulators = {}
-        for stage in (stage for stage in stages if stage not in across_rows):
+        for stage in (stage for stage in stages if stage not in self._across_rows):
             if stage.reduced:
-                accumulators[stage] = self._accumulator(stage, self.row_loops)
-                declarations += self._declare(accumulators[stage], self.row_loops)
+                accumulators[stage] = self._accumulator(stage)
+                declarations += self._declare(stage, accumulators[stage])
             elif self._needed_later(stage):
                 declarations += self._storage(stage)
-        loops = self._sweep_loops(stages, accumulators, across_rows)
+        loops = self._sweep_loops(stages, accumulators)
         if not accumulators:
             return [*declarations, *loops]
         results = [(each, stage) for stage in accumulators for each in stage.targets if each.tensor in self.stored]
@@ -134,7 +118,7 @@ class Lowering(ABC):
         ]
         guard = all_of(each for each in self.nest.guards if each not in conjuncts(self.row_guard))
         comment = Comment("leave the partial results of the columns to the next kernel")
-        return [comment, *within(self.column_loops, guarded(guard, stores))] if stores else []
+        return [comment, *within(self._kept_loops(next(iter(across_rows))), guarded(guard, stores))] if stores else []
 
     def _row_values(self, stages: list[Stage], is_last: bool) -> list[Statement]:
         if is_last:  # no sweep needs these, so one thread of the row computes them
@@ -184,9 +168,8 @@ class Lowering(ABC):
                 value = values[tensor] = Named(name, stage.origin, value, tensor.dtype)
             if tensor in self.stored:
                 target = self._target(tensor[[transform(i, load, done) for i in stage.index]])
-                assignments.append(
-                    [Store(target, value, stage.reducer.name if stage.reducer else "", origin=stage.origin)]
-                )
+                atomic = stage.reducer.name if stage.reducer else ""
+                assignments.append([Store(target, value, atomic, origin=stage.origin)])
         for stage, statements in terms.items():
             others = (value for other in stages if other is not stage for value in bodies[other])
             statements += accumulate(sums[stage], bodies[stage], others)
@@ -198,7 +181,7 @@ class Lowering(ABC):
 
     def _register(self, tensor: Tensor, loops: Sequence[Loop]) -> Load:
         name = f"{tensor.name}_reg" if tensor in self.stored else tensor.name
-        size = math.prod(loop.var.extent for loop in loops)
+        size = iterations(loops)
         self.registers[tensor] = Buffer(name, tensor.dtype, size, "local", VECTOR_BYTES)[position(loops)]
         return self.registers[tensor]
 
@@ -212,27 +195,28 @@ class Lowering(ABC):
             case "shared":
                 lanes = [loop for loop in inner if loop.kind == "vector"]
                 loops = [*inner[: len(inner) - len(lanes)], *self.nest.threads, *lanes]
-                size = math.prod(loop.var.extent for loop in loops)
-                self.registers[tensor] = Buffer(tensor.name, tensor.dtype, size, "shared", VECTOR_BYTES)[
-                    position(loops)
-                ]
+                size = iterations(loops)
+                buffer = Buffer(tensor.name, tensor.dtype, size, "shared", VECTOR_BYTES)
+                self.registers[tensor] = buffer[position(loops)]
             case _:
                 self._register(tensor, inner)
         return [Declare(self.registers[tensor].buffer, origin=stage.origin)]
 
-    def _accumulator(self, stage: Stage, loops: Sequence[Loop]) -> Accumulator:
-        assert stage.reducer
-        return Accumulator(
-            stage.reducer, tuple(self._register(tensor, loops) for tensor in stage.tensors), stage.origin
-        )
+    def _kept_loops(self, reduction: Stage) -> list[Loop]:
+        """A thread has one running result for each iteration of these."""
+        return [loop for loop in self.nest.inner if not self.group.reduces(reduction, loop)]
 
-    @staticmethod
-    def _declare(accumulator: Accumulator, loops: Sequence[Loop]) -> list[Statement]:
+    def _accumulator(self, stage: Stage) -> Accumulator:
+        assert stage.reducer
+        state = tuple(self._register(tensor, self._kept_loops(stage)) for tensor in stage.tensors)
+        return Accumulator(stage.reducer, state, stage.origin)
+
+    def _declare(self, stage: Stage, accumulator: Accumulator) -> list[Statement]:
         pairs, origin = list(zip(accumulator.state, accumulator.identity, strict=True)), accumulator.origin
         if accumulator.state[0].buffer.is_scalar:
             return [Declare(part.buffer, start, origin=origin) for part, start in pairs]
         declarations = [Declare(part.buffer, origin=origin) for part, _ in pairs]
-        return [*declarations, *within(loops, accumulator.set_to(accumulator.identity))]
+        return [*declarations, *within(self._kept_loops(stage), accumulator.set_to(accumulator.identity))]
 
     def _target(self, write: Read) -> Load:
         """Writes are guarded, and not masked."""
@@ -258,5 +242,5 @@ class Lowering(ABC):
 
 def _in_range(read: Read, known: Expr) -> Expr:
     """The bounds checks of a read that neither its indices' ranges nor the stage's guard settle."""
-    checks = conjuncts(in_range(read.index, [range(n) for n in read.tensor.shape]))
+    checks = conjuncts(in_range(read.index, read.tensor.shape))
     return all_of(check for check in checks if check not in conjuncts(known))

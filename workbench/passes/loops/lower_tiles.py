@@ -5,21 +5,21 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from workbench.ir.expr import TRUE, Expr, Var, all_of, call, const, transform
-from workbench.ir.indices import Below, at_least, linear, shifted
+from workbench.ir.indices import Below, at_least, shifted
 from workbench.ir.layout import VECTOR_BYTES
 from workbench.ir.lets import Lets
-from workbench.ir.loops import Body, Buffer, Comment, Declare, For, Load, Statement, Store, guarded
 from workbench.ir.nest import Loop
 from workbench.ir.simplify import instantiate, simplify
 from workbench.ir.stages import Group, Read, Stage, Tensor
+from workbench.ir.stmt import Body, Buffer, Comment, Declare, For, Load, Statement, Store, guarded
 from workbench.ir.substitution import replace_variables
 from workbench.schedule.footprints import Footprint, axes_at, footprints_of, whole_tile_guards
 
 InMemory: TypeAlias = Callable[[Read, Expr], Load]  # an element of global memory, under a mask
 
 
-def in_range(index: Sequence[Expr], ranges: Sequence[range]) -> Expr:
-    checks = (check for i, r in zip(index, ranges, strict=True) for check in (at_least(i, r.start), Below(i, r.stop)))
+def in_range(index: Sequence[Expr], shape: Sequence[int]) -> Expr:
+    checks = (check for i, n in zip(index, shape, strict=True) for check in (at_least(i, 0), Below(i, n)))
     return all_of(map(simplify, checks))
 
 
@@ -37,10 +37,8 @@ class Tiles(ABC):
         assert group.nest
         self._group, self._nest, self._in_memory = group, group.nest, in_memory
         self.footprints = {footprint.tile.tensor: footprint for footprint in footprints_of(group)}
-        self.buffers = {
-            tensor: Buffer(tensor.name, tensor.dtype, footprint.size, "shared", VECTOR_BYTES)
-            for tensor, footprint in self.footprints.items()
-        }
+        sizes = {tensor: footprint.size for tensor, footprint in self.footprints.items()}
+        self.buffers = {t: Buffer(t.name, t.dtype, size, "shared", VECTOR_BYTES) for t, size in sizes.items()}
 
     @abstractmethod
     def _transfer(self, footprint: Footprint) -> list[Statement]:
@@ -57,12 +55,7 @@ class Tiles(ABC):
     def element(self, read: Read) -> Load:
         footprint = self.footprints[read.tensor]
         local = footprint.local([instantiate(i, self._nest.bindings) for i in read.index])
-        return Load(
-            self.buffers[read.tensor],
-            footprint.offset(local),
-            in_range(local, [range(n) for n in footprint.shape]),
-            read.dtype,
-        )
+        return Load(self.buffers[read.tensor], footprint.offset(local), in_range(local, footprint.shape), read.dtype)
 
     def needed_by(self, stages: Sequence[Stage]) -> list[Footprint]:
         wanted: set[Tensor] = {tensor for stage in stages for tensor in stage.operands + stage.tensors}
@@ -89,9 +82,7 @@ class Tiles(ABC):
                 filling.clear()
             before += self._transfer(footprint)
             filling.add(footprint.tile.tensor)
-        after = [
-            statement for footprint in footprints if footprint.tile.drains for statement in self._transfer(footprint)
-        ]
+        after = [statement for each in footprints if each.tile.drains for statement in self._transfer(each)]
         return [*before, *(self.barrier if before else ()), *body, *(self.barrier if after else ()), *after]
 
     def _pipelined(
@@ -103,22 +94,16 @@ class Tiles(ABC):
         commit, wait = self._commit_and_wait(ahead, depth)
 
         def fill_for(iteration: Expr) -> list[Statement]:
-            filled = guarded(
-                simplify(Below(iteration, loop.var.extent)), replace_variables(fill, {loop.var: iteration})
-            )
-            return [*filled, *commit]
+            exists = simplify(Below(iteration, loop.var.extent))
+            return [*guarded(exists, replace_variables(fill, {loop.var: iteration})), *commit]
 
         early, others = Var("ahead", depth - 1), [footprint for footprint in footprints if footprint not in ahead]
         steady = (*wait, *self.barrier, *fill_for(shifted(loop.var, depth - 1)), *self.around(body, others))
         return [For(early, "unroll", tuple(fill_for(early))), For(loop.var, loop.kind, steady), *self.barrier]
 
     def _inside(self, footprint: Footprint, index: list[Expr]) -> Expr:
-        in_box = [
-            linear([(start, 1), (Var("local", n), 1)])
-            for start, n in zip(footprint.corner, footprint.shape, strict=True)
-        ]
         checks = whole_tile_guards(self._nest, footprint.tile) if footprint.tile.drains else []
-        for i, whole, needed in zip(index, in_box, footprint.needed, strict=True):
+        for i, whole, needed in zip(index, footprint.anywhere, footprint.needed, strict=True):
             if simplify(at_least(whole, needed.start)) is not TRUE:
                 checks.append(at_least(i, needed.start))
             if simplify(Below(whole, needed.stop)) is not TRUE:
@@ -134,11 +119,11 @@ class Tiles(ABC):
                 return node
             if source := self.footprints.get(node.tensor):
                 local = source.local(node.index)
-                mask = TRUE if source.holds_every_read else in_range(local, [range(n) for n in source.shape])
+                mask = TRUE if source.holds_every_read else in_range(local, source.shape)
                 return Load(self.buffers[node.tensor], source.offset(local), mask, node.dtype)
             if footprint.tile.is_copy:
                 return self._in_memory(node, inside)
-            return self._in_memory(node, in_range(node.index, [range(n) for n in node.tensor.shape]))
+            return self._in_memory(node, in_range(node.index, node.tensor.shape))
 
         value = transform(instantiate(stage.body[0], axes_at(stage, index)), load)
         if self._group.is_tensorized and not (footprint.tile.is_copy and stage.operands[0] not in self.footprints):

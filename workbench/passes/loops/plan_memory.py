@@ -20,7 +20,8 @@ tensor that fusion kept in registers never appears here.
 
 from dataclasses import replace
 
-from workbench.ir.loops import Allocate, Free, HostStep, Launch, Let, Loops, tensors_of
+from workbench.ir.loops import Allocate, Free, HostStep, Launch, Loops, tensors_of
+from workbench.ir.stmt import Let
 from workbench.passes.framework import Context, compiler_pass
 
 
@@ -34,17 +35,12 @@ def plan_memory(program: Loops, context: Context) -> Loops:
         tensors = dict.fromkeys(tensors_of(step))
         new = [tensor for tensor in tensors if tensor not in known]
         dead = [tensor for tensor in tensors if last_use[tensor] is step and tensor not in kept]
-        brought = (
-            (step.tensor,)
-            if isinstance(step, Allocate)
-            else ()
-            if isinstance(step, Launch | Let | Free)
-            else step.tensors
-        )
-        plan += [*(Allocate(tensor) for tensor in new if tensor not in brought), step, *map(Free, dead)]
+        if not isinstance(step, Allocate | Let | Free):  # a library call, a loop or a branch brings its own results
+            plan += [Allocate(tensor) for tensor in new if isinstance(step, Launch) or tensor not in step.tensors]
+        plan += [step, *map(Free, dead)]
         known.update(new)
-        live += sum(tensor.size * tensor.dtype.itemsize for tensor in new if tensor not in kept)
+        live += sum(tensor.nbytes for tensor in new if tensor not in kept)
         peak = max(peak, live)
-        live -= sum(tensor.size * tensor.dtype.itemsize for tensor in dead)
+        live -= sum(tensor.nbytes for tensor in dead)
     context.remark(f"at most {peak:,} bytes are in use beside the inputs and the results")
     return replace(program, plan=tuple(plan), is_planned=True)

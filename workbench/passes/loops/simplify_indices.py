@@ -20,8 +20,9 @@ from dataclasses import replace
 
 from workbench.ir.expr import Expr
 from workbench.ir.indices import WithNumber, bounds, is_index, parts
-from workbench.ir.loops import Launch, Loops, expressions, map_exprs, map_statements
+from workbench.ir.loops import Launch, Loops
 from workbench.ir.simplify import simplify
+from workbench.ir.traversal import expressions, map_exprs, map_statements
 from workbench.passes.framework import Context, compiler_pass
 from workbench.passes.loops.tidy import fold
 

@@ -24,17 +24,10 @@ from dataclasses import replace
 
 from workbench.ir.expr import variables
 from workbench.ir.indices import Below, number
-from workbench.ir.loops import (
-    For,
-    Launch,
-    Load,
-    Loops,
-    PolyFor,
-    Statement,
-    expressions,
-    map_statements,
-)
+from workbench.ir.loops import Launch, Loops
+from workbench.ir.stmt import For, Load, PolyFor, Statement
 from workbench.ir.substitution import replace_variables
+from workbench.ir.traversal import expressions, map_statements
 from workbench.passes.framework import Context, compiler_pass
 from workbench.passes.loops.tidy import fresh_copy, tidy
 
@@ -55,9 +48,8 @@ def unroll(program: Loops, context: Context) -> Loops:
         reasons: dict[str, str] = {}
 
         def mark(loop: Statement) -> Sequence[Statement]:
-            if isinstance(loop, For | PolyFor) and (
-                why := context.settings.target.why_unrolled(loop, loop.var in indexing)
-            ):
+            why_unrolled = context.settings.target.why_unrolled
+            if isinstance(loop, For | PolyFor) and (why := why_unrolled(loop, loop.var in indexing)):
                 reasons[loop.var.name] = why
                 return [replace(loop, kind="unrolled")]
             return [loop]

@@ -6,13 +6,16 @@ then traced at their types, and must be there exactly.
 """
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
-from workbench.ir.graph import Graph
+from workbench.ir.control_flow import written_by
+from workbench.ir.graph import Graph, base_of
 from workbench.ir.node import Node
 
 Binding: TypeAlias = Mapping[Node, Node]  # from the pattern's nodes to the program's
+Matcher: TypeAlias = Callable[[Node, Node, Binding], Iterator[Binding]]
 
 _COMMUTE = """add multiply equal not_equal logical_and logical_or logical_xor bitwise_and
     bitwise_or bitwise_xor maximum minimum fmax fmin hypot logaddexp logaddexp2 gcd lcm""".split()
@@ -37,12 +40,7 @@ def _through_adapters(node: Node) -> list[Node]:
     return chain
 
 
-def _all_operands(
-    match: Callable[[Node, Node, Binding], Iterator[Binding]],
-    patterns: Sequence[Node],
-    nodes: Sequence[Node],
-    bound: Binding,
-) -> Iterator[Binding]:
+def _all_operands(match: Matcher, patterns: Sequence[Node], nodes: Sequence[Node], bound: Binding) -> Iterator[Binding]:
     if not patterns:
         yield bound
         return
@@ -87,7 +85,7 @@ class Sketch:
 
 def _details(node: Node) -> Hashable:
     """All of its meaning but the op, which may be mirrored."""
-    return (node.dtype, node.shape) if node.op in _MIRROR else node.cse_key
+    return (node.dtype, node.shape) if node.op in _MIRROR else node.meaning
 
 
 def match_exactly(
@@ -105,3 +103,54 @@ def match_exactly(
 
     found = next(match(pattern.outputs[0].value, root, dict(zip(pattern.inputs, operands, strict=True))), None)
     return [node for wanted, node in (found or {}).items() if wanted.op != "input"]
+
+
+def _memory_of(node: Node) -> Hashable:
+    """Inputs that overlap share theirs. Any other goes by name, which a replacement inherits."""
+    base = base_of(node)
+    return base["input"].memory if base.op == "input" else base.name
+
+
+def _reads(node: Node) -> tuple[Node, ...]:
+    """A view reads nothing of the array that it looks at."""
+    return node.args[1:] if node.kind == "view" else node.args
+
+
+class History:
+    """What is known of the nodes that a walk has passed: which are equal, and who saw which write."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._all_writes = Counter(_memory_of(array) for node in graph.nodes for array in written_by(node))
+        self._writes: Counter[Hashable] = Counter()  # so far
+        self._seen: dict[Node, list[int]] = {}  # how many writes to each operand came before a node
+        self._numbers: dict[Node, int] = {}
+        self._values: dict[Hashable, int] = {}
+        for node in graph.inputs:
+            self.add(node)
+
+    def add(self, node: Node) -> None:
+        seen = self._seen[node] = [self._version(arg) for arg in _reads(node)]
+        value: Hashable = node
+        if node.kind == "view" or not (node.op == "input" or node.bodies or self._all_writes[node.name]):
+            value = node.meaning, *map(self._numbers.get, node.args), *seen
+        self._numbers[node] = self._values.setdefault(value, len(self._values))
+        self._writes.update(map(_memory_of, written_by(node)))
+
+    def _version(self, node: Node) -> int:
+        return self._writes[_memory_of(node)] if self._writes else 0
+
+    def are_equal(self, a: Node, b: Node) -> bool:
+        """Whether two nodes always hold the same, though `cse` may not have run."""
+        return a is b or self._numbers[a] == self._numbers[b]
+
+    def overwritten_for(self, node: Node) -> Node | None:
+        """The array whose writes would keep `node` from holding what computing it now would give."""
+        if node not in self._seen:
+            return None
+        if node.kind != "view" and self._writes[node.name]:
+            return node
+        versions = zip(_reads(node), self._seen[node], strict=True)
+        return next((base_of(arg) for arg, seen in versions if self._version(arg) != seen), None)
+
+    def will_be_written(self, node: Node) -> bool:
+        return bool(self._all_writes) and self._all_writes[_memory_of(node)] > self._version(node)

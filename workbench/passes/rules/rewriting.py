@@ -11,14 +11,13 @@ from typing import Protocol
 import numpy as np
 
 from workbench.errors import FuseError
+from workbench.ir import Graph, Node, clone
 from workbench.ir.basics import Names, Origin
-from workbench.ir.cloner import clone
-from workbench.ir.graph import Graph, Write, base_of, needed_by, views_to
+from workbench.ir.graph import base_of, needed_by, views_to
 from workbench.ir.interpret_graph import quietly
-from workbench.ir.node import Node
 from workbench.ir.ops import POINTWISE
 from workbench.passes.framework import Context
-from workbench.passes.rules.history import History
+from workbench.passes.rules.matching import History
 
 MAX_IDLE_FIRINGS = 500  # in a row, on nothing but the rule's own replacements and what it has matched before
 
@@ -44,12 +43,10 @@ def rewrite_matches(finder: Finder, graph: Graph, context: Context) -> Graph:
     if not walk.has_fired:
         return graph
     new = walk.new
-    outputs = tuple(replace(output, value=new[output.value]) for output in graph.outputs)
-    writes = tuple(Write(new[write.target], new[write.value]) for write in graph.writes)
     # What only the matches used goes. What was unused before is left to `dce`.
     used = {arg for node in graph.nodes for arg in node.args}
     needed = needed_by(new[node] for node in [*graph.roots, *(node for node in graph.nodes if node not in used)])
-    return replace(graph, nodes=tuple(node for node in walk.nodes if node in needed), outputs=outputs, writes=writes)
+    return graph.with_nodes([node for node in walk.nodes if node in needed], new)
 
 
 class _Walk:
@@ -94,11 +91,8 @@ class _Walk:
         if written := next(filter(None, map(self._history.overwritten_for, match.nodes)), None):
             return f"{written.name} is written to in the middle of the match"
         base, variables = base_of(match.replacement.outputs[0].value), match.replacement.inputs
-        shared = (
-            [root, match.operands[variables.index(base)]]
-            if base in variables
-            else ([root] if root.kind == "view" else [])
-        )
+        shared = [root] if base in variables or root.kind == "view" else []
+        shared += [operand for variable, operand in zip(variables, match.operands, strict=True) if variable is base]
         if written := next(filter(self._history.will_be_written, shared), None):
             return f"it would change which arrays share memory, and {base_of(written).name} is written to later"
         return None

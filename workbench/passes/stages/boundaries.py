@@ -27,15 +27,14 @@ def explain_boundaries(program: Stages, refusals: Refusals, context: Context, ot
         for earlier, tensors in (crossing or {each: [] for each in program.groups[max(place - 1, 0) : place]}).items():
             cost = nbytes(tensors) + nbytes(t for t in tensors if t not in written_anyway and (earlier, t) not in paid)
             paid.update((earlier, tensor) for tensor in tensors)
-            untried = (
-                "a stage joins only one of the kernels that it reads" if tensors else "it needs nothing from there"
-            )
+            only_one = "a stage joins only one of the kernels that it reads"
+            untried = only_one if tensors else "it needs nothing from there"
             _explain(earlier, item, tensors, cost, refusals, otherwise or untried, context)
         writers.update(dict.fromkeys(item.tensors, item))
 
 
 def nbytes(tensors: Iterable[Tensor]) -> int:
-    return sum(tensor.size * tensor.dtype.itemsize for tensor in tensors)
+    return sum(tensor.nbytes for tensor in tensors)
 
 
 def _explain(

@@ -36,7 +36,7 @@ from workbench.schedule.access import memory_order, streams
 MAX_STAGES = 48  # in a kernel; more would run out of registers
 MAX_REDUCTIONS = 8  # each needs shared memory
 NEIGHBOURS = 4  # how many recent kernels a stage tries besides those of its operands
-_SHUNNED = "the schedule keeps them apart"
+_KEPT_APART = "the schedule keeps them apart"
 
 Pairs: TypeAlias = set[frozenset[str]]  # of tensors, by name
 
@@ -51,12 +51,12 @@ def fuse(program: Stages, context: Context) -> Stages:
         siblings: list[int] = []  # where the stages went that were grouped with this one
         for alone in map(Group.of, item.stages):
             needs = plan.dependences(alone)
-            home, joined = _place(alone, needs, siblings, forced, plan, context)
-            plan.put(home, joined, needs)
-            siblings.insert(0, home)
-    homes = {tensor.name: home for home, item in enumerate(plan.groups) for tensor in item.tensors}
+            place, joined = _kernel_for(alone, needs, siblings, forced, plan, context)
+            plan.put(place, joined, needs)
+            siblings.insert(0, place)
+    places = {tensor.name: place for place, item in enumerate(plan.groups) for tensor in item.tensors}
     for name, other in (sorted(pair) for pair in context.settings.schedule.pairs("fuse") if len(pair) == 2):
-        if name in homes and other in homes and homes[name] != homes[other]:
+        if name in places and other in places and places[name] != places[other]:
             raise FuseError(f"{name!r} cannot be fused with {other!r}: one of them is not a plain kernel's value.")
     program = narrow_boundaries(replace(program, groups=plan.in_order()), context)
     explain_boundaries(program, plan.refusals, context)
@@ -68,55 +68,50 @@ def _with_all_between(pairs: Pairs, program: Stages) -> Pairs:
     if not pairs:
         return pairs
     dependences, result = Dependences(program), set(pairs)
-    for last, first in (
-        (last, first) for last in dependences.writers for pair in pairs if last.name in pair for first in pair
-    ):
+    ends = [(last, first) for last in dependences.writers for pair in pairs if last.name in pair for first in pair]
+    for last, first in ends:
         between = (t for t in dependences.upstream(last) if first in {each.name for each in dependences.upstream(t)})
         result.update(frozenset((first, tensor.name)) for tensor in between)
     return result
 
 
-def _place(
+def _kernel_for(
     alone: Group, needs: set[int], siblings: list[int], forced: Pairs, plan: "_Plan", context: Context
 ) -> tuple[int, Group]:
     """The kernel that a stage joins, or a new one."""
-    (stage,), orders = alone.stages, context.settings.schedule
+    (stage,), schedule = alone.stages, context.settings.schedule
     recent = range(len(plan.groups))[: -NEIGHBOURS - 1 : -1]
-    wanted, shunned = (_partners(stage, pairs, plan) for pairs in (forced, orders.pairs("no_fuse")))
-    for home in dict.fromkeys([*wanted, *siblings, *sorted(needs, reverse=True)[:NEIGHBOURS], *recent]):
-        group = plan.groups[home]
+    wanted, forbidden = (_partners(stage, pairs, plan) for pairs in (forced, schedule.pairs("no_fuse")))
+    for place in dict.fromkeys([*wanted, *siblings, *sorted(needs, reverse=True)[:NEIGHBOURS], *recent]):
+        group = plan.groups[place]
         if not isinstance(group, Group) or group.stages[0].is_scatter:
             continue
         joined: Group | str
-        if orders.computed_in_tiles & {stage.name, group.name}:
+        if schedule.computed_in_tiles & {stage.name, group.name}:
             joined = "the schedule computes one of them in tiles"
-        elif home in shunned:
-            joined = _SHUNNED
-        elif any(plan.follows(other, home) for other in needs):
+        elif place in forbidden:
+            joined = _KEPT_APART
+        elif any(plan.follows(other, place) for other in needs):
             joined = "another kernel has to run between them"
         else:
             joined = _check_legality(group, stage)
-        loss = (
-            isinstance(joined, Group)
-            and home not in wanted
-            and _check_profitability(group, joined, context.settings.target)
-        )
+        target = context.settings.target
+        loss = isinstance(joined, Group) and place not in wanted and _check_profitability(group, joined, target)
         if isinstance(joined, Group) and not loss:
             offer = stage.name, ("no_fuse", group.name)
             context.remark(f"{stage.name} joins the kernel of {group.name}", stage.origin, offer)
-            return home, joined
-        if home in wanted:
-            raise FuseError(f"{stage.name!r} cannot be fused with {wanted[home]!r}, as the schedule asks: {joined}.")
-        plan.refusals[stage.name, group.name] = str(loss or joined), bool(loss) or joined is _SHUNNED
+            return place, joined
+        if place in wanted:
+            raise FuseError(f"{stage.name!r} cannot be fused with {wanted[place]!r}, as the schedule asks: {joined}.")
+        plan.refusals[stage.name, group.name] = str(loss or joined), bool(loss) or joined is _KEPT_APART
     return len(plan.groups), alone
 
 
 def _partners(stage: Stage, pairs: Pairs, plan: "_Plan") -> dict[int, str]:
     """The kernels so far that hold a tensor which the schedule pairs with this stage's."""
     names = {name for pair in pairs for tensor in stage.tensors if tensor.name in pair for name in pair}
-    return {
-        home: t.name for home, item in enumerate(plan.groups if names else ()) for t in item.tensors if t.name in names
-    }
+    items = enumerate(plan.groups if names else ())
+    return {place: tensor.name for place, item in items for tensor in item.tensors if tensor.name in names}
 
 
 def _check_legality(group: Group, stage: Stage) -> Group | str:
@@ -131,7 +126,7 @@ def _check_legality(group: Group, stage: Stage) -> Group | str:
     rows, reduced = (moved.axes, moved.reduced) if moved.reduced and not group.reduced else (group.rows, group.reduced)
     joined = Group(stage.name, (*group.stages, moved), rows, reduced)
     if moved in joined.cross_row_reductions and not group.cross_row_reductions and memory_order(joined)[-1] in rows:
-        # The columns came first. They have to ride in the rows' kernel, since threads run along the rows.
+        # The columns came first. But threads run along the rows, so the two swap roles.
         if any(map(group.per_row, group.stages)) or waits_for_a_row(joined):
             return "they reduce different axes"
         joined = replace(joined, rows=reduced, reduced=rows)
@@ -150,7 +145,7 @@ def _check_profitability(group: Group, joined: Group, target: Target) -> str | N
         return "that kernel is full"
     if sum(each.cost for each in joined.stages) > MAX_KERNEL_COST:
         return "that kernel would take too long to compile"
-    if sum(bool(each.reduced) for each in joined.stages) > MAX_REDUCTIONS:
+    if len(joined.reductions) > MAX_REDUCTIONS:
         return "that kernel has all the reductions that it can hold"
     shared = set(stage.operands) & {*group.operands, *group.tensors}
     if not shared and (bool(group.reduced) != bool(stage.reduced) or joined.cross_row_reductions):
@@ -193,10 +188,11 @@ def _align(group: Group, stage: Stage) -> dict[Var, Var] | str:
     both_reduce = bool(stage.reduced and group.reduced)
     everything = (*group.rows, *group.reduced)
     targets = everything if len(stage.domain) == len(everything) or stage.reduced else group.rows
-    # A reduction across all the rows can ride along, if the operands show that it is one.
-    rides = both_reduce and bool(group.rows and stage.axes) and {mapping.get(a) for a in stage.reduced} == {*group.rows}
+    # It is a cross-row reduction if the operands show that it reduces the kernel's rows.
+    reduces_rows = {mapping.get(axis) for axis in stage.reduced} == {*group.rows}
+    crosses = both_reduce and bool(group.rows and stage.axes) and reduces_rows
     for axis in stage.domain:
-        choices = (group.reduced if (axis in stage.reduced) != rides else group.rows) if both_reduce else targets
+        choices = (group.reduced if (axis in stage.reduced) != crosses else group.rows) if both_reduce else targets
         free = (each for each in choices if each.extent == axis.extent and each not in mapping.values())
         match = mapping.get(axis) or next(free, None)
         if match is None or match not in choices:
@@ -211,13 +207,13 @@ def _would_race(group: Group, write: Stage) -> bool:
     def place(access: Read) -> object:
         return access.dtype, shifted(access.address, access.tensor.layout.offset // access.dtype.itemsize)
 
-    (target,), times = write.targets, phases_of(group)
+    (target,), phases = write.targets, phases_of(group)
     for stage in group.stages[:-1]:
         if stage.tensors[0].memory == target.tensor.memory:
             return True
         for read in stage.reads:
             if read.tensor.memory == target.tensor.memory:
-                same_thread = times[stage] == times[write] if group.per_row(write) else not group.per_row(stage)
+                same_thread = phases[stage] == phases[write] if group.per_row(write) else not group.per_row(stage)
                 if place(read) != place(target) or not same_thread:
                     return True
     return False
@@ -242,32 +238,32 @@ class _Plan:
     def follows(self, later: int, earlier: int) -> bool:
         return bool(self._ancestors[later] >> earlier & 1)
 
-    def put(self, home: int, item: Item, needs: set[int]) -> None:
-        is_new = home == len(self.groups)
+    def put(self, place: int, item: Item, needs: set[int]) -> None:
+        is_new = place == len(self.groups)
         if is_new:
             self.groups.append(item)
             self._needs.append(set())
             self._ancestors.append(0)
-        self.groups[home] = item
-        for other in needs - self._needs[home] - {home}:
-            self._needs[home].add(other)
-            for each in [home] if is_new else range(len(self.groups)):
-                if each == home or self.follows(each, home):
+        self.groups[place] = item
+        for other in needs - self._needs[place] - {place}:
+            self._needs[place].add(other)
+            for each in [place] if is_new else range(len(self.groups)):
+                if each == place or self.follows(each, place):
                     self._ancestors[each] |= self._ancestors[other] | 1 << other
         for tensor in item.operands:
-            self._readers[tensor.memory].add(home)
+            self._readers[tensor.memory].add(place)
         for tensor in item.tensors:
-            self._writers[tensor.memory].add(home)
+            self._writers[tensor.memory].add(place)
 
     def in_order(self) -> tuple[Item, ...]:
-        """As close to the program's order as the dependences allow, so that tensors are short-lived."""
+        """The kernels, as close to the program's order as the dependences allow, so that tensors are short-lived."""
         sorter = graphlib.TopologicalSorter(dict(enumerate(self._needs)))
         sorter.prepare()
         ready: list[int] = []
         order = []
         while sorter.is_active():
-            for home in sorter.get_ready():
-                heapq.heappush(ready, home)
+            for place in sorter.get_ready():
+                heapq.heappush(ready, place)
             order.append(heapq.heappop(ready))
             sorter.done(order[-1])
-        return tuple(self.groups[home] for home in order)
+        return tuple(self.groups[place] for place in order)

@@ -25,24 +25,14 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from workbench.errors import FuseError
+from workbench.ir import Dependences, Read, Stage, Stages, Var, transform, walk
 from workbench.ir.basics import is_anonymous
-from workbench.ir.dependences import Dependences
-from workbench.ir.expr import Expr, Named, Var, transform, walk
+from workbench.ir.expr import Expr, Named
 from workbench.ir.indices import MAX_COMPLEXITY, ZERO, complexity
 from workbench.ir.simplify import instantiate
-from workbench.ir.stages import (
-    MAX_KERNEL_ARGUMENTS,
-    MAX_KERNEL_COST,
-    READ_COST,
-    Group,
-    Item,
-    Read,
-    Stage,
-    Stages,
-    Tensor,
-)
+from workbench.ir.stages import MAX_KERNEL_ARGUMENTS, MAX_KERNEL_COST, READ_COST, Group, Item, Tensor
 from workbench.passes.framework import Context, compiler_pass
-from workbench.passes.stages.short_sums import write_out_short_sums
+from workbench.passes.short_sums import write_out_short_sums
 
 FORBIDDEN = "the schedule keeps it"
 CHEAP = 8  # a formula that costs less to repeat in another phase than to hold
@@ -53,10 +43,10 @@ Uses: TypeAlias = dict[Tensor, dict[tuple[Stage, Read], None]]  # who reads a te
 
 @compiler_pass("stages", requires=["to_stages"], precedes=["schedule"], opt_level=2)
 def inline(program: Stages, context: Context) -> Stages:
-    dependences, orders = Dependences(program), context.settings.schedule
+    dependences, schedule = Dependences(program), context.settings.schedule
     pinned = {tensor: why for stage in program.stages for tensor in stage.tensors if (why := dependences.pins(tensor))}
-    forbidden = orders.names("no_inline").union(orders.computed_in_tiles, *orders.pairs("no_fuse"))
-    forced = orders.names("inline")
+    forbidden = schedule.names("no_inline").union(schedule.computed_in_tiles, *schedule.pairs("no_fuse"))
+    forced = schedule.names("inline")
     for tensor in dependences.writers:
         if tensor.name in forced and (tensor in pinned or tensor.name in forbidden or tensor in dependences.reductions):
             why = pinned.get(tensor, "it is a reduction" if tensor in dependences.reductions else FORBIDDEN)
@@ -153,9 +143,8 @@ def _inline_cheap_formulas(stages: list[Stage], pinned: dict[Tensor, str], conte
         else:
             inlined[tensor] = stage
             arguments.update({user: arguments[user] + len(stage.operands) - 1 for user in users})
-            _remark_inlined(
-                stage, "the schedule says so" if stage.name in forced else "it is cheap to compute again", context
-            )
+            why = "the schedule says so" if stage.name in forced else "it is cheap to compute again"
+            _remark_inlined(stage, why, context)
     return kept
 
 
@@ -163,9 +152,8 @@ def _too_costly(stage: Stage, uses: list[tuple[Stage, Read]], is_row_value: bool
     cost = stage.cost
     if is_row_value and any(user.points > stage.points for user, _ in uses):
         return "it follows a reduction, and is computed once for each row"
-    elementwise = all(
-        user.points == stage.points and all(isinstance(i, Var) or i is ZERO for i in read.index) for user, read in uses
-    )
+    is_plain = all(isinstance(i, Var) or i is ZERO for _, read in uses for i in read.index)
+    elementwise = is_plain and all(user.points == stage.points for user, _ in uses)
     if elementwise and len({user for user, _ in uses}) == len(uses) > 1:
         if _widens(stage) and len({bool(user.reduced) for user, _ in uses}) == 2:
             return "it widens a value across a reduction, and `recompute` weighs that once registers are known"
@@ -203,8 +191,6 @@ def _replace_stages(program: Stages, new: dict[Stage, Stage]) -> Stages:
         if not isinstance(group, Group):
             groups.append(group)
         elif stages := tuple(new[stage] for stage in group.stages if stage in new):
-            is_grouped_reduction = all(
-                stage.reduced and not group.producers.keys() & stage.operands for stage in stages
-            )
+            is_grouped_reduction = all(each.reduced and not group.producers.keys() & each.operands for each in stages)
             groups += [replace(group, stages=stages)] if is_grouped_reduction else map(Group.of, stages)
     return replace(program, groups=tuple(groups))

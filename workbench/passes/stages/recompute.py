@@ -22,8 +22,8 @@
 
 A value that a later phase needs waits in registers. If it is wider than what it is computed from,
 and cheap, the later phase gets a copy of its stages, and the narrow operand waits in its place. The
-copies are new tensors, made after `cse` has run, so nothing merges them again, and `optimization_barrier` hides them
-from the back end's own optimiser.
+copies are new tensors, made after `cse` has run, so nothing merges them again, and
+`optimization_barrier` hides them from the back end's own optimiser.
 
 Reductions, inputs and results are never copied. A kernel that you scheduled keeps your steps.
 """
@@ -43,22 +43,21 @@ def recompute(program: Stages, context: Context) -> Stages:
     groups = list(program.groups)
     for place, group in enumerate(groups):
         if isinstance(group, Group) and group.reduced and group.name not in given:
-            groups[place] = _across_phases(
-                group, ScheduleContext(neighbours, place, context.settings.target, names), context
-            )
+            surroundings = ScheduleContext(neighbours, place, context.settings.target, names)
+            groups[place] = _across_phases(group, surroundings, context)
     return program if tuple(groups) == program.groups else replace(program, groups=tuple(groups))
 
 
-def _across_phases(group: Group, site: ScheduleContext, context: Context) -> Group:
-    lighter, steps, home = group, group.steps, context.settings.target.holds_values_in
-    for verdict, lighter in weigh(group, site):  # noqa: B007
+def _across_phases(group: Group, surroundings: ScheduleContext, context: Context) -> Group:
+    lighter, steps, space = group, group.steps, context.settings.target.holds_values_in
+    for verdict, lighter in weigh(group, surroundings):  # noqa: B007
         name, held = verdict.stage.name, f"{verdict.after} bytes for each element in place of {verdict.before}"
         if verdict.pays:
             steps += (("recompute", name),)
-            context.remark(f"{name} is computed again, so that {home} hold {held}", verdict.stage.origin)
+            context.remark(f"{name} is computed again, so that {space} hold {held}", verdict.stage.origin)
         else:
             why = f"take {verdict.cost} instructions" if verdict.after < verdict.before else "save no register"
-            context.remark(f"{name} waits in {home}: to compute it again would {why}", verdict.stage.origin)
+            context.remark(f"{name} waits in {space}: to compute it again would {why}", verdict.stage.origin)
     if lighter is group:
         return group
-    return context.settings.target.after_recompute(replace(lighter, steps=steps), site)
+    return context.settings.target.after_recompute(replace(lighter, steps=steps), surroundings)

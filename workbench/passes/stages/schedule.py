@@ -59,8 +59,8 @@ class _Scheduler:
             if not isinstance(item, Group):
                 done.append([item.map(self.whole) if isinstance(item, Nested) else item])
             elif moved.isdisjoint(item.tensors):
-                site = ScheduleContext(neighbours, place, self._context.settings.target, self._tensor_names)
-                kernels = list(self._scheduled(item, site, may_spread=True))
+                surroundings = ScheduleContext(neighbours, place, self._context.settings.target, self._tensor_names)
+                kernels = list(self._scheduled(item, surroundings, may_spread=True))
                 moved.update(tile.tensor for tile in kernels[0].tiles)
                 done.append([*kernels])
         groups = tuple(item for some in reversed(done) for item in some)
@@ -71,26 +71,25 @@ class _Scheduler:
     def _named(self, group: Group) -> Group:
         return replace(group, name=self._kernel_names.fresh(group.name))
 
-    def _scheduled(self, group: Group, site: ScheduleContext, may_spread: bool) -> Iterator[Group]:
-        group = replace(group, stored=site.stored.intersection(group.tensors))
-        *hopes, last = (
-            [self._given[group.name]] if group.name in self._given else site.target.candidates(group, site, may_spread)
-        )
-        for steps in hopes:
+    def _scheduled(self, group: Group, surroundings: ScheduleContext, may_spread: bool) -> Iterator[Group]:
+        group = replace(group, stored=surroundings.stored.intersection(group.tensors))
+        given = [self._given[group.name]] if group.name in self._given else []
+        *preferred, last = given or surroundings.target.candidates(group, surroundings, may_spread)
+        for steps in preferred:
             try:
-                kernel, later = apply_steps(group, steps, site)
+                kernel, later = apply_steps(group, steps, surroundings)
                 break
             except FuseError:
                 continue
         else:
-            kernel, later = apply_steps(group, last, site)
+            kernel, later = apply_steps(group, last, surroundings)
         yield kernel
         for finish in later:
             partials = [tensor for tensor in finish.operands if tensor in kernel.tensors]
             text = f"{finish.name} is a second kernel: blocks cannot wait for each other's partial results"
             carries = tuple(tensor.name for tensor in partials)
             self._context.remark(text, finish.stages[0].origin, None, 2 * nbytes(partials), carries)
-            yield from self._scheduled(self._named(finish), site, may_spread=False)
+            yield from self._scheduled(self._named(finish), surroundings, may_spread=False)
 
 
 def _describe(group: Group) -> str:
@@ -101,16 +100,9 @@ def _describe(group: Group) -> str:
     for name, *arguments in group.steps:
         if name == "cache":
             is_tile = any(tile.name == arguments[0] for tile in group.tiles)
-            where = (
-                "a tile"
-                if is_tile
-                else "registers"
-                if arguments[1:] in ([], ["registers"])
-                else f"{arguments[1]} memory"
-            )
-            notes.append(f"{arguments[0]} {'passes through' if is_tile else 'waits in'} {where}")
+            where = "registers" if arguments[1:] in ([], ["registers"]) else f"{arguments[1]} memory"
+            notes.append(f"{arguments[0]} {'passes through a tile' if is_tile else f'waits in {where}'}")
         elif name in _NOTES:
             notes.append(_NOTES[name].format(*arguments))
-    if group.cross_row_reductions:
-        notes.append("the columns' partial results ride along")
+    notes += [f"{stage.name} is left for a second kernel to finish" for stage in group.cross_row_reductions]
     return "; ".join([", ".join(parts) or "one thread", *notes])

@@ -23,7 +23,7 @@ from typing import Any
 from workbench.errors import unknown
 from workbench.ir.array_ops.indexing import gathered_index
 from workbench.ir.basics import FLOAT32, INT64, Names, Shape, is_anonymous
-from workbench.ir.blocks import trips_of
+from workbench.ir.control_flow import trips_of
 from workbench.ir.expr import Expr, Var, call, cast, const, variables, walk
 from workbench.ir.graph import Graph, Output, Write, base_of, views_to
 from workbench.ir.indices import MAX_COMPLEXITY, ZERO, as_value, complexity, flatten, fresh_index
@@ -39,7 +39,7 @@ from workbench.schedule.access import is_plain_index
 
 @compiler_pass("graph", requires=["decompose"], opt_level=0, whole_program=True)
 def to_stages(graph: Graph, context: Context) -> IR:
-    if _has_composites(graph):  # a rule that ran late has brought one back
+    if any(map(is_composite, graph.all_nodes)):  # a rule that ran late has brought one back
         return to_stages.function(run_pass(decompose, graph, context.settings).after, context)
     program = _Lowering(graph, Names()).run()
     names = program.tensor_names
@@ -47,10 +47,6 @@ def to_stages(graph: Graph, context: Context) -> IR:
         for stranger in (each for each in (name, *others) if each not in names and word not in ("generate", "library")):
             raise unknown("tensor in the schedule:", stranger, [each for each in names if not is_anonymous(each)])
     return program
-
-
-def _has_composites(graph: Graph) -> bool:
-    return any(is_composite(node) or any(map(_has_composites, node.bodies)) for node in graph.nodes)
 
 
 def _fresh_index(shape: Shape) -> Index:
@@ -81,7 +77,7 @@ def _can_start(state: Tensor, result: Tensor) -> bool:
 
 class _Lowering:
     def __init__(self, graph: Any, names: Names, facts: Sequence[Input] = ()) -> None:
-        """A nested block's body is given the `facts` of its inputs, and shares the `names` of what is around it."""
+        """A loop's or branch's body is given the `facts` of its inputs, and shares the `names` of what is around it."""
         self.groups: list[Item] = []
         self._graph, self._names = graph, names
         self.tensors = {
@@ -116,7 +112,7 @@ class _Lowering:
         elif node.kind == "reduction":
             self._add(self._reduction(node, node.op, node.args[0], _fresh_index(node.args[0].shape), node))
         elif node.kind == "multiple":
-            {"grouped": self._grouped, "welford": self._welford}.get(node.op, self._block)(node)
+            {"grouped": self._grouped, "welford": self._welford}.get(node.op, self._control_flow)(node)
         elif node.kind == "part":
             if (first := self._parts[node.args[0], node["index"]]) is not node:
                 self._formulas[node] = index, self.read(first, index)
@@ -124,9 +120,8 @@ class _Lowering:
             self._product(node, index)
         elif node.kind == "library":
             operands = tuple(map(self._stored, node.args))
-            self.groups.append(
-                LibraryCall(node["function"], node["options"], operands, self._tensor(node), node.origin)
-            )
+            result = self._tensor(node)
+            self.groups.append(LibraryCall(node["function"], node["options"], operands, result, node.origin))
         elif node.op in ("scatter_add", "scatter_max"):
             self._scatter(node, index)
         else:
@@ -200,35 +195,18 @@ class _Lowering:
         for x, position in (a, (*batch, i, k)), (b, (*batch, k, j)):
             read = self.read(x, position)
             # A tile is a box of one tensor, and each factor needs its own.
-            is_boxed = (
-                isinstance(read, Read) and all(map(is_plain_index, read.index)) and variables(read) >= {*position[-2:]}
-            )
-            if not is_boxed or any(
-                isinstance(other, Read) and other.tensor is getattr(read, "tensor", None) for other in walk(*factors)
-            ):
+            taken = {other.tensor for other in walk(*factors) if isinstance(other, Read)}
+            is_boxed = isinstance(read, Read) and read.tensor not in taken and all(map(is_plain_index, read.index))
+            if not (is_boxed and variables(read) >= {*position[-2:]}):
                 read = self._copy(x, x.name, x["axes"] if x.op == "transpose" and not batch else None)[position]
             factors.append(cast(read, FLOAT32))
-        value = call("multiply", *factors)
-        self._add(
-            Stage(
-                (self._tensor(node, "product"),),
-                index,
-                _axes(index),
-                (value,),
-                node.origin,
-                REDUCERS["sum"],
-                (k,),
-                kind="contraction",
-            )
-        )
+        terms = Stage((self._tensor(node, "product"),), index, _axes(index), (call("multiply", *factors),), node.origin)
+        self._add(replace(terms, reducer=REDUCERS["sum"], reduced=(k,), kind="contraction"))
 
     def _grouped(self, node: Node) -> None:
         source, members = _fresh_index(node.args[0].shape), enumerate(zip(node["ops"], node.args, strict=True))
-        stages = [
-            self._reduction(self._parts[node, i], op, x, source, node)
-            for i, (op, x) in members
-            if (node, i) in self._parts
-        ]
+        used = [(self._parts[node, i], op, x) for i, (op, x) in members if (node, i) in self._parts]
+        stages = [self._reduction(part, op, x, source, node) for part, op, x in used]
         if stages:
             self.groups.append(Group(stages[-1].name, tuple(stages), stages[0].axes, stages[0].reduced))
 
@@ -245,7 +223,7 @@ class _Lowering:
                 result = state[2][index] if i else call("add", state[0][index], state[1][index])
                 self._add(Stage((self._tensor(part, _hint(x, hint)),), index, _axes(index), (result,), part.origin))
 
-    def _block(self, node: Node) -> None:
+    def _control_flow(self, node: Node) -> None:
         trips, results, operands = trips_of(node), [], []
         for i, output in enumerate(node.bodies[0].outputs):
             part = self._parts.get((node, i)) or replace(output.value, name=output.name, order=output.order)
@@ -268,9 +246,8 @@ class _Lowering:
             outputs = (replace(out, order=tensor.order) for out, tensor in zip(body.outputs, results, strict=True))
             return _Lowering(replace(body, outputs=tuple(outputs)), self._names, facts).run()
 
-        self.groups.append(
-            Nested(trips, tuple(map(lowered, node.bodies)), tuple(operands), tuple(results), node.origin)
-        )
+        bodies = tuple(map(lowered, node.bodies))
+        self.groups.append(Nested(trips, bodies, tuple(operands), tuple(results), node.origin))
 
     def _scatter(self, node: Node, index: Index) -> None:
         x, value, *indices = node.args
@@ -279,8 +256,5 @@ class _Lowering:
         if value.size:
             index, reducer = _fresh_index(value.shape), REDUCERS["sum" if node.op == "scatter_add" else "max"]
             position = gathered_index(x.shape, indices, index, self.read)
-            self._add(
-                Stage(
-                    (tensor,), position, _axes(index), (self.read(value, index),), node.origin, reducer, kind="scatter"
-                )
-            )
+            terms = Stage((tensor,), position, _axes(index), (self.read(value, index),), node.origin)
+            self._add(replace(terms, reducer=reducer, kind="scatter"))

@@ -9,11 +9,9 @@ from typing import Any
 
 from workbench.stepper.pages import evidence, kernels, passes, pictures, remarks, values
 
-PAGES: dict[str, Callable[..., dict[str, Any]]] = {
-    maker.__name__: maker
-    for maker in (
-        *(passes.outline, passes.diff, remarks.remarks, remarks.boundaries, pictures.graphs, pictures.window),
-        *(kernels.kernels, kernels.kernel, kernels.assembly, values.values, values.value),
-        *(evidence.ledger, evidence.profile, evidence.timings, evidence.edit),
-    )
-}
+_MAKERS: list[Callable[..., dict[str, Any]]] = [
+    *(passes.outline, passes.diff, remarks.remarks, remarks.boundaries, pictures.graphs, pictures.window),
+    *(kernels.kernels, kernels.kernel, kernels.assembly, values.values, values.value),
+    *(evidence.ledger, evidence.profile, evidence.timings, evidence.edit),
+]
+PAGES = {maker.__name__: maker for maker in _MAKERS}

@@ -1,7 +1,5 @@
 """The pages that run the program on the user's arrays."""
 
-import base64
-import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +9,7 @@ from workbench.bench.comparison import SIMULATED, fused_against_eager, size_text
 from workbench.check import ledger as checking
 from workbench.inspection.kernel import kernels_of
 from workbench.ir.basics import Origin
+from workbench.render.svg import data_uri
 from workbench.stepper.controls import Controls
 from workbench.stepper.pages.kernels import facts_of
 
@@ -51,35 +50,24 @@ def edit(controls: Controls, index: int, source: str) -> dict[str, Any]:
     edited = kernels_of(controls.runnable())[index].edit(source)
     frame = edited.timings
     is_simulated = bool(frame["simulated"].any())
-    columns = (
-        "variant bytes_read bytes_written bank_conflicts estimated_us median_us"
-        if is_simulated
-        else "variant median_us iqr_us"
-    )
-    table = _table(frame, columns, is_simulated)
+    columns = "bytes_read bytes_written bank_conflicts estimated_us median_us" if is_simulated else "median_us iqr_us"
+    table = _table(frame, f"variant {columns}", is_simulated)
     table["notes"].insert(0, f"Edited: {' · '.join(facts_of(edited.kernel))}")
     return {"verdict": edited.verdict, "text": edited.message.removeprefix("wrong: "), "table": table}
 
 
 def _chart(frame: "pd.DataFrame") -> str:
-    """As the address of an image."""
     from workbench.bench.plots import draw
 
-    return f"data:image/svg+xml;base64,{base64.b64encode(draw(frame, None).to_svg().encode()).decode()}"
+    return data_uri(draw(frame, None).to_svg())
 
 
 def _table(frame: "pd.DataFrame", names: str, is_simulated: bool) -> dict[str, Any]:
     columns = {name: _COLUMNS.get(name, (name, str)) for name in names.split()}
-    titles = [
-        f"simulated {title}" if is_simulated and name == "median_us" else title for name, (title, _) in columns.items()
-    ]
-    rows = [
-        [
-            "" if isinstance(row[name], float) and math.isnan(row[name]) else text(row[name])
-            for name, (_, text) in columns.items()
-        ]
-        for row in frame.to_dict("records")
-    ]
+    simulated = {"median_us": "simulated "} if is_simulated else {}
+    titles = [simulated.get(name, "") + title for name, (title, _) in columns.items()]
+    cells = [frame[name].map(text, na_action="ignore").fillna("") for name, (_, text) in columns.items()]
+    rows = list(map(list, zip(*cells, strict=True)))
     return {"columns": titles, "rows": rows, "notes": [SIMULATED] if is_simulated else []}
 
 

@@ -41,12 +41,8 @@ def kernel(controls: Controls, index: int) -> dict[str, Any]:
     tokens = CudaLexer(stripnl=False).get_tokens(shown.source)
     rows = _rows((next((name for k, name in _TOKEN_CLASSES.items() if token in k), ""), text) for token, text in tokens)
     found = map(controls.history.provenance.of_line, shown._source.lines)
-    return {
-        "facts": facts_of(shown),
-        "languages": list(shown._target.languages),
-        "source": shown.source,
-        "rows": [[row, sorted(lines)] for row, lines in zip(rows, found, strict=False)],
-    }
+    page = {"facts": facts_of(shown), "languages": list(shown._target.languages), "source": shown.source}
+    return page | {"rows": [[row, sorted(lines)] for row, lines in zip(rows, found, strict=False)]}
 
 
 def assembly(controls: Controls, index: int, language: str) -> dict[str, Any]:

@@ -7,13 +7,12 @@ from typing import Any
 from workbench.bench.comparison import size_text, time_text
 from workbench.driver.traffic import bytes_moved
 from workbench.errors import counted
-from workbench.ir.graph import Graph
+from workbench.ir import Graph, Stages
 from workbench.ir.lines import lines_of
-from workbench.ir.stages import Stages
 from workbench.passes.framework import IR
 from workbench.passes.registry import LOWERS_TO
 from workbench.render.diff import diff_rows
-from workbench.schedule.language import Schedule
+from workbench.schedule.language import entry_text
 from workbench.stepper.controls import Controls
 from workbench.stepper.history import History
 
@@ -38,15 +37,9 @@ def sides(controls: Controls, number: int, against_pin: bool) -> tuple[Side, Sid
     after = f"{'After' if place.record else 'Without' if place.state == 'off' else 'Before'} {place.name}"
     if against_pin and controls.pinned:
         other = controls.pinned.counterpart(place)
-        return (
-            Side(
-                f"Pinned, {'after' if other.record else 'without'} {other.name}",
-                other.after,
-                other.stages,
-                controls.pinned,
-            ),
-            Side(f"Now, {after[0].lower()}{after[1:]}", place.after, place.stages, history),
-        )
+        title = f"Pinned, {'after' if other.record else 'without'} {other.name}"
+        now = Side(f"Now, {after[0].lower()}{after[1:]}", place.after, place.stages, history)
+        return Side(title, other.after, other.stages, controls.pinned), now
     before = Side(f"Before {place.name}", place.before, history.places[max(number - 1, 0)].stages, history)
     return before, Side(after if number else "As traced", place.after, place.stages, history)
 
@@ -56,23 +49,17 @@ def outline(controls: Controls) -> dict[str, Any]:
     failed = next((place for place in history.places[history.frontier :] if place.state == "waiting"), None)
     for place in history.places:
         level = level if place.can_be_switched else LOWERS_TO.get(place.name, level)
-        passes.append(
-            {
-                "name": place.name,
-                "level": level,
-                "state": "failed" if controls.failure and place is failed else place.state,
-                "changed": bool(place.record and place.record.changed),
-                "optional": place.can_be_switched,
-                "time": time_text(place.record.seconds * 1e6) if place.record else "",
-            }
-        )
-    orders = history.settings.schedule
+        state, record = "failed" if controls.failure and place is failed else place.state, place.record
+        row = {"name": place.name, "level": level, "state": state, "optional": place.can_be_switched}
+        time = time_text(record.seconds * 1e6) if record else ""
+        passes.append(row | {"changed": bool(record and record.changed), "time": time})
+    schedule = history.settings.schedule
     return {
         "passes": passes,
         "frontier": history.frontier,
         "failure": controls.failure,
         "source": [[origin.line, origin.text] for origin in history.provenance.origins],
-        "decisions": [[name, list(step), entry_text(name, step)] for name, step in orders.decisions],
+        "decisions": [[name, list(step), entry_text(name, step)] for name, step in schedule.decisions],
         "pinned": controls.pinned and {"then": _totals(controls.pinned), "now": _totals(history)},
     }
 
@@ -80,18 +67,10 @@ def outline(controls: Controls) -> dict[str, Any]:
 def diff(controls: Controls, number: int, against_pin: bool) -> dict[str, Any]:
     """Each row has a sign, its pieces, of which every second one changed, and its lines."""
     both = sides(controls, number, against_pin)
-    old, new = texts = [_printed(side.ir) for side in both]
-    found = [
-        [side.history.provenance.of_line(line, side.ir) for line in text]
-        for side, text in zip(both, texts, strict=True)
-    ]
+    old, new = [_printed(side.ir) for side in both]
+    found = [[side.history.provenance.of_line(line, side.ir) for line in _printed(side.ir)] for side in both]
     rows = diff_rows(old, new, by_word=both[0].ir.level == both[1].ir.level)
     return {"rows": [[sign, pieces, sorted(found[sign != "-"][at])] for sign, at, pieces in rows]}
-
-
-def entry_text(name: str, step: tuple[Any, ...]) -> str:
-    """As it would stand in a schedule."""
-    return " ".join(repr(Schedule({name: [step]})).split())[2:-3].replace("[ ", "[").replace(", ]", "]")
 
 
 @lru_cache(maxsize=8)

@@ -26,19 +26,14 @@ def graphs(controls: Controls, number: int, against_pin: bool) -> dict[str, Any]
     for side, picture in zip(both, _marked(both[0].ir, both[1].ir), strict=True):
         starts, first = windows(picture, _limit(side))
         provenance = side.history.provenance
-        boxes = [
-            [
-                " ".join((*box.lines, box.detail)),
-                sorted(provenance.of_box(box, side.ir)),
-                box.name,
-                box in picture.changes,
-            ]
-            for box in flattened(picture.boxes)
-        ]
+        boxes = []
+        for box in flattened(picture.boxes):
+            text, lines = " ".join((*box.lines, box.detail)), sorted(provenance.of_box(box, side.ir))
+            boxes.append([text, lines, box.name, box in picture.changes])
         facts = {"title": side.title, "facts": side.facts, "boxes": boxes, "starts": starts, "limit": _limit(side)}
         pages.append(facts | _drawn(side, picture, first))
     is_alone = not against_pin and (number == 0 or controls.history.places[number].state == "waiting")
-    return {"sides": pages[is_alone:]}
+    return {"sides": pages[1:] if is_alone else pages}
 
 
 def window(controls: Controls, number: int, against_pin: bool, which: int, start: int) -> dict[str, Any]:

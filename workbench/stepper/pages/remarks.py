@@ -7,20 +7,14 @@ from workbench.bench.comparison import size_text
 from workbench.ir.stages import Nested, Stages
 from workbench.passes.framework import Context, Remark, last_stages
 from workbench.passes.stages.boundaries import explain_boundaries
+from workbench.schedule.language import entry_text
 from workbench.stepper.controls import Controls
 from workbench.stepper.history import History
-from workbench.stepper.pages.passes import entry_text
 
 MAX_REMARKS = 200
 
-_OFFERS = {
-    "fuse": "Fuse them",
-    "no_fuse": "Keep apart",
-    "inline": "Inline it",
-    "no_inline": "Do not inline",
-    "generate": "Generate it",
-    "library": "Call the library",
-}
+_OFFERS = {"fuse": "Fuse them", "inline": "Inline it", "generate": "Generate it"}
+_OFFERS |= {"no_fuse": "Keep apart", "no_inline": "Do not inline", "library": "Call the library"}
 
 
 def remarks(controls: Controls, number: int) -> dict[str, Any]:
@@ -41,18 +35,10 @@ def boundaries(controls: Controls) -> dict[str, Any]:
         told = {remark.carries for remark in found}
         found += [remark for remark in context.remarks if remark.carries not in told]
     left = (remark for remark in found if not remark.carries or stored.intersection(remark.carries))
-    page = _listed(sorted(left, key=lambda remark: -remark.bytes), history)
-    page["remarks"][:0] = [
-        {
-            "line": place.line,
-            "lines": sorted(history.provenance.of(place.origin)),
-            "text": f"a graph break: {place.reason}. No schedule can fuse across that",
-            "cost": size_text(size) if size else "",
-            "offer": None,
-        }
-        for place, size in controls.breaks.items()
-    ]
-    return page
+    breaks = Context(history.settings)
+    for at, size in controls.breaks.items():
+        breaks.remark(f"a graph break: {at.reason}. No schedule can fuse across that", at.origin, cost=size)
+    return _listed([*breaks.remarks, *sorted(left, key=lambda remark: -remark.bytes)], history)
 
 
 def _stored_names(program: Stages) -> set[str]:

@@ -10,29 +10,17 @@ from workbench.ir.basics import BOOL, FLOAT16, FLOAT32, DType
 from workbench.ir.context import ContextCall
 from workbench.ir.expr import TRUE, Call, Const, Expr, Var, const, walk
 from workbench.ir.indices import Below, Permuted, Quotient, Remainder, Sum, Wrapped, bounds, is_index, linear, shifted
-from workbench.ir.loops import Buffer, Load
 from workbench.ir.ops import POINTWISE
 from workbench.ir.simplify import simplify
+from workbench.ir.stmt import Buffer, Load
 from workbench.ir.text import sum_text
 
 CHOICE, OR, AND, BITS, COMPARE, ADD, MULTIPLY, UNARY, ATOM = range(9)  # how tightly each binds
 _BINDS = {"||": OR, "&&": AND, "+": ADD, "-": ADD, "*": MULTIPLY, "/": MULTIPLY}
 _BINDS |= dict.fromkeys("&|^", BITS) | dict.fromkeys(["<", "<=", ">", ">=", "==", "!="], COMPARE)
-_TYPES = {
-    "b1": "bool",
-    "i1": "signed char",
-    "i2": "short",
-    "i4": "int",
-    "i8": "long long",
-    "u1": "unsigned char",
-    "u2": "unsigned short",
-    "u4": "unsigned",
-    "u8": "unsigned long long",
-    "f4": "float",
-    "f8": "double",
-    "c8": "Complex<float>",
-    "c16": "Complex<double>",
-}
+_TYPES = {"b1": "bool", "f4": "float", "f8": "double", "c8": "Complex<float>", "c16": "Complex<double>"}
+_TYPES |= {"i1": "signed char", "i2": "short", "i4": "int", "i8": "long long"}
+_TYPES |= {"u1": "unsigned char", "u2": "unsigned short", "u4": "unsigned", "u8": "unsigned long long"}
 
 Text: TypeAlias = tuple[str, int]  # C code, and how tightly it binds
 
@@ -42,7 +30,7 @@ def _bound(text: Text, context: int) -> str:
 
 
 def _shortest_digits(size: Any) -> str:
-    """Not `str`, which rounds to fewer digits under NumPy's legacy print options."""
+    """The fewest digits that read back exactly. `str` gives too few under NumPy's legacy print options."""
     if size == 0 or 1e-4 <= size < 1e7:
         return np.format_float_positional(size, trim="0")
     return np.format_float_scientific(size, trim="-")
@@ -133,9 +121,8 @@ class Expressions:
 
         own = self._dialect.float_ops.get(node.op) if first.dtype.kind == "f" else None
         spelling = own or POINTWISE[node.op].c[first.dtype.kind].format(f=_suffix(first.dtype))
-        if spelling in ("&&", "||") and not (
-            self._dialect.skips_operands or any(isinstance(n, Below) for n in walk(node))
-        ):
+        may_skip = self._dialect.skips_operands or spelling not in ("&&", "||")
+        if not (may_skip or any(isinstance(each, Below) for each in walk(node))):
             spelling = spelling[0]
         if not spelling:
             return self._text(first)
@@ -184,14 +171,11 @@ class Expressions:
             return self._convert((self.call("real_part", value[0]), ATOM), np.finfo(source).dtype, target)
         if target.kind == "c":
             part = np.finfo(target).dtype
-            return self.call(
-                "make_complex", self._convert(value, source, part)[0], self._literal(part.type(0), part)[0]
-            ), ATOM
+            return self.call("make_complex", self._convert(value, source, part)[0], self(const(0, part))), ATOM
+        if target == FLOAT16 and source == np.float64:
+            return self.call(self._dialect.double_to_half, value[0]), ATOM
         if target == FLOAT16:
-            wide = value if source == np.float64 else self._convert(value, source, FLOAT32)
-            return self.call(
-                self._dialect.double_to_half if source == np.float64 else self._dialect.float_to_half, wide[0]
-            ), ATOM
+            return self.call(self._dialect.float_to_half, self._convert(value, source, FLOAT32)[0]), ATOM
         if source.kind == "f" and target.kind in "iu":
             return self.call("to_integer", value[0], of=target), ATOM
         return f"({self.type(target)}){_bound(value, UNARY)}", UNARY

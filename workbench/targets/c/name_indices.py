@@ -11,8 +11,10 @@ from functools import partial
 
 from workbench.ir.expr import Expr, Var, substitute, transform, variables
 from workbench.ir.indices import ZERO, Below, Quotient, Remainder, bounds, is_index, linear, parts
-from workbench.ir.loops import Body, For, Launch, Let, Statement, expressions, map_exprs
+from workbench.ir.loops import Launch
 from workbench.ir.nest import BLOCKS, THREADS
+from workbench.ir.stmt import Body, For, Let, Statement
+from workbench.ir.traversal import expressions, map_exprs
 
 
 def name_indices(launch: Launch) -> Launch:
@@ -56,20 +58,20 @@ def _in_terms_of(index: Expr, let: Let) -> Expr:
     return index
 
 
-def _bind(block: Body, lets: list[Let], scope: set[Var]) -> Body:
+def _bind(body: Body, lets: list[Let], scope: set[Var]) -> Body:
     """Put each let that is used right inside the last of the loops that it depends on."""
-    used = {node for node in expressions(block) if isinstance(node, Var)}
+    used = {node for node in expressions(body) if isinstance(node, Var)}
     for let in reversed(lets):
         if let.var in used:
             used |= variables(let.value)
     # Blocks and threads come first, as one list.
-    ahead = len(block) == 1 and isinstance(block[0], For) and block[0].kind in BLOCKS + THREADS
+    ahead = len(body) == 1 and isinstance(body[0], For) and body[0].kind in BLOCKS + THREADS
     result: list[Statement] = []
     for let in [] if ahead else lets:
         if let.var in used and let.var not in scope and variables(let.value) <= scope:
             result.append(let)
             scope = scope | {let.var}
-    for statement in block:
+    for statement in body:
         inner = scope | {statement.var} if isinstance(statement, For) else scope
         result.append(statement.map_bodies(partial(_bind, lets=lets, scope=inner)))
     return tuple(result)

@@ -1,6 +1,5 @@
 """What lowering does for a CPU alone: one thread takes a whole row or tile, with running results in vector lanes."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,19 +8,10 @@ from typing import TypeAlias
 from workbench.ir.expr import TRUE, Expr, Var
 from workbench.ir.indices import ZERO, Below, linear, number, shifted
 from workbench.ir.lets import in_sequence
-from workbench.ir.loops import (
-    Body,
-    Buffer,
-    Comment,
-    Declare,
-    For,
-    Statement,
-    Store,
-    guarded,
-)
-from workbench.ir.nest import Loop, Nest, position
+from workbench.ir.nest import Loop, Nest, iterations, position
 from workbench.ir.simplify import simplify
 from workbench.ir.stages import Stage
+from workbench.ir.stmt import Body, Buffer, Comment, Declare, For, Statement, Store, guarded
 from workbench.passes.loops.accumulators import Accumulator, within
 from workbench.passes.loops.lower_kernel import Accumulators, Lowering
 from workbench.passes.loops.lower_tiles import InMemory, Tiles, tile_comments
@@ -38,9 +28,9 @@ class CpuLowering(Lowering):
     def _make_tiles(self, in_memory: InMemory) -> Tiles:
         return CpuTiles(self.group, in_memory)
 
-    def _sweep_loops(self, stages: list[Stage], own: Accumulators, across_rows: Accumulators) -> Body:
+    def _sweep_loops(self, stages: list[Stage], own: Accumulators) -> Body:
         lanes = RunningResults(self.nest, own)
-        body = self._element_code(stages, across_rows | lanes.innermost)
+        body = self._element_code(stages, lanes.innermost)
         return lanes.around(body, partial(self.tiles.within, footprints=self.tiles.needed_by(stages)))
 
 
@@ -55,7 +45,7 @@ class CpuTiles(Tiles):
         step = Var("step", -(-footprint.shape[fast] // lane.extent))
         place: dict[int, Expr] = {**rows, fast: linear([(step, lane.extent), (lane, 1)])}
         local = [place.get(axis, ZERO) for axis in range(len(footprint.shape))]
-        index = [simplify(linear([(i, 1), (start, 1)])) for i, start in zip(local, footprint.corner, strict=True)]
+        index = list(map(simplify, footprint.index(local)))
         slot, inside = self.buffers[footprint.tile.tensor][footprint.offset(local)], self._inside(footprint, index)
         if footprint.tile.drains:
             body = guarded(inside, [Store(self._in_memory(footprint.tile.stage.tensors[0][index], TRUE), slot)])
@@ -81,11 +71,8 @@ class RunningResults:
         self._cut = _start_of_short_run(nest.inner)
         self._in_lanes = {s: self._twin(each, "lanes") for s, each in results.items() if self._lanes}
         self._totals = {**results, **self._in_lanes}
-        self._runs = {
-            s: self._twin(each, "run")
-            for s, each in results.items()
-            if self._cut and each.reducer.rounds and each.state[0].dtype.kind in "fc"
-        }
+        sums = {s: each for s, each in results.items() if each.reducer.rounds and each.state[0].dtype.kind in "fc"}
+        self._runs = {stage: self._twin(each, "run") for stage, each in sums.items() if self._cut}
         self.innermost = self._totals | self._runs
 
     def around(self, body: Sequence[Statement], within_tiles: Within) -> Body:
@@ -101,7 +88,7 @@ class RunningResults:
 
     def _twin(self, accumulator: Accumulator, suffix: str) -> Accumulator:
         loops = self._rows + self._lanes
-        size = math.prod(loop.var.extent for loop in loops)
+        size = iterations(loops)
         names = (f"{part.buffer.name.removesuffix('_reg')}_{suffix}" for part in accumulator.state)
         buffers = (Buffer(name, part.dtype, size, "local") for name, part in zip(names, accumulator.state, strict=True))
         return replace(accumulator, state=tuple(buffer[position(loops)] for buffer in buffers))

@@ -6,9 +6,10 @@ from functools import cache
 from workbench.ir.basics import BOOL, FLOAT16, FLOAT32, Names
 from workbench.ir.context import ContextCall
 from workbench.ir.expr import cast
-from workbench.ir.loops import Buffer, Declare, For, Let, Source, Statement, Store
+from workbench.ir.loops import Source
 from workbench.ir.nest import PARALLEL
 from workbench.ir.reducers import REDUCERS
+from workbench.ir.stmt import Buffer, Declare, For, Let, Statement, Store
 from workbench.targets.c.expressions import Dialect, Expressions
 from workbench.targets.c.helpers import Helper, names_in, needed_helpers, portable_helpers, read_headers
 from workbench.targets.c.printer import KernelPrinter
@@ -56,7 +57,7 @@ class CPrinter(KernelPrinter):
 
     def _statement(self, statement: Statement) -> Iterator[str]:
         outside = self._names, self._named
-        if statement.blocks:  # its names are free again after it
+        if statement.bodies:  # its names are free again after it
             self._names, self._named = Names([*self._reserved(), *self._named.values()]), dict(self._named)
         yield from self._lines(statement)
         self._names, self._named = outside

@@ -1,17 +1,19 @@
-"""The cpu target."""
+"""The cpu target, and the backend that runs its kernels in this process."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from workbench.errors import FuseError
-from workbench.ir.loops import For, Launch, PolyFor, Source
+from workbench.ir.loops import Launch, Source
 from workbench.ir.nest import PARALLEL, Nest, ScheduleStep
 from workbench.ir.stages import Group, Tensor
+from workbench.ir.stmt import For, PolyFor
 from workbench.passes.framework import Pass
 from workbench.passes.loops.to_loops import to_loops
 from workbench.passes.target import Target
 from workbench.schedule.context import ScheduleContext
 from workbench.schedule.primitives import find_loop, mark
+from workbench.targets.backend import HostBackend, Launcher, operations
 from workbench.targets.cpu import loader
 from workbench.targets.cpu.heuristics import kernels
 from workbench.targets.cpu.lowering import CpuLowering
@@ -43,7 +45,7 @@ _OWN_PASSES = {
 
 @dataclass(frozen=True)
 class Cpu(Target):
-    """It says nothing of cores or of vector widths, so that a program adds its numbers in one order everywhere."""
+    """Any CPU. It has no count of cores or width of vectors, so a program adds in one order everywhere."""
 
     languages = "C", "Assembly"
     alignment = 0
@@ -58,7 +60,7 @@ class Cpu(Target):
         return row_bytes <= kernels.ROW_BYTES
 
     def check_fusion(self, group: Group, joined: Group) -> str | None:
-        return kernels.loss(joined)
+        return kernels.check_fusion(joined)
 
     def candidates(self, group: Group, context: ScheduleContext, may_spread: bool) -> Iterator[list[ScheduleStep]]:
         return kernels.candidates(group, context)
@@ -85,14 +87,15 @@ class Cpu(Target):
         loops = group.nest.loops
         if any(stage.is_scatter for stage in group.stages) and {PARALLEL, "vector"} & {loop.kind for loop in loops}:
             raise FuseError("a CPU scatters one element after another, since two may go to the same place")
-        if group.cross_row_reductions and any(loop.kind == "vector" and not loop.reduces for loop in loops):
+        lanes = [loop for loop in loops if loop.kind == "vector" and not loop.reduces]
+        if any(group.reduces(stage, loop) for stage in group.reductions for loop in lanes):
             raise FuseError("the lanes of a vector of rows would all add to the same column's result")
 
     def lower(self, group: Group, stored: frozenset[Tensor]) -> Launch:
         return CpuLowering(group, stored).lower()
 
     def why_unrolled(self, loop: For | PolyFor, indexes_registers: bool) -> str | None:
-        """Its arrays may have addresses, and its lanes are for the C compiler. So only the schedule asks for this."""
+        """A CPU's arrays may have addresses, and its lanes are for the C compiler. So only a schedule unrolls."""
         if not (isinstance(loop, For) and loop.kind == "unroll"):
             return None
         return "it indexes registers" if indexes_registers else "it is short"
@@ -107,3 +110,14 @@ class Cpu(Target):
 
     def resources(self, launch: Launch, source: Source, fast_math: bool) -> dict[str, int]:
         return {"scratch_bytes": launch.scratch_bytes}
+
+
+class CpuBackend(HostBackend):
+    name = "cpu"
+    simulated = False
+    target = Cpu()
+
+    def load(self, source: Source, launch: Launch, fast_math: bool) -> Launcher:
+        is_long = operations(launch.body) > loader.LONG_OPERATIONS
+        parameters, tasks = len(launch.parameters), launch.grid[0]
+        return loader.load_kernel(source, parameters, tasks, launch.scratch_bytes, fast_math, is_long)

@@ -90,6 +90,5 @@ def check_toolkit(compiler: int, driver: int, arch: int) -> None:
         problem = f"NVRTC {compiler} does not compile for sm_{arch}"
     else:
         return
-    raise FuseError(
-        f"Cannot use this GPU: {problem}. Install the `cuda12` extra, as `make setup` would, or use target sim."
-    )
+    way_out = "Install the `cuda12` extra, as `make setup` would, or use target sim"
+    raise FuseError(f"Cannot use this GPU: {problem}. {way_out}.")

@@ -14,22 +14,10 @@ from workbench.ir.context import ContextCall
 from workbench.ir.expr import TRUE, Call, Expr, Named, Var, all_of, call
 from workbench.ir.indices import ZERO, Below, Quotient, Remainder, at_least, flatten, number
 from workbench.ir.lets import in_sequence
-from workbench.ir.loops import (
-    Barrier,
-    Body,
-    Buffer,
-    Comment,
-    Declare,
-    For,
-    Load,
-    PolyFor,
-    Statement,
-    Store,
-    guarded,
-)
-from workbench.ir.nest import WARP, Loop, Nest, position
+from workbench.ir.nest import WARP, Loop, Nest, iterations, position
 from workbench.ir.reducers import State
 from workbench.ir.simplify import simplify
+from workbench.ir.stmt import Barrier, Body, Buffer, Comment, Declare, For, Load, PolyFor, Statement, Store, guarded
 from workbench.passes.loops.accumulators import Accumulator, within
 
 MAX_SERIAL_VALUES = 8  # with more partial values than this, a second round of shuffles is cheaper than a loop
@@ -54,7 +42,7 @@ def _within_block(nest: Nest, accumulators: list[Accumulator]) -> list[Statement
     lane: Expr | None = None
 
     width = nest.extent("threadIdx.x")
-    whole_warps = math.prod(loop.var.extent for loop in threads) % WARP == 0
+    whole_warps = iterations(threads) % WARP == 0
     if width > 1 and threads[-1].reduces and whole_warps and (width % WARP == 0 or WARP % width == 0):
         statements += [Comment("combine the lanes of each warp"), *_shuffle(accumulators, rows, min(width, WARP))]
         thread = threads[-1].var
@@ -66,12 +54,12 @@ def _within_block(nest: Nest, accumulators: list[Accumulator]) -> list[Statement
         return statements
     # Neighbouring threads get neighbouring slots, which lie in different banks.
     others = rows + [loop for loop in threads if not loop.reduces]
-    per_partial = math.prod(loop.var.extent for loop in others)
+    per_partial = iterations(others)
     shared = _shared_twins(accumulators, "_shared", count * per_partial)
 
     def slot(part: Load, partial: Expr, mask: Expr = TRUE) -> Load:
         index = [position(rows), partial, position(others[len(rows) :])]
-        sizes = [1, count, math.prod(loop.var.extent for loop in others[len(rows) :])]
+        sizes = [1, count, iterations(others[len(rows) :])]
         return Load(shared[part], flatten(index, sizes), mask, part.dtype)
 
     mine = flatten([index for index, _ in sharing], [n for _, n in sharing])
@@ -104,7 +92,7 @@ def _across_cluster(nest: Nest, accumulators: list[Accumulator]) -> list[Stateme
     assert nest.cluster
     rows = [loop for loop in nest.inner if not loop.reduces]
     others = rows + [loop for loop in nest.threads if not loop.reduces]
-    shared = _shared_twins(accumulators, "_of_block", math.prod(loop.var.extent for loop in others))
+    shared = _shared_twins(accumulators, "_of_block", iterations(others))
     slots = {part: buffer[position(others)] for part, buffer in shared.items()}
     leader, rank = all_of(Below(t.var, 1) for t in nest.threads if t.reduces), _counter("rank", nest.cluster.var.extent)
     states = [tuple(Call("in_block", (slots[p], rank), p.dtype) for p in each.state) for each in accumulators]

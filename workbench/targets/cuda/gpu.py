@@ -1,8 +1,14 @@
 """What the compiler needs to know about a GPU."""
 
 from dataclasses import dataclass
+from typing import TypedDict
+
+from workbench.ir.nest import WARP
+from workbench.schedule.shorthand import round_up
 
 MAX_CLUSTER = 8  # blocks, on every GPU that has clusters
+_SCHEDULERS = 4  # each has a quarter of the registers, and a warp lives in one
+_REGISTER_UNIT = 256  # a warp's registers come in these
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,7 @@ class Gpu:
 
     @property
     def has_tensor_cores(self) -> bool:
-        """With the instructions that we use for them, `cp.async` included."""
+        """Whether it has tensor cores with all the instructions that we use, `cp.async` included."""
         return self.arch >= 80
 
     @property
@@ -40,3 +46,25 @@ class Gpu:
     @property
     def has_clusters(self) -> bool:
         return self.arch >= 90
+
+
+class Occupancy(TypedDict):
+    occupancy: float
+    blocks: int
+    warps: int
+    max_warps: int
+    limit: str
+
+
+def occupancy(threads: int, registers: int, shared_bytes: int, gpu: Gpu) -> Occupancy:
+    """How many of a kernel's blocks fit on one multiprocessor, by the rules of NVIDIA's cuda_occupancy.h."""
+    room, warps = gpu.multiprocessor, -(-threads // WARP)
+    fitting = {"threads": room.threads // WARP // warps, "blocks": room.blocks}
+    if registers:
+        for_a_warp = round_up(registers * WARP, _REGISTER_UNIT)
+        fitting["registers"] = room.registers // _SCHEDULERS // for_a_warp * _SCHEDULERS // warps
+    if shared := shared_bytes + room.reserved_shared_bytes:
+        fitting["shared memory"] = room.shared_bytes // round_up(shared, 128 if gpu.arch >= 80 else 256)
+    limit = min(fitting, key=fitting.__getitem__)
+    blocks, most = fitting[limit], room.threads // WARP
+    return Occupancy(occupancy=blocks * warps / most, blocks=blocks, warps=blocks * warps, max_warps=most, limit=limit)

@@ -1,16 +1,20 @@
 """What lowering does for a GPU alone: the threads of a block share each row."""
 
-from workbench.ir.expr import Expr
-from workbench.ir.loops import Barrier, Body, Statement
+import numpy as np
+
+from workbench.ir.basics import FLOAT16, FLOAT32
+from workbench.ir.expr import Call, Const, Expr, call, const
 from workbench.ir.stages import Group, Stage, Tensor
+from workbench.ir.stmt import Barrier, Body, Statement
 from workbench.passes.loops.accumulators import Accumulator
 from workbench.passes.loops.lower_kernel import Accumulators, Lowering
 from workbench.passes.loops.lower_tiles import InMemory, Tiles
 from workbench.targets.cuda.combine_threads import combine_threads
 from workbench.targets.cuda.gpu import Gpu
-from workbench.targets.cuda.half import in_half
-from workbench.targets.cuda.lower_mma import mma_sweep
+from workbench.targets.cuda.tensorize import mma_sweep
 from workbench.targets.cuda.tiles import CudaTiles
+
+_HALF_OPS = ("add", "subtract", "multiply", "divide")
 
 
 class CudaLowering(Lowering):
@@ -21,11 +25,10 @@ class CudaLowering(Lowering):
     def _make_tiles(self, in_memory: InMemory) -> Tiles:
         return CudaTiles(self.group, in_memory, self._gpu)
 
-    def _sweep_loops(self, stages: list[Stage], own: Accumulators, across_rows: Accumulators) -> Body:
+    def _sweep_loops(self, stages: list[Stage], own: Accumulators) -> Body:
         if self.group.is_tensorized:
             return mma_sweep(self.group, self.tiles, own[stages[0]].state[0])
-        body = self._element_code(stages, own | across_rows)
-        return self.tiles.within(self.nest.inner, body, self.tiles.needed_by(stages))
+        return self.tiles.within(self.nest.inner, self._element_code(stages, own), self.tiles.needed_by(stages))
 
     def _combine_threads(self, accumulators: list[Accumulator]) -> list[Statement]:
         return combine_threads(self.nest, accumulators)
@@ -38,4 +41,21 @@ class CudaLowering(Lowering):
         return []
 
     def _instruction_for(self, node: Expr) -> Expr:
-        return in_half(node) if self._gpu.has_half_arithmetic else node
+        return _in_half(node) if self._gpu.has_half_arithmetic else node
+
+
+def _in_half(node: Expr) -> Expr:
+    """NumPy widens to float32, computes, and rounds. For these ops that is what one float16 instruction gives."""
+    match node:
+        case Call(op="cast", args=(Call(op=op, args=wide),)) if node.dtype == FLOAT16 and op in _HALF_OPS:
+            if len(operands := [narrow for each in wide if (narrow := _narrowed(each))]) == 2:
+                return call(f"half_{op}", *operands)
+    return node
+
+
+def _narrowed(value: Expr) -> Expr | None:
+    if isinstance(value, Const) and value.dtype == FLOAT32:
+        with np.errstate(all="ignore"):
+            return const(value.value, FLOAT16) if np.float16(value.value) == value.value else None
+    is_widened = isinstance(value, Call) and value.op == "cast" and value.args[0].dtype == FLOAT16
+    return value.children[0] if is_widened and value.dtype == FLOAT32 else None

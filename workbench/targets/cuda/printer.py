@@ -5,39 +5,18 @@ from collections.abc import Iterator
 from functools import cache
 
 from workbench.ir.expr import Call
-from workbench.ir.loops import (
-    Barrier,
-    Declare,
-    Evaluate,
-    For,
-    Launch,
-    Load,
-    PolyFor,
-    Statement,
-    Store,
-    VectorCopy,
-    expressions,
-    statements,
-)
+from workbench.ir.loops import Launch
 from workbench.ir.nest import BLOCKS, THREADS
+from workbench.ir.stmt import Barrier, Declare, Evaluate, For, Load, PolyFor, Statement, Store, VectorCopy
+from workbench.ir.traversal import expressions, statements
 from workbench.targets.c.expressions import ATOM, UNARY, Dialect, Expressions, Text
 from workbench.targets.c.helpers import Helper, names_in, needed_helpers, portable_helpers, read_headers
 from workbench.targets.c.printer import KernelPrinter
 
-DIALECT = Dialect(
-    "__half",
-    "__half2float",
-    "__float2half",
-    "__double2half",
-    # An instruction with `_rn` is never made half of a multiply-add.
-    {
-        "half_add": "__hadd_rn",
-        "half_subtract": "__hsub_rn",
-        "half_multiply": "__hmul_rn",
-        "half_divide": "__hdiv",
-        "optimization_barrier": "optimization_barrier",
-    },
-)
+# An instruction with `_rn` is never made half of a multiply-add.
+_OWN_OPS = {"half_add": "__hadd_rn", "half_subtract": "__hsub_rn", "half_multiply": "__hmul_rn"}
+_OWN_OPS |= {"half_divide": "__hdiv", "optimization_barrier": "optimization_barrier"}
+DIALECT = Dialect("__half", "__half2float", "__float2half", "__double2half", _OWN_OPS)
 _NEED_FP16_HEADER = {DIALECT.half, DIALECT.float_to_half, DIALECT.double_to_half}
 
 
@@ -63,9 +42,7 @@ class CudaPrinter(KernelPrinter):
     def __init__(self, launch: Launch, anonymous: bool) -> None:
         super().__init__(launch, anonymous)
         wide = tuple(s for s in statements(launch.body) if isinstance(s, VectorCopy | Evaluate))
-        self._vectors = {
-            node.buffer for node in expressions(wide) if isinstance(node, Load) and node.buffer.alignment > 1
-        }
+        self._vectors = {x.buffer for x in expressions(wide) if isinstance(x, Load) and x.buffer.alignment > 1}
 
     def _expressions(self) -> Expressions:
         return _Expressions(self._name, DIALECT)
@@ -89,17 +66,13 @@ class CudaPrinter(KernelPrinter):
         match statement:
             case For(var=var, kind=kind) if kind in BLOCKS + THREADS:
                 yield f"const {self._index} {self._name(var)} = {kind};"
-                yield from self._block(statement.body, spaced=True)
+                yield from self._body(statement.body, spaced=True)
             case For(kind="unrolled") | PolyFor(kind="unrolled"):
                 yield "#pragma unroll"
                 yield from super()._statement(statement)
             case VectorCopy():
-                yield (
-                    expr.call(
-                        f"copy_vector<{statement.lanes}>", f"&{expr(statement.target)}", f"&{expr(statement.source)}"
-                    )
-                    + ";"
-                )
+                addresses = (f"&{expr(end)}" for end in (statement.target, statement.source))
+                yield expr.call(f"copy_vector<{statement.lanes}>", *addresses) + ";"
             case Barrier():
                 yield expr.call("cluster_sync" if statement.cluster else "__syncthreads") + ";"
             case _:

@@ -8,10 +8,11 @@ from workbench.errors import FuseError, unknown
 from workbench.ir.basics import FLOAT16
 from workbench.ir.expr import Expr, call
 from workbench.ir.layout import VECTOR_BYTES
-from workbench.ir.loops import For, Launch, PolyFor, Source
+from workbench.ir.loops import Launch, Source
 from workbench.ir.nest import BLOCKS, THREADS, Nest, ScheduleStep
 from workbench.ir.phases import waits_for_a_row
 from workbench.ir.stages import Group, Read, Tensor
+from workbench.ir.stmt import For, PolyFor
 from workbench.passes.framework import Pass
 from workbench.passes.target import Target
 from workbench.runtime import nvrtc
@@ -36,6 +37,14 @@ class Cuda(Gpu, Target):
     languages = "CUDA", "PTX", "SASS"
     alignment = VECTOR_BYTES
     holds_values_in = "registers"
+
+    @property
+    def largest_generated_product(self) -> int:
+        """Our kernel saves a launch and a trip of the product through memory, since what follows it fuses.
+
+        If it runs at half of cuBLAS's rate, an H100's data sheet puts the break-even near this.
+        """
+        return 2**31 if self.has_tensor_cores else 0
 
     @property
     def own_passes(self) -> Mapping[str, tuple[Pass, ...]]:

@@ -1,4 +1,4 @@
-"""The schedule step that hands a 16 x 8 x 16 piece of a matrix product to the tensor cores."""
+"""Hand 16 x 8 x 16 pieces of a matrix product to the tensor cores: the schedule step, and its lowering."""
 
 from dataclasses import replace
 
@@ -6,9 +6,13 @@ from workbench.errors import FuseError
 from workbench.ir.basics import FLOAT16
 from workbench.ir.expr import TRUE, Call, Expr, Var, variables
 from workbench.ir.indices import ZERO, Below, Quotient, Remainder, linear, parts, stride
-from workbench.ir.nest import THREADS, WARP, Loop, Nest
+from workbench.ir.layout import VECTOR_BYTES
+from workbench.ir.nest import THREADS, WARP, Loop, Nest, iterations, position
 from workbench.ir.simplify import instantiate
 from workbench.ir.stages import Group, Read, Stage
+from workbench.ir.stmt import Body, Buffer, Comment, Declare, Load, Statement, effect
+from workbench.passes.loops.accumulators import within
+from workbench.passes.loops.lower_tiles import Tiles
 from workbench.schedule.access import is_plain_index
 from workbench.schedule.footprints import MATRIX_ROW, Footprint
 from workbench.schedule.primitives import replace_loops, serial_loop
@@ -52,12 +56,7 @@ def fragments(group: Group, footprints: list[Footprint]) -> list[tuple[Footprint
     nest, factors = group.nest, factors_of(group)
     assert nest
     lane, k, half, pair = (loop.var for loop in nest.loops[-4:])
-    if (
-        not factors
-        or nest.loops[-3].kind != "mma"
-        or nest.loops[-4].kind != THREADS[0]
-        or nest.loops[-1].kind != "vector"
-    ):
+    if not factors or [nest.loops[at].kind for at in (-4, -3, -1)] != [THREADS[0], "mma", "vector"]:
         raise FuseError("the loops of `tensorize` have to stay innermost, around a plain sum of products")
     if any(loop.reduces and loop.is_bound for loop in nest.loops):
         raise FuseError("a warp has to sum all the terms of its fragments itself")
@@ -94,3 +93,35 @@ def fragments(group: Group, footprints: list[Footprint]) -> list[tuple[Footprint
 
 def _edges(nest: Nest) -> set[Expr]:
     return {Below(value, axis.extent) for axis, value in nest.bindings.items()}
+
+
+def mma_sweep(group: Group, tiles: Tiles, sums: Load) -> Body:
+    """targets/cuda/headers/tensor_cores.cuh says which lane holds which element."""
+    nest = group.nest
+    assert nest
+    lane, _, half, pair = (loop.var for loop in nest.loops[-4:])
+    loops = nest.inner[:-3]
+    last = max((i + 1 for i, loop in enumerate(loops) if loop.reduces), default=0)
+    over_terms, over_fragments = loops[:last], loops[last:]
+    # A fragment is made of matrices of 8 x 8. Eight lanes point to the rows of each.
+    row, matrix = Remainder(lane, 8), Quotient(lane, 8)
+    places = [(4, Remainder(matrix, 2), Quotient(matrix, 2)), (2, ZERO, Remainder(matrix, 2))]
+
+    body: list[Statement] = []
+    operands: list[Expr] = []
+    factors = fragments(group, list(tiles.footprints.values()))
+    for (footprint, corner, own, terms), (count, down, along) in zip(factors, places, strict=True):
+        is_transposed = footprint.order[-1] == own
+        local = list(corner)
+        local[own] = linear([(corner[own], 1), (down, 8), (row, 0 if is_transposed else 1)])
+        local[terms] = linear([(corner[terms], 1), (along, 8), (row, 1 if is_transposed else 0)])
+        varying = [loop for loop in over_fragments if loop.var in variables(*corner)]
+        size = 2 * count * iterations(varying)
+        registers = Buffer(f"{footprint.tile.name}_fragment", FLOAT16, size, "local", VECTOR_BYTES)
+        operands.append(registers[linear([(position(varying), 2 * count)])])
+        function = f"load_matrix_transposed<{count}>" if is_transposed else f"load_matrix<{count}>"
+        source = tiles.buffers[footprint.tile.tensor][footprint.offset(local)]
+        body += [Declare(registers), *within(varying, [effect(function, operands[-1], source, addresses=2, outputs=1)])]
+    first = sums.buffer[instantiate(sums.index, {half: ZERO, pair: ZERO})]
+    body += within(over_fragments, [effect("mma_m16n8k16", first, *operands, addresses=3, outputs=1)])
+    return tiles.within(over_terms, [Comment("multiply on the tensor cores"), *body], tiles.needed_by(group.stages))

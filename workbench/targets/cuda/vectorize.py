@@ -25,33 +25,17 @@ from workbench.ir.basics import Origin
 from workbench.ir.expr import TRUE, Call, Expr, Var, all_of, conjuncts, const, transform, variables, walk
 from workbench.ir.indices import ZERO, Below, is_aligned_run, number, stride
 from workbench.ir.layout import VECTOR_BYTES
-from workbench.ir.loops import (
-    Body,
-    Buffer,
-    Declare,
-    Evaluate,
-    For,
-    If,
-    Launch,
-    Let,
-    Load,
-    Loops,
-    Statement,
-    Store,
-    VectorCopy,
-    guarded,
-    map_exprs,
-    map_statements,
-    statements,
-)
+from workbench.ir.loops import Launch, Loops
 from workbench.ir.simplify import instantiate
+from workbench.ir.stmt import Body, Buffer, Declare, Evaluate, For, If, Let, Load, Statement, Store, VectorCopy, guarded
+from workbench.ir.traversal import map_exprs, map_loops, statements
 from workbench.passes.framework import Context, compiler_pass
 
 
 @compiler_pass("loops", requires=["to_loops"], opt_level=2)
 def vectorize(program: Loops, context: Context) -> Loops:
     def change(launch: Launch) -> Launch:
-        body = map_statements(launch.body, _vectorize_loop)
+        body = map_loops(launch.body, "vector", _vectorize_loop)
         copies = [s for s in statements(body) if isinstance(s, VectorCopy)]
         widths = {end.buffer: copy.lanes for copy in copies for end in (copy.source, copy.target)}
         for buffer in launch.parameters:
@@ -64,9 +48,7 @@ def vectorize(program: Loops, context: Context) -> Loops:
     return program.map_kernels(change)
 
 
-def _vectorize_loop(loop: Statement) -> Sequence[Statement]:
-    if not (isinstance(loop, For) and loop.kind == "vector"):
-        return [loop]
+def _vectorize_loop(loop: For) -> Sequence[Statement]:
     lane, body, conditions = loop.var, loop.body, []
     if len(body) == 1 and isinstance(guard := body[0], If):
         body, conditions = guard.body, conjuncts(guard.condition)
@@ -100,11 +82,7 @@ def _with_vector_accesses(lane: Var, body: Body) -> Body | None:
         value = each.call if isinstance(each, Evaluate) else each.exprs["value"]
         loads |= dict.fromkeys(walk(value, skip=loads), each.origin)
 
-    written = {
-        store.target.buffer
-        for store in stores
-        if not store.target.buffer.tensor or not store.target.buffer.tensor.input
-    }
+    written = {each for each in (store.target.buffer for store in stores) if not (each.tensor and each.tensor.input)}
     read_back = {load.buffer for load in loads if isinstance(load, Load) and load.buffer.space != "local"} & written
 
     def is_run(access: Expr, space: str = "memory") -> bool:
@@ -126,11 +104,8 @@ def _with_vector_accesses(lane: Var, body: Body) -> Body | None:
         return Buffer(f"{access.buffer.name}_vec", access.dtype, lane.extent, "local", VECTOR_BYTES)[lane]
 
     # A loop that only moves elements between memory and registers needs no vector in between.
-    moves = [
-        (s.target, s.value, s.origin)
-        for s in stores
-        if isinstance(s.value, Load) and s.value.mask is TRUE and not s.atomic
-    ]
+    plain = [store for store in stores if not store.atomic]
+    moves = [(s.target, s.value, s.origin) for s in plain if isinstance(s.value, Load) and s.value.mask is TRUE]
     if len(moves) == len(body) and all(
         (is_run(to, "local") and is_run(source)) or (is_run(to) and (is_run(source, "local") or is_run(source)))
         for to, source, _ in moves
@@ -143,10 +118,8 @@ def _with_vector_accesses(lane: Var, body: Body) -> Body | None:
     for load, origin in loads.items():
         if isinstance(load, Load) and is_run(load):
             read[load] = vector = registers(load)
-            before += [
-                Declare(vector.buffer, None if load.mask is TRUE else const(0, load.dtype), origin=origin),
-                *copy(vector, load, origin),
-            ]
+            fill = None if load.mask is TRUE else const(0, load.dtype)
+            before += [Declare(vector.buffer, fill, origin=origin), *copy(vector, load, origin)]
     new: list[Statement] = []
     for statement in body:
         if isinstance(statement, Store) and is_run(statement.target) and not statement.atomic:

@@ -16,83 +16,62 @@ template <class T> struct Complex {
 //! scalar_sin: sin
 // For code that branches. A CPU has versions of its own, since its usual ones are quick only in vectors.
 template <class T> $function T scalar_sin(T x) { return sin(x); }
-
 //! scalar_cos: cos
 template <class T> $function T scalar_cos(T x) { return cos(x); }
-
 //! make_complex: Complex
 template <class T> $function Complex<T> make_complex(T real, T imag) { return {real, imag}; }
-
 //! real_part: Complex
 template <class T> $function T real_part(Complex<T> z) { return z.real; }
-
 //! imag_part: Complex
 template <class T> $function T imag_part(Complex<T> z) { return z.imag; }
-
 //! complex_cast: Complex
 template <class To, class T> $function Complex<To> complex_cast(Complex<T> z) { return {(To)z.real, (To)z.imag}; }
-
 //! is_nonzero: Complex
 template <class T> $function bool is_nonzero(Complex<T> z) { return z.real != 0 || z.imag != 0; }
-
 //! complex_is_infinite: Complex is_infinite
 template <class T> $function bool complex_is_infinite(Complex<T> z) {
   return is_infinite(z.real) || is_infinite(z.imag);
 }
-
 //! complex_is_finite: Complex is_finite
 template <class T> $function bool complex_is_finite(Complex<T> z) { return is_finite(z.real) && is_finite(z.imag); }
-
 //! conjugate: Complex
 template <class T> $function Complex<T> conjugate(Complex<T> z) { return {z.real, -z.imag}; }
-
 //! swap_parts: Complex
 // A mirror in the diagonal. It turns sinh, tanh and their inverses into sin, tan and theirs, and back.
 template <class T> $function Complex<T> swap_parts(Complex<T> z) { return {z.imag, z.real}; }
-
 //! times_real: Complex
 template <class T> $function Complex<T> times_real(Complex<T> z, T x) { return {z.real * x, z.imag * x}; }
-
 //! complex_absolute: Complex hypot
 template <class T> $function T complex_absolute(Complex<T> z) { return hypot(z.real, z.imag); }
-
 //! complex_rint: Complex rint
 template <class T> $function Complex<T> complex_rint(Complex<T> z) { return {rint(z.real), rint(z.imag)}; }
-
 //! complex_less: Complex is_nan
 // NumPy orders by the real part, and then by the imaginary one. A NaN in either has no order.
 template <class T> $function bool complex_less(Complex<T> z, Complex<T> w) {
   return z.real == w.real ? z.imag < w.imag : z.real < w.real && !is_nan(z.imag) && !is_nan(w.imag);
 }
-
 //! complex_less_equal: Complex complex_less
 template <class T> $function bool complex_less_equal(Complex<T> z, Complex<T> w) {
   return z == w || complex_less(z, w);
 }
-
 //! complex_greater: Complex complex_less
 template <class T> $function bool complex_greater(Complex<T> z, Complex<T> w) { return complex_less(w, z); }
-
 //! complex_greater_equal: Complex complex_less_equal
 template <class T> $function bool complex_greater_equal(Complex<T> z, Complex<T> w) {
   return complex_less_equal(w, z);
 }
-
 //! complex_maximum: Complex complex_less_equal is_nan
 template <class T> $function Complex<T> complex_maximum(Complex<T> z, Complex<T> w) {
   return is_nan(z) || complex_less_equal(w, z) ? z : w;
 }
-
 //! complex_minimum: Complex complex_less_equal is_nan
 template <class T> $function Complex<T> complex_minimum(Complex<T> z, Complex<T> w) {
   return is_nan(z) || complex_less_equal(z, w) ? z : w;
 }
-
 //! complex_maximum_skipping_nan: Complex complex_less_equal is_nan
 template <class T> $function Complex<T> complex_maximum_skipping_nan(Complex<T> z, Complex<T> w) {
   return is_nan(w) || complex_less_equal(w, z) ? z : w;
 }
-
 //! complex_minimum_skipping_nan: Complex complex_less_equal is_nan
 template <class T> $function Complex<T> complex_minimum_skipping_nan(Complex<T> z, Complex<T> w) {
   return is_nan(w) || complex_less_equal(z, w) ? z : w;
@@ -117,7 +96,6 @@ template <class T> $function Complex<T> complex_reciprocal(Complex<T> z) {
   const T slope = smaller / larger, size = larger + smaller * slope;
   return {(is_flat ? 1 : slope) / size, -(is_flat ? slope : 1) / size};
 }
-
 //! complex_sign: Complex complex_absolute copysign is_infinite not_a_number
 // z / |z|
 template <class T> $function Complex<T> complex_sign(Complex<T> z) {
@@ -155,30 +133,25 @@ template <class T> $function T log_of_size(Complex<T> z) {
 
 //! complex_log: Complex atan2 log_of_size
 template <class T> $function Complex<T> complex_log(Complex<T> z) { return {log_of_size(z), atan2(z.imag, z.real)}; }
-
 //! complex_log2: Complex complex_log times_real
 template <class T> $function Complex<T> complex_log2(Complex<T> z) {
   return times_real(complex_log(z), (T)1.4426950408889634);
 }
-
 //! complex_log10: Complex complex_log times_real
 template <class T> $function Complex<T> complex_log10(Complex<T> z) {
   return times_real(complex_log(z), (T)0.4342944819032518);
 }
-
 //! complex_log1p: Complex atan2 hypot log
 // NumPy's is no more accurate near 0 than this.
 template <class T> $function Complex<T> complex_log1p(Complex<T> z) {
   return {log(hypot(z.real + 1, z.imag)), atan2(z.imag, z.real + 1)};
 }
-
 //! times_huge_exp: Complex exp
 // z * exp(x) * weight, which can be finite where exp(x) is not.
 template <class T> $function Complex<T> times_huge_exp(Complex<T> z, T x, T weight) {
   const T root = exp(x / 4);
   return {z.real * root * root * root * (root * weight), z.imag * root * root * root * (root * weight)};
 }
-
 //! complex_exp: Complex copysign exp is_finite is_infinite not_a_number scalar_cos scalar_sin times_huge_exp times_real
 template <class T> $function Complex<T> complex_exp(Complex<T> z) {
   const T x = z.real, y = z.imag, size = exp(x);
@@ -187,19 +160,16 @@ template <class T> $function Complex<T> complex_exp(Complex<T> z) {
   const Complex<T> direction = {scalar_cos(y), scalar_sin(y)};
   return is_infinite(size) ? times_huge_exp(direction, x, (T)1) : times_real(direction, size);
 }
-
 //! complex_exp2: Complex complex_exp times_real
 template <class T> $function Complex<T> complex_exp2(Complex<T> z) {
   return complex_exp(times_real(z, (T)0.6931471805599453));
 }
-
 //! complex_expm1: Complex cos exp expm1 scalar_cos scalar_sin sin square
 // cos(y) - 1 is -2 sin(y / 2)^2, which does not cancel.
 template <class T> $function Complex<T> complex_expm1(Complex<T> z) {
   const T x = z.real, y = z.imag;
   return {expm1(x) * scalar_cos(y) - 2 * square(scalar_sin(y / 2)), exp(x) * scalar_sin(y)};
 }
-
 //! direction_of: Complex complex_is_infinite copysign is_infinite is_nan
 // For a product that came out as NaN + NaN i: an infinity becomes 1, and what lies beside it 0.
 template <class T> $function Complex<T> direction_of(Complex<T> z) {
@@ -238,7 +208,6 @@ template <class T> $function Complex<T> complex_sinh(Complex<T> z) {
   if (fabs(x) > 80) return times_huge_exp<T>({copysign((T)1, x) * scalar_cos(y), scalar_sin(y)}, fabs(x), 0.5);
   return {sinh(x) * scalar_cos(y), cosh(x) * scalar_sin(y)};
 }
-
 //! complex_cosh: Complex copysign cosh fabs is_finite is_infinite not_a_number scalar_cos scalar_sin sinh times_huge_exp
 template <class T> $function Complex<T> complex_cosh(Complex<T> z) {
   const T x = z.real, y = z.imag;
@@ -248,7 +217,6 @@ template <class T> $function Complex<T> complex_cosh(Complex<T> z) {
   if (fabs(x) > 80) return times_huge_exp<T>({scalar_cos(y), copysign((T)1, x) * scalar_sin(y)}, fabs(x), 0.5);
   return {cosh(x) * scalar_cos(y), sinh(x) * scalar_sin(y)};
 }
-
 //! complex_tanh: Complex copysign cosh exp fabs is_finite is_infinite not_a_number scalar_cos scalar_sin sinh square tanh
 template <class T> $function Complex<T> complex_tanh(Complex<T> z) {
   const T x = z.real, y = z.imag;
@@ -259,20 +227,15 @@ template <class T> $function Complex<T> complex_tanh(Complex<T> z) {
   const T divisor = square(sinh(x)) + square(scalar_cos(y));
   return {sinh(x) * cosh(x) / divisor, scalar_sin(y) * scalar_cos(y) / divisor};
 }
-
 //! complex_sin: Complex complex_sinh swap_parts
 template <class T> $function Complex<T> complex_sin(Complex<T> z) { return swap_parts(complex_sinh(swap_parts(z))); }
-
 //! complex_cos: Complex complex_cosh
 template <class T> $function Complex<T> complex_cos(Complex<T> z) { return complex_cosh<T>({-z.imag, z.real}); }
-
 //! complex_tan: Complex complex_tanh swap_parts
 template <class T> $function Complex<T> complex_tan(Complex<T> z) { return swap_parts(complex_tanh(swap_parts(z))); }
-
 //! is_far_out: Complex fabs
 // Out here, 1 + z is z in any float, and squares are about to overflow.
 template <class T> $function bool is_far_out(Complex<T> z) { return fabs(z.real) > (T)1e17 || fabs(z.imag) > (T)1e17; }
-
 //! complex_asin: Complex asinh atan2 complex_sqrt conjugate copysign fabs is_far_out log_of_size
 // Kahan's formula: the roots of 1 - z and 1 + z put the cuts in the right place, and nothing cancels.
 template <class T> $function Complex<T> complex_asin(Complex<T> z) {
@@ -282,7 +245,6 @@ template <class T> $function Complex<T> complex_asin(Complex<T> z) {
   const Complex<T> a = complex_sqrt<T>({1 - x, -y}), b = complex_sqrt<T>({1 + x, y});
   return {atan2(x, (a * b).real), asinh((conjugate(a) * b).imag)};
 }
-
 //! complex_acos: Complex asinh atan2 complex_sqrt conjugate copysign fabs is_far_out log_of_size
 template <class T> $function Complex<T> complex_acos(Complex<T> z) {
   const T x = z.real, y = z.imag;
@@ -291,10 +253,8 @@ template <class T> $function Complex<T> complex_acos(Complex<T> z) {
   const Complex<T> a = complex_sqrt<T>({1 - x, -y}), b = complex_sqrt<T>({1 + x, y});
   return {2 * atan2(a.real, b.real), asinh((conjugate(b) * a).imag)};
 }
-
 //! complex_asinh: Complex complex_asin swap_parts
 template <class T> $function Complex<T> complex_asinh(Complex<T> z) { return swap_parts(complex_asin(swap_parts(z))); }
-
 //! complex_acosh: Complex complex_acos copysign fabs
 template <class T> $function Complex<T> complex_acosh(Complex<T> z) {
   const Complex<T> turned = complex_acos(z);

@@ -6,7 +6,6 @@ template <class To, class From> $function To bit_cast(From from) {
   memcpy(&to, &from, sizeof to);
   return to;
 }
-
 //! wrap_index
 // Python's i % n. An index in range, or a negative one, needs no division.
 $function long long wrap_index(long long i, long long n) {

@@ -20,15 +20,12 @@ $function inline unsigned long long philox(unsigned long long key, unsigned long
 $function inline unsigned philox_word(unsigned long long key, unsigned long long counter, int word) {
   return philox(key, counter, word / 2) >> (word % 2 * 32);
 }
-
 //! fold_in: philox
 // A new key, from a counter that no draw uses.
 $function inline unsigned long long fold_in(unsigned long long key, unsigned long long data) { return philox(key, data, 0, 1); }
-
 //! unit_float
 // The leading 24 bits, as a float in [0, 1).
 $function inline float unit_float(unsigned bits) { return (bits >> 8) * 0x1p-24f; }
-
 //! unit_double
 // The leading 53 bits, as a double in [0, 1).
 $function inline double unit_double(unsigned long long bits) { return (bits >> 11) * 0x1p-53; }

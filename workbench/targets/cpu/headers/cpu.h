@@ -32,71 +32,21 @@ static char* (*scratch_buffer)(long bytes);
   using for_double::name, for_float::name, for_float::name##f;
 #define MATH1(name) MATH(name, (T x), (x))
 #define MATH2(name) MATH(name, (T x, T y), (x, y))
-#define MATH3(name) MATH(name, (T x, int n), (x, n))
-#define MATH4(name) MATH(name, (T x, int* n), (x, n))
 
-//! exp2 exp2f
-MATH1(exp2)
-//! expm1 expm1f
-MATH1(expm1)
-//! log2 log2f
-MATH1(log2)
-//! log10 log10f
-MATH1(log10)
-//! log1p log1pf
-MATH1(log1p)
-//! sqrt sqrtf
-MATH1(sqrt)
-//! cbrt cbrtf
-MATH1(cbrt)
-//! tan tanf
-MATH1(tan)
-//! asin asinf
-MATH1(asin)
-//! acos acosf
-MATH1(acos)
-//! atan atanf
-MATH1(atan)
-//! sinh sinhf
-MATH1(sinh)
-//! cosh coshf
-MATH1(cosh)
-//! asinh asinhf
-MATH1(asinh)
-//! acosh acoshf
-MATH1(acosh)
-//! atanh atanhf
-MATH1(atanh)
-//! erfc erfcf
-MATH1(erfc)
-//! lgamma lgammaf
-MATH1(lgamma)
-//! fabs fabsf
-MATH1(fabs)
-//! floor floorf
-MATH1(floor)
-//! ceil ceilf
-MATH1(ceil)
-//! trunc truncf
-MATH1(trunc)
-//! rint rintf
-MATH1(rint)
-//! fmod fmodf
-MATH2(fmod)
-//! atan2 atan2f
-MATH2(atan2)
-//! copysign copysignf
-MATH2(copysign)
-//! nextafter nextafterf
-MATH2(nextafter)
-//! fmax fmaxf
-MATH2(fmax)
-//! fmin fminf
-MATH2(fmin)
-//! ldexp ldexpf
-MATH3(ldexp)
-//! frexp frexpf
-MATH4(frexp)
+//! exp2 exp2f expm1 expm1f log2 log2f log10 log10f log1p log1pf
+MATH1(exp2) MATH1(expm1) MATH1(log2) MATH1(log10) MATH1(log1p)
+//! sqrt sqrtf cbrt cbrtf erfc erfcf lgamma lgammaf
+MATH1(sqrt) MATH1(cbrt) MATH1(erfc) MATH1(lgamma)
+//! tan tanf asin asinf acos acosf atan atanf
+MATH1(tan) MATH1(asin) MATH1(acos) MATH1(atan)
+//! sinh sinhf cosh coshf asinh asinhf acosh acoshf atanh atanhf
+MATH1(sinh) MATH1(cosh) MATH1(asinh) MATH1(acosh) MATH1(atanh)
+//! fabs fabsf floor floorf ceil ceilf trunc truncf rint rintf
+MATH1(fabs) MATH1(floor) MATH1(ceil) MATH1(trunc) MATH1(rint)
+//! fmod fmodf atan2 atan2f copysign copysignf nextafter nextafterf fmax fmaxf fmin fminf
+MATH2(fmod) MATH2(atan2) MATH2(copysign) MATH2(nextafter) MATH2(fmax) MATH2(fmin)
+//! ldexp ldexpf frexp frexpf
+MATH(ldexp, (T x, int n), (x, n)) MATH(frexp, (T x, int* n), (x, n))
 
 //!
 #define memcpy __builtin_memcpy
@@ -106,11 +56,9 @@ MATH4(frexp)
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
 inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
 inline float __fdividef(float a, float b) { return a / b; }
-
 //! add_product: lacks_fma multiply_add
 // A term of a sum of products. Without the instruction, rounding twice is much faster than the C library.
 template <class T> inline T add_product(T a, T b, T sum) { return lacks_fma() ? a * b + sum : multiply_add(a, b, sum); }
-
 //! exp: vector_exp
 // The shared helpers call these by their names in the C library.
 template <class... T> inline auto exp(T... x) { return vector_exp(x...); }
@@ -130,43 +78,32 @@ template <class... T> inline auto pow(T... x) { return vector_pow(x...); }
 template <class... T> inline auto hypot(T... x) { return vector_hypot(x...); }
 //! fma: add_product
 template <class... T> inline auto fma(T... x) { return add_product(x...); }
-
 //! double_to_half: float_to_half round_to_half
 inline half double_to_half(double x) { return float_to_half(round_to_half(x)); }
-
 //! widen: halves_to_floats
 // A vector's worth of float16, converted in hardware.
 template <int N> inline void widen(float* to, const half* from) { halves_to_floats(from, to, N); }
-
 //! narrow: floats_to_halves
 template <int N> inline void narrow(half* to, const float* from) { floats_to_halves(from, to, N); }
-
 //! round_like_half: narrow widen
 template <int N> inline void round_like_half(float* lanes) {
   half rounded[N];
   narrow<N>(rounded, lanes);
   widen<N>(lanes, rounded);
 }
-
 //! sin_lanes: sine_run
 template <int N, class T> inline void sin_lanes(T* to, const T* from) { sine_run<false>(from, to, N); }
-
 //! cos_lanes: sine_run
 template <int N, class T> inline void cos_lanes(T* to, const T* from) { sine_run<true>(from, to, N); }
-
 //! scalar_sin
 template <class T> inline T scalar_sin(T x) { return sizeof(T) == 4 ? __builtin_sinf(x) : __builtin_sin(x); }
-
 //! scalar_cos
 template <class T> inline T scalar_cos(T x) { return sizeof(T) == 4 ? __builtin_cosf(x) : __builtin_cos(x); }
-
 //! maximum
 // NumPy's maximum keeps a NaN. Written so, the rest is one instruction.
 template <class T> inline T maximum(T a, T b) { const T larger = a > b ? a : b; return a != a ? a : larger; }
-
 //! minimum
 template <class T> inline T minimum(T a, T b) { const T smaller = a < b ? a : b; return a != a ? a : smaller; }
-
 //! prefetch
 // Asks for the N elements that lie `ahead` of these. That never faults, even past the end of an array.
 template <int N, class T> inline void prefetch(const T* from, long ahead) {

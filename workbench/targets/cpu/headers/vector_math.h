@@ -10,46 +10,29 @@
   return true;
 #endif
 }
-
 //! multiply_add
 [[gnu::always_inline]] inline float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
-
-//! multiply_add
 [[gnu::always_inline]] inline double multiply_add(double a, double b, double c) { return __builtin_fma(a, b, c); }
-
 //! raw_bits
 [[gnu::always_inline]] inline unsigned raw_bits(float x) { return __builtin_bit_cast(unsigned, x); }
-
-//! raw_bits
 [[gnu::always_inline]] inline unsigned long raw_bits(double x) { return __builtin_bit_cast(unsigned long, x); }
-
 //! from_raw_bits
 [[gnu::always_inline]] inline float from_raw_bits(unsigned bits) { return __builtin_bit_cast(float, bits); }
-
-//! from_raw_bits
 [[gnu::always_inline]] inline double from_raw_bits(unsigned long bits) { return __builtin_bit_cast(double, bits); }
-
 //! fraction_bits
 template <class T> [[gnu::always_inline]] inline constexpr int fraction_bits() { return sizeof(T) == 4 ? 23 : 52; }
-
 //! exponent_bias
 template <class T> [[gnu::always_inline]] inline constexpr int exponent_bias() { return sizeof(T) == 4 ? 127 : 1023; }
-
 //! rounder
 // Adding this rounds a small number to a whole one, and leaves it in the low bits of the sum.
 template <class T> [[gnu::always_inline]] inline constexpr T rounder() { return sizeof(T) == 4 ? 0x1.8p23 : 0x1.8p52; }
-
 //! without_sign
 [[gnu::always_inline]] inline float without_sign(float x) { return __builtin_fabsf(x); }
-
-//! without_sign
 [[gnu::always_inline]] inline double without_sign(double x) { return __builtin_fabs(x); }
-
 //! times_sign_of: from_raw_bits raw_bits
 template <class T> [[gnu::always_inline]] inline T times_sign_of(T x, T other) {
   return from_raw_bits(raw_bits(x) ^ (raw_bits(other) & raw_bits(T(-0.0))));
 }
-
 //! limit_of
 // A limit for the two functions below. GCC makes them one instruction each only when it cannot see the value.
 template <class T, int numerator, int denominator = 1> [[gnu::always_inline]] inline T limit_of() {
@@ -60,20 +43,16 @@ template <class T, int numerator, int denominator = 1> [[gnu::always_inline]] in
   return value;
 #endif
 }
-
 //! at_most
 // Keeps a NaN.
 template <class T> [[gnu::always_inline]] inline T at_most(T x, T limit) { return limit < x ? limit : x; }
-
 //! at_least
 // Keeps a NaN.
 template <class T> [[gnu::always_inline]] inline T at_least(T x, T limit) { return limit > x ? limit : x; }
-
 //! clamped: at_least at_most limit_of
 template <int limit, class T> [[gnu::always_inline]] inline T clamped(T x) {
   return at_most(at_least(x, limit_of<T, -limit>()), limit_of<T, limit>());
 }
-
 //! polynomial: multiply_add
 // c0 + c1 x + c2 x^2 + ..., in pairs, which halves the chain of operations that wait for each other.
 template <class T, class... More> [[gnu::always_inline]] inline T polynomial(T x, T c0, T c1, More... more) {
@@ -91,7 +70,6 @@ template <class T, class... More> [[gnu::always_inline]] inline T polynomial(T x
 [[gnu::always_inline]] inline float exp_terms(float x) {
   return polynomial(x, 0.49999994f, 0.16666521f, 0.04166839f, 0.008368735f, 0.0013814559f);
 }
-
 //! exp_terms: polynomial
 // exp(r) = 1 + r + r^2 P(r), within 2^-57.9.
 [[gnu::always_inline]] inline double exp_terms(double x) {
@@ -99,13 +77,11 @@ template <class T, class... More> [[gnu::always_inline]] inline T polynomial(T x
       0.0013888888943716677, 0.00019841269506023753, 2.4801492999382297e-05, 2.7557586669673545e-06,
       2.7630286944746557e-07, 2.5000031323481286e-08);
 }
-
 //! expm1_terms: polynomial
 // exp(r) - 1 = r + r^2 P(r), within 2^-26.2.
 [[gnu::always_inline]] inline float expm1_terms(float x) {
   return polynomial(x, 0.49999997f, 0.16666543f, 0.0416672f, 0.008366538f, 0.0013882517f);
 }
-
 //! expm1_terms: polynomial
 // exp(r) - 1 = r + r^2 P(r), within 2^-61.7.
 [[gnu::always_inline]] inline double expm1_terms(double x) {
@@ -113,48 +89,41 @@ template <class T, class... More> [[gnu::always_inline]] inline T polynomial(T x
       0.00019841269886036267, 2.4801587172363308e-05, 2.7557244295551697e-06, 2.7557402707381164e-07,
       2.5109008779536196e-08, 2.087533561932733e-09);
 }
-
 //! log_terms: polynomial
 // log((1 + s) / (1 - s)) = 2 s + s^3 P(s^2), within 2^-30.2.
 [[gnu::always_inline]] inline float log_terms(float x) {
   return polynomial(x, 0.66666776f, 0.3997754f, 0.29871857f);
 }
-
 //! log_terms: polynomial
 // log((1 + s) / (1 - s)) = 2 s + s^3 P(s^2), within 2^-59.5.
 [[gnu::always_inline]] inline double log_terms(double x) {
   return polynomial(x, 0.6666666666666734, 0.3999999999941435, 0.28571428742468075, 0.2222219856427264,
       0.1818356482202997, 0.15314037058154584, 0.1479609249113389);
 }
-
 //! long_log_terms: polynomial
 // log((1 + s) / (1 - s)) = 2 s + 2/3 s^3 + s^5 P(s^2), within 2^-66.3.
 [[gnu::always_inline]] inline double long_log_terms(double x) {
   return polynomial(x, 0.40000000000002256, 0.28571428570099294, 0.22222222519967275, 0.1818178436363759,
       0.15386757476561463, 0.1325681465763975, 0.13196355085491562);
 }
-
 //! short_log2_terms: polynomial
 // log2((1 + s) / (1 - s)) = s P(s^2), for a result that is rounded to float, within 2^-37.8.
 [[gnu::always_inline]] inline double short_log2_terms(double x) {
   return polynomial(x, 2.8853900817901454, 0.9617966732776028, 0.5770835959431341, 0.41167211941864457,
       0.34074032025582845);
 }
-
 //! short_exp2_terms: polynomial
 // 2^r = 1 + r P(r), for a result that is rounded to float, within 2^-28.9.
 [[gnu::always_inline]] inline double short_exp2_terms(double x) {
   return polynomial(x, 0.6931472028555891, 0.24022647913965856, 0.05550332471033302, 0.009618437314916031,
       0.0013398874302198824, 0.00015353373362219004);
 }
-
 //! erf_terms: polynomial
 // erf(x) = 1 - exp(-x - x P(x)), within 2^-27.9.
 [[gnu::always_inline]] inline float erf_terms(float x) {
   return polynomial(x, 0.12837917f, 0.6366194f, 0.10277783f, -0.019153068f, -0.00016038814f, 0.0016670183f,
       -0.0006328311f, 0.000117639494f, -9.2560485e-06f);
 }
-
 //! erf_terms: polynomial
 // erf(x) = 1 - exp(-x - x P(x)), within 2^-55.4.
 [[gnu::always_inline]] inline double erf_terms(double x) {
@@ -165,33 +134,28 @@ template <class T, class... More> [[gnu::always_inline]] inline T polynomial(T x
       3.4583580626475016e-08, -1.0772957778557491e-08, 2.3604208506642842e-09, -3.760541497874513e-10,
       4.301561446276729e-11, -3.364146342533517e-12, 1.614757995277235e-13, -3.591905708116171e-15);
 }
-
 //! sin_terms: polynomial
 // sin(r) = r + r^3 P(r^2), within 2^-27.9.
 [[gnu::always_inline]] inline float sin_terms(float x) {
   return polynomial(x, -0.16666654f, 0.0083321305f, -0.0001951074f);
 }
-
 //! sin_terms: polynomial
 // sin(r) = r + r^3 P(r^2), within 2^-58.0.
 [[gnu::always_inline]] inline double sin_terms(double x) {
   return polynomial(x, -0.16666666666666632, 0.008333333333322403, -0.0001984126982979858, 2.7557313688567776e-06,
       -2.5050757569229493e-08, 1.589676284857007e-10);
 }
-
 //! cos_terms: polynomial
 // cos(r) = 1 + r^2 P(r^2), within 2^-33.7.
 [[gnu::always_inline]] inline float cos_terms(float x) {
   return polynomial(x, -0.5f, 0.041666616f, -0.0013886589f, 2.437494e-05f);
 }
-
 //! cos_terms: polynomial
 // cos(r) = 1 + r^2 P(r^2), within 2^-64.5.
 [[gnu::always_inline]] inline double cos_terms(double x) {
   return polynomial(x, -0.5, 0.04166666666666647, -0.0013888888888861945, 2.4801587284065625e-05,
       -2.7557313109712466e-07, 2.087558115739173e-09, -1.1353232938699645e-11);
 }
-
 //! turns_per_radian
 // 1 / (2 pi) in four pieces. The first has 29 bits, so its product with a float is exact.
 [[gnu::always_inline]] inline double turns_per_radian(long i) {
@@ -199,7 +163,6 @@ template <class T, class... More> [[gnu::always_inline]] inline T polynomial(T x
       -3.297606234835828e-43};
   return pieces[i];
 }
-
 //! turns_per_power
 // Row n is 2^(32 n) / (2 pi), less the nearest whole number, in three pieces of 50 bits and the rest.
 [[gnu::always_inline]] inline double turns_per_power(long i) {
@@ -260,12 +223,10 @@ template <class T> [[gnu::always_inline]] inline T bounded_exp(T x, T small = -0
   return bounded_exp(clamped<105>(x));
 }
 
-//! vector_exp: bounded_exp clamped lacks_fma
 [[gnu::always_inline]] inline double vector_exp(double x) {
   if (lacks_fma()) return __builtin_exp(x);
   return bounded_exp(clamped<750>(x));
 }
-
 //! bounded_expm1: expm1_terms exponent_bias fraction_bits from_raw_bits multiply_add raw_bits rounder
 // exp(x) - 1, for |x| up to 40. Rounding ln 2 costs accuracy as |x| grows, where tanh and erf flatten out.
 template <class T> [[gnu::always_inline]] inline T bounded_expm1(T x) {
@@ -275,21 +236,18 @@ template <class T> [[gnu::always_inline]] inline T bounded_expm1(T x) {
   const T scale = from_raw_bits(raw_bits(shifted) << fraction_bits<T>());
   return multiply_add(multiply_add(r * r, expm1_terms(r), r), scale, scale - 1);
 }
-
 //! vector_tanh: at_most bounded_expm1 lacks_fma limit_of times_sign_of without_sign
 template <class T> [[gnu::always_inline]] inline T vector_tanh(T x) {
   if (lacks_fma()) return __builtin_tanh(x);
   const T e = bounded_expm1(2 * at_most(without_sign(x), limit_of<T, 20>()));
   return times_sign_of(e / (e + 2), x);
 }
-
 //! vector_erf: at_most bounded_expm1 erf_terms lacks_fma limit_of multiply_add times_sign_of without_sign
 template <class T> [[gnu::always_inline]] inline T vector_erf(T x) {
   if (lacks_fma()) return __builtin_erf(x);
   const T a = at_most(without_sign(x), limit_of<T, sizeof(T) == 4 ? 4 : 6>());
   return times_sign_of(without_sign(bounded_expm1(multiply_add(-a, erf_terms(a), -a))), x);
 }
-
 //! split_for_log: exponent_bias fraction_bits from_raw_bits raw_bits rounder
 // x = 2^exponent (1 + f), with 1 + f between sqrt(1/2) and sqrt(2). Returns f. x must be positive and normal.
 template <class T> [[gnu::always_inline]] inline T split_for_log(T x, T& exponent) {
@@ -298,7 +256,6 @@ template <class T> [[gnu::always_inline]] inline T split_for_log(T x, T& exponen
   exponent = from_raw_bits(biased | raw_bits(rounder<T>())) - (rounder<T>() + exponent_bias<T>());
   return from_raw_bits(bits - (biased << fraction_bits<T>()) + raw_bits(T(0.7071067811865476))) - 1;
 }
-
 //! split_any_for_log: from_raw_bits limit_of multiply_add raw_bits split_for_log
 // As split_for_log, for any x. Where the logarithm is not finite, it is the exponent.
 template <class T> [[gnu::always_inline]] inline T split_any_for_log(T x, T& exponent) {
@@ -309,7 +266,6 @@ template <class T> [[gnu::always_inline]] inline T split_any_for_log(T x, T& exp
   exponent = x == inf ? x : exponent;
   return f;
 }
-
 //! vector_log: lacks_fma log_terms multiply_add split_any_for_log
 // With s = f / (2 + f), 1 + f is (1 + s) / (1 - s), and 2 s is f - s f.
 template <class T> [[gnu::always_inline]] inline T vector_log(T x) {
@@ -318,7 +274,6 @@ template <class T> [[gnu::always_inline]] inline T vector_log(T x) {
   const T f = split_any_for_log(x, exponent), s = f / (2 + f), z = s * s;
   return multiply_add(exponent, T(0.6931471805599453), multiply_add(s, multiply_add(z, log_terms(z), -f), f));
 }
-
 //! vector_hypot: without_sign
 // The squares of floats fit in a double. An infinity wins even over a NaN, as C defines it.
 [[gnu::always_inline]] inline float vector_hypot(float x, float y) {
@@ -443,7 +398,6 @@ template <class T> [[gnu::always_inline]] inline auto beyond_short_way(T size) {
   constexpr T limit = sizeof(T) == 4 ? 0x1p16 : 0x1p30;
   return -((raw_bits(limit) - raw_bits(size)) >> (8 * sizeof(T) - 1));
 }
-
 //! reduce_small_angle: multiply_add raw_bits rounder
 // The short way subtracts the multiple of pi/2 in three pieces.
 template <class T, class Bits> [[gnu::always_inline]] inline T reduce_small_angle(T angle, Bits& quarters) {
@@ -474,7 +428,6 @@ template <bool is_cosine, bool any_size, class T> [[gnu::always_inline]] inline 
 
 //! vector_sin: sine_or_cosine
 template <class T> [[gnu::always_inline]] inline T vector_sin(T x) { return sine_or_cosine<false, true>(x); }
-
 //! vector_cos: sine_or_cosine
 template <class T> [[gnu::always_inline]] inline T vector_cos(T x) { return sine_or_cosine<true, true>(x); }
 

@@ -16,9 +16,9 @@ from workbench.ir.basics import FLOAT16
 from workbench.ir.expr import Call, Var, variables, walk
 from workbench.ir.indices import stride
 from workbench.ir.nest import SECTOR_BYTES, ScheduleStep
-from workbench.ir.phases import waits_for_a_row
+from workbench.ir.phases import may_split_rows, waits_for_a_row
 from workbench.ir.stages import Group
-from workbench.schedule.access import even_pieces, starts_inside_sectors, streams, traffic
+from workbench.schedule.access import even_pieces, is_all_pairs, starts_inside_sectors, streams, traffic
 from workbench.schedule.context import ScheduleContext
 from workbench.schedule.remat_cost import computed_values, held_bytes, holding_nothing
 from workbench.schedule.shorthand import ceil, power_of_two, size
@@ -56,11 +56,11 @@ def candidates(group: Group, context: ScheduleContext) -> Iterator[list[Schedule
     if not group.reduced:
         yield from stencils(group, context, plan.lanes)
         yield from transposes(group, plan.lanes)
-    may_spread = not (waits_for_a_row(group) or group.cross_row_reductions)
-    yield _loops(group, replace(plan, spreads=plan.spreads and may_spread)) + _across_phases(group, plan, context)
+    steps = _loops(group, replace(plan, spreads=plan.spreads and may_split_rows(group)))
+    yield steps + _across_phases(group, plan, context)
 
 
-def loss(joined: Group) -> str | None:
+def check_fusion(joined: Group) -> str | None:
     """Why a kernel that `fuse` has put together would be slower than its two parts."""
     if waits_for_a_row(joined) and _plan(joined).spreads:
         return "its rows are few or long, so each is cut into parts, and threads do not wait for each other"
@@ -75,8 +75,8 @@ def _plan(group: Group) -> _Plan:
     runs = runs_of(group)
     long = [run for run in runs if size(run) >= MIN_LANES[run[0] in group.reduced]]
     along = long[-1] if long else max(reversed(runs), key=size)
-    is_all_pairs = _is_all_pairs(group, along) and any(run[0] in group.rows for run in long)
-    if is_all_pairs:
+    rows_are_lanes = is_all_pairs(group) and _would_gather(group, along) and any(run[0] in group.rows for run in long)
+    if rows_are_lanes:
         along = [run for run in long if run[0] in group.rows][-1]
         runs = [*(run for run in runs if run is not along), along]
     itemsize = max((access.dtype.itemsize for access in streams(group)), default=4)
@@ -86,7 +86,7 @@ def _plan(group: Group) -> _Plan:
     length, inside = size(group.reduced), [run for run in runs[runs.index(along) + 1 :] if run[0] in group.rows]
     columns = size(axis for run in inside for axis in run)
     if not reduces:
-        columns *= min(size(along), lanes if length <= SHORT_RUN or is_all_pairs else COLUMN_BYTES // itemsize)
+        columns *= min(size(along), lanes if length <= SHORT_RUN or rows_are_lanes else COLUMN_BYTES // itemsize)
     is_few = ceil(size(group.rows), columns) < MIN_TASKS and size(group.domain) * cost >= 4 * MIN_PARALLEL_COST
     is_long = length > 4 * RUN * (lanes if reduces else 1) and length * columns * itemsize > ROW_BYTES
     spreads = length >= 4 * SHORT_RUN if is_few else is_long
@@ -95,9 +95,7 @@ def _plan(group: Group) -> _Plan:
 
 def _lanes(group: Group, along: list[Var], itemsize: int, cost: int) -> int:
     """Fewer where the registers would run out, or where combining them would outweigh a short row."""
-    states = sum(
-        len(stage.tensors) for stage in group.stages if stage.reduced and stage not in group.cross_row_reductions
-    )
+    states = sum(tensor in group.producers for stage in group.reductions for tensor in stage.tensors)
     has_halves = any(access.dtype == FLOAT16 for access in traffic(group))
     computed = (node.dtype.itemsize for s in group.stages for node in walk(*s.body) if isinstance(node, Call))
     widest, is_crowded = max(itemsize, min(max(computed, default=1), 4)), states > 2 or has_halves or cost > HEAVY_COST
@@ -109,10 +107,10 @@ def _lanes(group: Group, along: list[Var], itemsize: int, cost: int) -> int:
     return max(lanes, MIN_LANES[False])
 
 
-def _is_all_pairs(group: Group, along: list[Var]) -> bool:
-    """Whether each row meets the same scattered operand, as points meet centroids. Rows then make better lanes."""
+def _would_gather(group: Group, along: list[Var]) -> bool:
+    """Whether lanes along these axes would lie apart in an operand that all rows share."""
     shared = (each for each in traffic(group) if variables(each) <= set(group.reduced))
-    return not streams(group) and any(stride(each.address, along[-1]) not in (0, 1) for each in shared)
+    return any(stride(each.address, along[-1]) not in (0, 1) for each in shared)
 
 
 def _loops(group: Group, plan: _Plan) -> list[ScheduleStep]:
@@ -150,13 +148,10 @@ def _loops(group: Group, plan: _Plan) -> list[ScheduleStep]:
     runs, reducing = writer.cut(reducing, RUN, "run")
     writer.steps += [("rfactor", part.name) for part in parts]
 
-    is_parallel = size(group.domain) * plan.cost >= MIN_PARALLEL_COST
-    budget = (
-        ROWS_FOR_A_PARTIAL if group.cross_row_reductions else max(TASK_COST // (sweep * iterations(runs + reducing)), 1)
-    )
-    is_cut = is_parallel or (
-        bool(group.cross_row_reductions) and iterations(rows) > RUN
-    )  # a rider's runs are its tasks
+    is_cut = size(group.domain) * plan.cost >= MIN_PARALLEL_COST
+    budget = max(TASK_COST // (sweep * iterations(runs + reducing)), 1)
+    if group.cross_row_reductions:  # each task has one partial result, so the tasks also keep its sums short
+        is_cut, budget = is_cut or iterations(rows) > RUN, ROWS_FOR_A_PARTIAL
     tasks, rows = writer.cut(rows, budget, "task") if is_cut else ([], rows)
     serial = [*rows, *runs, *reducing, *columns, *behind]
     if group.cross_row_reductions and not lanes.reduces:  # as only a schedule's `fuse` brings about

@@ -1,14 +1,14 @@
 """CPU kernels that work box by box, so that what they read again is still in cache."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from workbench.ir.expr import Var
 from workbench.ir.nest import ScheduleStep
-from workbench.ir.stages import Group, Stage, Tile
+from workbench.ir.stages import Group
 from workbench.schedule.access import fastest_axis, memory_order, neighbour_axes, streams
 from workbench.schedule.context import ScheduleContext
 from workbench.schedule.shorthand import ceil, round_up, size
+from workbench.schedule.tiles import stencil_chain
 from workbench.targets.cpu.heuristics.writer import Span, Writer
 
 MAX_CHAIN = 2  # stencils that are computed inside their reader
@@ -25,9 +25,8 @@ def _boxed(group: Group, axes: list[Var], box: dict[Var, int], lanes: int) -> li
         if axis in box:
             side = ceil(axis.extent, ceil(axis.extent, box[axis]))
             side = round_up(side, lanes) if axis is list(box)[-1] else side
-            loop, inside[axis] = writer.split(
-                loop, side, "task" if len(axes) == 1 else f"{axis.name}_box", f"{axis.name}_in_box"
-            )
+            outer = "task" if len(axes) == 1 else f"{axis.name}_box"
+            loop, inside[axis] = writer.split(loop, side, outer, f"{axis.name}_in_box")
         tasks.append(loop)
     *rows, last = (inside[axis] for axis in box)
     step, lane = writer.split(last, lanes, "step", "lane")
@@ -37,13 +36,7 @@ def _boxed(group: Group, axes: list[Var], box: dict[Var, int], lanes: int) -> li
 
 def stencils(group: Group, context: ScheduleContext, lanes: int) -> Iterator[list[ScheduleStep]]:
     """A stencil of a stencil computes the inner one box by box. A single one needs no tile: the cache does that."""
-    axes, waiting, tiles = memory_order(group), list(neighbour_axes(group.stages)), list[ScheduleStep]()
-    moved = group
-    for tensor in waiting:
-        if isinstance(stage := context.movable(tensor, moved), Stage) and len(tiles) < MAX_CHAIN:
-            tiles.append(("compute_at", tensor.name, "task"))
-            moved = replace(moved, tiles=(Tile(stage, "task", tensor.name), *moved.tiles))
-            waiting += [each for each in neighbour_axes([stage]) if each not in waiting]
+    axes, (tiles, _) = memory_order(group), stencil_chain(group, context, "task", MAX_CHAIN)
     if tiles and size(axes) >= MIN_POINTS and axes[-1].extent >= lanes:
         reached = set().union(*neighbour_axes(group.stages).values())
         tiled = [axis for axis in axes if axis in reached or axis in axes[-2:]][-3:]

@@ -11,26 +11,14 @@ This is *loop distribution*, also called fission.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from workbench.ir.basics import FLOAT16, FLOAT32, NOWHERE, DType
 from workbench.ir.expr import TRUE, Call, Expr, Var, substitute, transform, variables, walk
 from workbench.ir.indices import ZERO, Wrapped, stride
-from workbench.ir.loops import (
-    Buffer,
-    Declare,
-    Evaluate,
-    For,
-    Let,
-    Load,
-    Loops,
-    Statement,
-    Store,
-    effect,
-    expressions,
-    map_statements,
-)
+from workbench.ir.loops import Loops
 from workbench.ir.simplify import instantiate
+from workbench.ir.stmt import Buffer, Declare, Evaluate, For, Let, Load, Statement, Store, effect
+from workbench.ir.traversal import expressions, map_loops, reads_memory
 from workbench.passes.framework import Context, compiler_pass
 
 MIN_LANES = 4
@@ -39,16 +27,14 @@ _EXACT = ("negative", "absolute", "maximum", "minimum")
 
 @compiler_pass("loops", requires=["to_loops"], opt_level=2)
 def distribute_loops(program: Loops, context: Context) -> Loops:
-    return program.map_kernels(lambda launch: replace(launch, body=map_statements(launch.body, _distributed)))
+    return program.map_kernel_bodies(lambda launch: map_loops(launch.body, "vector", _distributed))
 
 
-def _distributed(loop: Statement) -> Sequence[Statement]:
-    if not (isinstance(loop, For) and loop.kind == "vector" and loop.var.extent >= MIN_LANES):
-        return [loop]
+def _distributed(loop: For) -> Sequence[Statement]:
     is_straight = all(isinstance(statement, Let | Store | Evaluate) for statement in loop.body)
-    if not is_straight or not any(n.dtype == FLOAT16 or _is_gather(n) or _is_wave(n) for n in expressions(loop.body)):
-        return [loop]
-    return _Distribution(loop.var).of(loop.body)
+    has_obstacle = any(n.dtype == FLOAT16 or _is_gather(n) or _is_wave(n) for n in expressions(loop.body))
+    is_worth_it = is_straight and has_obstacle and loop.var.extent >= MIN_LANES
+    return _Distribution(loop.var).of(loop.body) if is_worth_it else [loop]
 
 
 def _is_gather(node: Expr) -> bool:
@@ -88,7 +74,7 @@ class _Distribution:
         return self._done
 
     def _converted(self, root: Expr) -> Expr:
-        """With each gather and each widening done ahead."""
+        """The expression with each gather and each widening done ahead."""
 
         def rule(node: Expr) -> Expr:
             if isinstance(node, Wrapped) and self._lane not in variables(node):
@@ -134,7 +120,7 @@ class _Distribution:
         """Whether the lanes are neighbours in an array."""
         if not isinstance(value, Load) or value.mask is not TRUE or stride(value.index, self._lane) != 1:
             return False
-        return not any(isinstance(node, Load) for node in walk(value.index))
+        return not reads_memory(value.index)
 
     def _kept(self, value: Expr, name: str) -> Expr:
         """The value of a `let`, where later loops find it. Memory may be written to by then."""
@@ -144,9 +130,8 @@ class _Distribution:
             wide, narrow = self._in_array(value.children[0], "t"), self._declare(name, FLOAT16)
             self._call("narrow", narrow, wide)
             return narrow
-        is_ours = isinstance(value, Load) and any(
-            isinstance(s, Declare) and s.buffer is value.buffer for s in self._done
-        )
+        declared = (each.buffer for each in self._done if isinstance(each, Declare))
+        is_ours = isinstance(value, Load) and value.buffer in declared
         return value if is_ours else self._in_array(value, name, is_own=True)
 
     def _ahead(self, var: Var, value: Expr) -> Var:

@@ -10,38 +10,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from workbench.ir.expr import TRUE, Expr, substitute, variables, walk
+from workbench.ir.expr import TRUE, Expr, substitute, variables
 from workbench.ir.indices import stride
-from workbench.ir.loops import (
-    Buffer,
-    Declare,
-    Evaluate,
-    For,
-    If,
-    Launch,
-    Let,
-    Load,
-    Loops,
-    Statement,
-    Store,
-    expressions,
-    guarded,
-    map_exprs,
-    map_statements,
-)
+from workbench.ir.loops import Launch, Loops
+from workbench.ir.stmt import Buffer, Declare, Evaluate, For, If, Let, Load, Statement, Store, guarded
+from workbench.ir.traversal import expressions, map_exprs, map_loops, reads_memory
 from workbench.passes.framework import Context, compiler_pass
 
 
 @compiler_pass("loops", requires=["to_loops"], opt_level=2)
 def hoist_loads(program: Loops, context: Context) -> Loops:
-    return program.map_kernels(
-        lambda launch: replace(launch, body=map_statements(launch.body, partial(_hoisted, launch)))
-    )
+    return program.map_kernel_bodies(lambda launch: map_loops(launch.body, "serial", partial(_hoisted, launch)))
 
 
-def _hoisted(launch: Launch, loop: Statement) -> Sequence[Statement]:
-    if not (isinstance(loop, For) and loop.kind == "serial"):
-        return [loop]
+def _hoisted(launch: Launch, loop: For) -> Sequence[Statement]:
     match loop.body:
         case (For(kind="vector", body=(If(otherwise=()) as guard,)) as lanes,):
             condition, body = guard.condition, guard.body
@@ -52,11 +34,10 @@ def _hoisted(launch: Launch, loop: Statement) -> Sequence[Statement]:
     if not all(isinstance(each, Let | Store | Evaluate) for each in body):
         return [loop]
     changing = {loop.var, *(each.var for each in body if isinstance(each, Let))}
-    written = {buffer.tensor.memory for buffer in launch.written if buffer.tensor}
     held: dict[Expr, Load] = {}
     for node in expressions(body):
-        if isinstance(node, Load) and node.buffer.tensor and node.buffer.tensor.memory not in written:
-            is_plain = not any(isinstance(each, Load) for each in walk(node.index, node.mask))
+        if isinstance(node, Load) and node.buffer in launch.constant:
+            is_plain = not reads_memory(node.index, node.mask)
             if is_plain and stride(node.index, lanes.var) not in (0, 1) and not variables(node, condition) & changing:
                 held[node] = Buffer(f"{node.buffer.name}_lanes", node.dtype, lanes.var.extent, "local")[lanes.var]
     if not held:

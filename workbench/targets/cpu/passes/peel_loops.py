@@ -8,21 +8,13 @@ makes poor vectors of a loop that has one. This is *loop peeling*, also called i
 """
 
 import itertools
-from dataclasses import replace
 
 from workbench.ir.expr import Var, variables
 from workbench.ir.indices import Below, Remainder, bounds, linear, shifted, stride
-from workbench.ir.loops import (
-    Body,
-    For,
-    Launch,
-    Loops,
-    Statement,
-    expressions,
-    index_conditions,
-    statements,
-)
+from workbench.ir.loops import Launch, Loops
 from workbench.ir.nest import PARALLEL
+from workbench.ir.stmt import Body, For, Statement
+from workbench.ir.traversal import expressions, index_conditions, statements
 from workbench.passes.framework import Context, compiler_pass
 from workbench.passes.loops.tidy import fold, fresh_copy, specialised, tidy
 
@@ -31,13 +23,13 @@ MAX_PIECES = 6  # of one loop; each is a copy of its body, which takes time to c
 
 @compiler_pass("loops", requires=["to_loops"], opt_level=2)
 def peel_loops(program: Loops, context: Context) -> Loops:
-    return program.map_kernels(lambda launch: replace(launch, body=tidy(_cut_loops(launch.body, launch), launch)))
+    return program.map_kernel_bodies(lambda launch: tidy(_cut_loops(launch.body, launch), launch))
 
 
-def _seams(block: Body, lanes: set[Var]) -> list[Below]:
+def _seams(body: Body, lanes: set[Var]) -> list[Below]:
     """Where an index goes round the end of its axis, as in `roll`. On either side, it needs no remainder."""
     seams = []
-    for node in expressions(block):
+    for node in expressions(body):
         if isinstance(node, Remainder) and variables(node) & lanes:
             first, last = (end // node.n for end in bounds(node.operand))
             if last - first < MAX_PIECES:
@@ -45,16 +37,16 @@ def _seams(block: Body, lanes: set[Var]) -> list[Below]:
     return seams
 
 
-def _cut_loops(block: Body, launch: Launch) -> Body:
+def _cut_loops(body: Body, launch: Launch) -> Body:
     result: list[Statement] = []
-    for statement in block:
+    for statement in body:
         if isinstance(statement, For) and len(ends := _cuts(statement)) > 2:
             for start, end in itertools.pairwise(ends):
                 var = Var(statement.var.name, end - start)
-                if body := specialised(fresh_copy(statement.body), {statement.var: shifted(var, start)}, launch):
-                    result += fold(For(var, statement.kind, _cut_loops(body, launch)))
+                if inner := specialised(fresh_copy(statement.body), {statement.var: shifted(var, start)}, launch):
+                    result += fold(For(var, statement.kind, _cut_loops(inner, launch)))
         else:
-            result.append(statement.map_bodies(lambda body: _cut_loops(body, launch)))
+            result.append(statement.map_bodies(lambda inner: _cut_loops(inner, launch)))
     return tuple(result)
 
 

@@ -7,10 +7,11 @@
 
 from dataclasses import replace
 
+from workbench.ir import Loops, map_statements, number, statements
 from workbench.ir.basics import INT64
 from workbench.ir.context import ContextCall
-from workbench.ir.indices import number
-from workbench.ir.loops import Declare, Launch, Loops, Statement, map_statements, statements
+from workbench.ir.loops import Launch
+from workbench.ir.stmt import Declare, Statement
 from workbench.passes.framework import Context, compiler_pass
 from workbench.schedule.shorthand import round_up
 

@@ -6,24 +6,15 @@ asks for the next row.
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 from workbench.ir.expr import Call, Expr, variables
 from workbench.ir.indices import ZERO, linear, number, parts, stride
-from workbench.ir.loops import (
-    Body,
-    Buffer,
-    For,
-    Launch,
-    Load,
-    Loops,
-    Statement,
-    effect,
-    expressions,
-)
+from workbench.ir.loops import Launch, Loops
 from workbench.ir.nest import PARALLEL
 from workbench.ir.ops import POINTWISE
 from workbench.ir.simplify import instantiate
+from workbench.ir.stmt import Body, Buffer, For, Load, Statement, effect
+from workbench.ir.traversal import expressions
 from workbench.passes.framework import Context, compiler_pass
 from workbench.targets.cpu.passes.streams import is_stream, vector_loops, with_replaced
 
@@ -36,7 +27,7 @@ def _cost(loop: For) -> int:
 
 @compiler_pass("loops", requires=["to_loops"], opt_level=2)
 def prefetch(program: Loops, context: Context) -> Loops:
-    return program.map_kernels(lambda launch: replace(launch, body=_with_prefetches(launch)))
+    return program.map_kernel_bodies(_with_prefetches)
 
 
 def _with_prefetches(launch: Launch) -> Body:
@@ -60,7 +51,7 @@ def _with_prefetches(launch: Launch) -> Body:
 
 
 def _distance(read: Load, around: Sequence[For], run: int) -> int:
-    """In elements, to what is read a little later. One iteration of the last loop reads a `run` of neighbours."""
+    """How many elements ahead to ask. One iteration of the last loop reads a `run` of neighbours."""
     least = AHEAD_BYTES // read.dtype.itemsize
     for loop in reversed(around):
         if step := stride(read.index, loop.var):

@@ -9,10 +9,11 @@ These are *non-temporal stores*.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from workbench.ir.expr import Var, walk
+from workbench.ir import For, Load, Loops, Store, Var, statements, walk
 from workbench.ir.indices import ZERO, stride
-from workbench.ir.loops import Body, Buffer, Declare, For, Launch, Load, Loops, Statement, Store, effect, statements
+from workbench.ir.loops import Launch
 from workbench.ir.simplify import instantiate
+from workbench.ir.stmt import Body, Buffer, Declare, Statement, effect
 from workbench.passes.framework import Context, compiler_pass
 from workbench.targets.cpu.passes.streams import is_stream, vector_loops, with_replaced
 
@@ -23,7 +24,7 @@ PIECE_BYTES = 16  # that one store writes past the caches
 
 @compiler_pass("loops", requires=["to_loops"], opt_level=2)
 def stream_stores(program: Loops, context: Context) -> Loops:
-    return program.map_kernels(lambda launch: replace(launch, body=_streamed(launch)))
+    return program.map_kernel_bodies(_streamed)
 
 
 def _streamed(launch: Launch) -> Body:
@@ -34,14 +35,10 @@ def _streamed(launch: Launch) -> Body:
     streamed: dict[Statement, Sequence[Statement]] = {}
     for loop, around in vector_loops(launch.body):
         stores = (each for each in loop.body if isinstance(each, Store) and each.target.buffer not in read)
-        arrays = {
-            store: Buffer(f"{store.target.buffer.name}_lanes", store.target.dtype, loop.var.extent, "local")
-            for store in stores
-            if _fills_lines(store.target, loop.var, around)
-        }
-        body = (
-            replace(s, target=arrays[s][loop.var]) if isinstance(s, Store) and s in arrays else s for s in loop.body
-        )
+        whole = [store for store in stores if _fills_lines(store.target, loop.var, around)]
+        arrays = {s: Buffer(f"{s.target.buffer.name}_lanes", s.target.dtype, loop.var.extent, "local") for s in whole}
+        redirected: dict[Statement, Statement] = {s: replace(s, target=array[loop.var]) for s, array in arrays.items()}
+        body = (redirected.get(each, each) for each in loop.body)
         firsts = ((instantiate(store.target, {loop.var: ZERO}), lanes[ZERO]) for store, lanes in arrays.items())
         writes = (effect(f"write_past_cache<{loop.var.extent}>", *pair, addresses=2, outputs=1) for pair in firsts)
         streamed[loop] = [*map(Declare, arrays.values()), replace(loop, body=tuple(body)), *writes]
@@ -53,6 +50,5 @@ def _fills_lines(target: Load, lane: Var, around: Sequence[For]) -> bool:
     tensor, size = target.buffer.tensor, lane.extent * target.dtype.itemsize
     is_result = tensor is not None and not tensor.input and is_stream(target, lane)
     is_result &= target.buffer.nbytes < FRESH_BYTES
-    return (
-        is_result and size % PIECE_BYTES == 0 and bool(around) and stride(target.index, around[-1].var) == lane.extent
-    )
+    is_contiguous = bool(around) and stride(target.index, around[-1].var) == lane.extent
+    return is_result and size % PIECE_BYTES == 0 and is_contiguous

@@ -9,9 +9,11 @@ This is *if-conversion*, the last of the steps that clear the C compiler's way. 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from workbench.ir.expr import Call, Expr, Var, transform, walk
-from workbench.ir.loops import For, Let, Load, Loops, Statement, Store, map_statements, statements
+from workbench.ir import Call, For, Let, Load, Loops, Store, Var, statements, transform, walk
+from workbench.ir.expr import Expr
 from workbench.ir.ops import LIBM, POINTWISE
+from workbench.ir.stmt import Statement
+from workbench.ir.traversal import map_loops
 from workbench.passes.framework import Context, compiler_pass
 
 _LONG_OPS = {name for name, op in POINTWISE.items() if op.cost >= LIBM}
@@ -22,13 +24,11 @@ def vectorize(program: Loops, context: Context) -> Loops:
     for launch in program.launches:
         lanes = [s.var.extent for s in statements(launch.body) if isinstance(s, For) and s.kind == "vector"]
         context.remark(f"{launch.name}: " + (f"loops have up to {max(lanes)} lanes" if lanes else "no loop has lanes"))
-    return program.map_kernels(lambda launch: replace(launch, body=map_statements(launch.body, _without_branches)))
+    return program.map_kernel_bodies(lambda launch: map_loops(launch.body, "vector", _without_branches))
 
 
-def _without_branches(loop: Statement) -> Sequence[Statement]:
+def _without_branches(loop: For) -> Sequence[Statement]:
     """C's `?:` skips an operand, which a vector cannot. So what it chooses from is computed first."""
-    if not (isinstance(loop, For) and loop.kind == "vector"):
-        return [loop]
     body: list[Statement] = []
 
     def ahead(operand: Expr) -> Expr:

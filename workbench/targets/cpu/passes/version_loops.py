@@ -10,23 +10,14 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
-from workbench.ir.expr import FALSE, TRUE, Expr, Var, all_of, variables, walk
+from workbench.ir.expr import FALSE, TRUE, Expr, Var, all_of, variables
 from workbench.ir.indices import ZERO, Below, at_least, bounds, number, stride
-from workbench.ir.loops import (
-    Body,
-    For,
-    If,
-    Launch,
-    Let,
-    Load,
-    Loops,
-    Statement,
-    index_conditions,
-    map_statements,
-    statements,
-)
+from workbench.ir.loops import Launch, Loops
 from workbench.ir.simplify import instantiate, simplify
+from workbench.ir.stmt import Body, For, If, Let, Statement
+from workbench.ir.traversal import index_conditions, map_loops, reads_memory, statements
 from workbench.passes.framework import Context, compiler_pass
 from workbench.passes.loops.tidy import fold, specialised
 from workbench.targets.cpu.passes.peel_loops import MAX_PIECES
@@ -36,28 +27,23 @@ MIN_SHARE = 16  # a stretch is wide if it has more than one in so many of an ind
 
 @compiler_pass("loops", requires=["to_loops"], opt_level=2)
 def version_loops(program: Loops, context: Context) -> Loops:
-    return program.map_kernels(
-        lambda launch: replace(launch, body=map_statements(launch.body, lambda loop: _by_whole_vectors(loop, launch)))
-    )
+    return program.map_kernel_bodies(lambda k: map_loops(k.body, "vector", partial(_by_whole_vectors, k)))
 
 
-def _by_whole_vectors(loop: Statement, launch: Launch) -> Sequence[Statement]:
+def _by_whole_vectors(launch: Launch, loop: For) -> Sequence[Statement]:
     """A vector that lies within a wide stretch runs a copy of the loop with no conditions. Others go lane by lane."""
-    if not (isinstance(loop, For) and loop.kind == "vector"):
-        return [loop]
     limits: dict[Expr, set[int]] = defaultdict(set)
     bound = {statement.var for statement in statements(loop.body) if isinstance(statement, Let)}
     for each in index_conditions(loop.body):
-        is_data = variables(each) & bound or any(isinstance(node, Load) for node in walk(each))
+        is_data = variables(each) & bound or reads_memory(each)
         if not is_data and stride(each.operand, loop.var) is not None:
             limits[each.operand].add(each.n)
     choices = itertools.product(*(_stretches(index, sorted(ns), loop.var) for index, ns in limits.items()))
     cases = []
     for choice in itertools.islice(choices, 4 * MAX_PIECES if limits else 0):
         known = {condition: value for _, values in choice for condition, value in values.items()}
-        if (inside := all_of(test for test, _ in choice)) is not FALSE and (
-            body := specialised(loop.body, known, launch)
-        ):
+        inside = all_of(test for test, _ in choice)
+        if inside is not FALSE and (body := specialised(loop.body, known, launch)):
             cases.append((inside, replace(loop, body=body)))
     if not 0 < len(cases) <= MAX_PIECES:
         return [loop]

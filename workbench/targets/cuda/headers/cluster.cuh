@@ -6,7 +6,6 @@
 __device__ void cluster_sync() {
   asm volatile("barrier.cluster.arrive.release;\n\tbarrier.cluster.wait.acquire;" ::: "memory");
 }
-
 //! in_block
 // The same shared variable in another block of the cluster. That block must have started and must not have ended,
 // so every use lies between two cluster barriers.

@@ -73,7 +73,6 @@ template <int N, class T> __device__ void copy_async(T* to_shared, const T* from
 __device__ void commit_async() {
   asm volatile("cp.async.commit_group;" ::: "memory");
 }
-
 //! wait_async
 // Waits for all but this thread's N newest groups. Other threads see the data after a barrier.
 template <int N> __device__ void wait_async() {

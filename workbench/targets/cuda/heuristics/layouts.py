@@ -60,11 +60,7 @@ def interleaved(group: Group) -> Iterator[list[ScheduleStep]]:
     is_picked_apart = len([each for each in strides if each.tensor.name in names]) > len(names)
     if not names or not (len(set(strides.values())) > 1 or is_picked_apart):
         return
-    inside = [
-        axis
-        for axis in channels
-        if any(0 < abs(stride(each.address, axis) or 0) < (n or 0) for each, n in strides.items())
-    ]
+    inside = [c for c in channels if any(0 < abs(stride(x.address, c) or 0) < (n or 0) for x, n in strides.items())]
     for elements in (1024, 512, BLOCK) if size(inside) <= MAX_INTERLEAVED else ():
         box = {along: min(elements, power_of_two(along.extent))}
         if len(places) > 1 and box[along] < elements:

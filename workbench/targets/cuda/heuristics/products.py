@@ -38,9 +38,7 @@ def products(group: Group, context: ScheduleContext, gpu: Gpu) -> Iterator[list[
         steps.append(("split", name, fragment, f"fragment_{name}", name))
     steps += [("split", k.name, TERMS, "tile", "term"), ("split", "term", FRAGMENT[2], "slice", "term")]
     blocks = [*(axis.name for axis in batch), "block_m", "block_n"]
-    steps.append(
-        ("reorder", *blocks, "warp_m", "warp_n", "tile", "slice", "fragment_m", "fragment_n", "m", "n", "term")
-    )
+    steps.append(("reorder", *blocks, *"warp_m warp_n tile slice fragment_m fragment_n m n term".split()))
     steps += merged(blocks, "block")[0]
     steps += [("bind", "block", "blockIdx.x"), ("bind", "warp_m", "threadIdx.z"), ("bind", "warp_n", "threadIdx.y")]
     steps += [("unroll", "slice"), ("unroll", "fragment_m"), ("unroll", "fragment_n")]

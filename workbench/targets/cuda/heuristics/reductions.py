@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from workbench.ir.expr import Var
 from workbench.ir.layout import VECTOR_BYTES
 from workbench.ir.nest import SECTOR_BYTES, WARP, ScheduleStep
-from workbench.ir.phases import waits_for_a_row
+from workbench.ir.phases import may_split_rows, waits_for_a_row
 from workbench.ir.stages import Group, Read
 from workbench.schedule.access import memory_order, starts_inside_sectors, streams, vector_lanes
 from workbench.schedule.context import ScheduleContext
@@ -59,7 +59,7 @@ class Tiling:
 
 
 def reductions(group: Group, context: ScheduleContext, gpu: Gpu, may_spread: bool) -> Iterator[list[ScheduleStep]]:
-    tiling = _tile(group, gpu, may_spread and not (waits_for_a_row(group) or group.cross_row_reductions))
+    tiling = _tile(group, gpu, may_spread and may_split_rows(group))
     if odd := _odd_columns(group):
         # Threads keep their columns, so they cannot follow the rows' starts. The loads that fill a tile can.
         chunked = [("split", "step", min(tiling.steps, CHUNK // len(odd)), "chunk", "step"), ("unroll", "step")]
@@ -91,12 +91,8 @@ def can_reduce_across_rows(group: Group, gpu: Gpu) -> bool:
     tiling = _tile(group, gpu, may_spread=False)
     state = sum(tensor.dtype.itemsize for stage in group.cross_row_reductions for tensor in stage.tensors)
     fits = (state + held_bytes(group)) * tiling.steps * tiling.lanes <= _register_bytes(tiling, gpu)
-    return (
-        tiling.along_rows
-        and fits
-        and tiling.parts == 1
-        and size(group.rows) >= MIN_ROWS_FOR_A_PARTIAL * tiling.row_threads
-    )
+    has_many_rows = size(group.rows) >= MIN_ROWS_FOR_A_PARTIAL * tiling.row_threads
+    return tiling.along_rows and fits and tiling.parts == 1 and has_many_rows
 
 
 def _tile(group: Group, gpu: Gpu, may_spread: bool) -> Tiling:
@@ -137,9 +133,8 @@ def _clustered(tiling: Tiling, held: int, gpu: Gpu) -> Tiling:
 def _along_rows(group: Group, rows: list[Var], reduced: list[Var], may_align: bool = True) -> Tiling:
     lanes, length = vector_lanes(group, reduced), size(reduced)
     widest = max((each.dtype.itemsize for each in streams(group)), default=4)
-    aligned_to = (
-        _odd_rows(group, reduced) if may_align and lanes * widest < 8 and not group.cross_row_reductions else None
-    )
+    may_align = may_align and lanes * widest < 8 and not group.cross_row_reductions
+    aligned_to = _odd_rows(group, reduced) if may_align else None
     if aligned_to:
         lanes = VECTOR_BYTES // widest if length * widest >= 1024 else 1
         length += SECTOR_BYTES // aligned_to.dtype.itemsize - 1
@@ -163,7 +158,7 @@ def _odd_rows(group: Group, reduced: list[Var]) -> Read | None:
 
 def _down_columns(group: Group, rows: list[Var], reduced: list[Var], gpu: Gpu) -> Tiling:
     # Every thread passes each lane's state through shared memory, of which tiles may need the rest.
-    state = sum(tensor.dtype.itemsize for stage in group.stages if stage.reduced for tensor in stage.tensors)
+    state = sum(tensor.dtype.itemsize for stage in group.reductions for tensor in stage.tensors)
     slots = 1 << (gpu.shared_bytes // 3 // state).bit_length() - 1
     block, length = min(BLOCK, slots), size(reduced)
     lanes = min(vector_lanes(group, rows), slots // block)

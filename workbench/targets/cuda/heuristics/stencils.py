@@ -1,14 +1,14 @@
 """Kernels that read each element several times, as the neighbour of others. A block reads it once, into a tile."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from workbench.ir.basics import Shape
 from workbench.ir.nest import WARP, ScheduleStep
-from workbench.ir.stages import Group, Stage, Tile
+from workbench.ir.stages import Group
 from workbench.schedule.access import memory_order, neighbour_axes, starts_inside_sectors, streams
 from workbench.schedule.context import ScheduleContext
 from workbench.schedule.shorthand import merged, power_of_two, size
+from workbench.schedule.tiles import stencil_chain
 from workbench.targets.cuda.heuristics.common import BLOCK, MIN_TILED, boxed
 
 MAX_CHAIN = 2  # stencils that are computed inside their reader
@@ -29,7 +29,8 @@ def stencils(group: Group, context: ScheduleContext) -> Iterator[list[ScheduleSt
     odd = [each.tensor.name for each in results if starts_inside_sectors(each, axes[-1]) and axes[-1].extent > 4 * WARP]
     aligned: list[ScheduleStep] = [("align", axes[-1].name, name) for name in odd[:1]]
     for chain in range(MAX_CHAIN, -1, -1):
-        tiles, reach = _stencil_tiles(group, context, chain)
+        computed, operands = stencil_chain(group, context, "block", chain)
+        tiles, reach = computed + [("cache", name, "block") for name in operands], 2 if computed else 1
         # The inner stencils have axes of their own, so the last two stand in for those.
         tiled = [axis for axis in axes if axis in set().union(*found.values()) or axis in axes[-reach:]][-3:]
         for sides in BOXES[len(tiled)]:
@@ -39,17 +40,3 @@ def stencils(group: Group, context: ScheduleContext) -> Iterator[list[ScheduleSt
             steps, (more, loop) = aligned + boxed(axes, box), merged(tiled, "element")
             steps += [*more, ("split", loop, BLOCK, "step", "thread"), ("bind", "thread", "threadIdx.x")]
             yield [*steps, ("unroll", "step"), *tiles]
-
-
-def _stencil_tiles(group: Group, context: ScheduleContext, chain: int) -> tuple[list[ScheduleStep], int]:
-    steps: list[ScheduleStep] = []
-    found = neighbour_axes(group.stages)
-    reach, waiting = 1, list(found)
-    for tensor in waiting:
-        stage = context.movable(tensor, group)
-        if isinstance(stage, Stage) and len(steps) < chain:
-            steps.append(("compute_at", tensor.name, "block"))
-            group = replace(group, tiles=(Tile(stage, "block", tensor.name), *group.tiles))
-            waiting += [each for each in neighbour_axes([stage]) if each not in waiting]
-            reach = 2
-    return steps + [("cache", tensor.name, "block") for tensor in waiting if tensor in group.operands], reach

@@ -7,7 +7,7 @@ from workbench.ir.indices import stride
 from workbench.ir.nest import ScheduleStep
 from workbench.ir.phases import waits_for_a_row
 from workbench.ir.stages import Group
-from workbench.schedule.access import memory_order, streams, traffic
+from workbench.schedule.access import is_all_pairs, memory_order, streams, traffic
 from workbench.schedule.context import ScheduleContext
 from workbench.schedule.shorthand import size
 from workbench.targets.cuda.gpu import Gpu
@@ -19,7 +19,9 @@ CHUNK = 256  # elements of the reduced axis for which tiles are filled at once
 
 def whole_rows(group: Group, context: ScheduleContext, gpu: Gpu) -> Iterator[list[ScheduleStep]]:
     if len(group.rows) == len(group.reduced) == 1 and not group.cross_row_reductions:
-        yield from _short_rows(group, context) if streams(group) else _all_pairs(group, gpu)
+        yield from _short_rows(group, context)
+        if is_all_pairs(group):
+            yield from _all_pairs(group, gpu)
 
 
 def _rows_to_threads(group: Group, threads: int) -> list[ScheduleStep]:
@@ -45,13 +47,11 @@ def _all_pairs(group: Group, gpu: Gpu) -> Iterator[list[ScheduleStep]]:
         return
     reads = [each for each in traffic(group) if each.tensor in group.operands]
     own = {each.tensor.name: n for each in reads if (n := stride(each.address, row) or 0) > 1}
-    common = dict.fromkeys(
-        each.tensor.name for each in reads if variables(each) == {axis} and each.tensor.name not in own
-    )
+    common = dict.fromkeys(x.tensor.name for x in reads if variables(x) == {axis} and x.tensor.name not in own)
     for threads in (BLOCK, BLOCK // 2):
-        steps = _rows_to_threads(group, threads) + (
-            [("split", axis.name, CHUNK, "chunk", axis.name)] if axis.extent > CHUNK else []
-        )
+        steps = _rows_to_threads(group, threads)
+        if axis.extent > CHUNK:
+            steps.append(("split", axis.name, CHUNK, "chunk", axis.name))
         steps += [("cache", name, "chunk" if axis.extent > CHUNK else "block") for name in common]
         yield steps + through_tiles(own)
     yield _rows_to_threads(group, BLOCK)

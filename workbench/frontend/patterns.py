@@ -18,10 +18,9 @@ from workbench.passes.graph.cast_inplace import cast_inplace
 from workbench.passes.graph.decompose import decompose, is_composite
 from workbench.passes.graph.remove_inplace import remove_inplace
 from workbench.passes.graph.simplify import simplify
-from workbench.passes.rules.history import History
-from workbench.passes.rules.matching import Sketch, match_exactly
+from workbench.passes.rules.matching import History, Sketch, match_exactly
 from workbench.passes.rules.rewriting import Match
-from workbench.targets.cuda.target import Cuda
+from workbench.targets.cpu.target import Cpu
 
 
 @dataclass(frozen=True)
@@ -67,9 +66,9 @@ def _dialects(types: Iterable[Type]) -> Iterator[Dialect]:
 
 
 def _tidied(graph: Graph, *passes: Pass) -> Graph:
-    """Without writes or unused nodes."""
+    """The graph after these passes, without writes or unused nodes."""
     for a_pass in ([cast_inplace, remove_inplace] if graph.effects else []) + list(passes):
-        graph = run_pass(a_pass, graph, Settings(Cuda())).after  # type: ignore[assignment]
+        graph = run_pass(a_pass, graph, Settings(Cpu())).after  # type: ignore[assignment]
     needed = needed_by([graph.outputs[0].value])
     return replace(graph, nodes=tuple(node for node in graph.nodes if node in needed))
 
@@ -110,7 +109,7 @@ class Patterns:
         if not pattern.nodes:
             raise Untraceable("only returns a parameter, and so would match everything")
         if any(node.kind == "multiple" for node in pattern.nodes):
-            raise Untraceable("holds a nested block, which no rule matches; a rule does run inside blocks")
+            raise Untraceable("holds a loop or a branch, which no rule matches; a rule does run inside their bodies")
         used = {arg for node in pattern.nodes for arg in node.args}
         for name, variable in zip(self._rule.variables, pattern.inputs, strict=True):
             if variable not in used:

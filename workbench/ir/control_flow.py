@@ -1,11 +1,11 @@
-"""Nested blocks: `wb.fori_loop` and `wb.cond`, at every level.
+"""Control flow: `wb.fori_loop` and `wb.cond`, at every level.
 
 A body is a closed program of the level that it sits in, so every pass runs on it unchanged.
 
     fori_loop(*carried, *captured)   one body: (index, *carried, *captured) -> the new carried values
     cond(predicate, *captured)       two bodies: (*captured) -> results of the same types
 
-In a Graph, a block is a node with the attribute `bodies` and, for a loop, `start`, `stop` and `step`.
+In a Graph, each is a node with the attribute `bodies` and, for a loop, `start`, `stop` and `step`.
 `part` nodes read its results, which are new arrays. As traced, a body may write to what it captures;
 carried values are passed by value. After `remove_inplace`, whatever it wrote is one more result.
 """
@@ -22,8 +22,8 @@ from workbench.ir.node import Node
 RunBody: TypeAlias = Callable[[Sequence[Array]], list[Array]]
 
 
-def trips_of(block: Node) -> range | None:
-    return range(block["start"], block["stop"], block["step"]) if block.op == "fori_loop" else None
+def trips_of(control: Node) -> range | None:
+    return range(control["start"], control["stop"], control["step"]) if control.op == "fori_loop" else None
 
 
 def written_by(node: Node) -> list[Node]:
@@ -33,13 +33,13 @@ def written_by(node: Node) -> list[Node]:
     return [node.args[position] for position in written_operands(node)]
 
 
-def written_operands(block: Node) -> list[int]:
-    """The positions of the captured operands that some body of a block writes to."""
+def written_operands(control: Node) -> list[int]:
+    """The positions of the captured operands that some body writes to."""
     positions: set[int] = set()
-    for body in block.bodies:
-        first = len(body.outputs) if block.op == "fori_loop" else 1
-        written, shift = written_inputs(body), len(body.inputs) - len(block.args)
-        positions.update(i for i in range(first, len(block.args)) if i + shift in written)
+    for body in control.bodies:
+        first = len(body.outputs) if control.op == "fori_loop" else 1
+        written, shift = written_inputs(body), len(body.inputs) - len(control.args)
+        positions.update(i for i in range(first, len(control.args)) if i + shift in written)
     return sorted(positions)
 
 
@@ -48,8 +48,10 @@ def written_inputs(graph: Graph) -> frozenset[int]:
     return frozenset(i for i, node in enumerate(graph.inputs) if node in bases)
 
 
-def run_block(trips: range | None, bodies: Sequence[RunBody], operands: Sequence[Array], results: int) -> list[Array]:
-    """What a block means. The interpreters and the host plan differ only in how they run a body."""
+def run_control_flow(
+    trips: range | None, bodies: Sequence[RunBody], operands: Sequence[Array], results: int
+) -> list[Array]:
+    """What a loop or a branch means. The interpreters and the host plan differ only in how they run a body."""
     if trips is None:
         return bodies[0 if operands[0] else 1](operands[1:])
     carried, captured = list(operands[:results]), operands[results:]

@@ -12,17 +12,17 @@ from numpy.lib.introspect import opt_func_info
 
 from workbench.driver.traffic import bytes_moved
 from workbench.frontend.recording import Operation
-from workbench.ir.expr import Call, walk
-from workbench.ir.graph import Graph, base_of, views_to
+from workbench.ir import Call, Graph, Node, Stage, Stages, walk
+from workbench.ir.graph import base_of, views_to
 from workbench.ir.loops import Emitted
-from workbench.ir.node import Node
 from workbench.ir.ops import POINTWISE
-from workbench.ir.stages import Group, LibraryCall, Nested, Stage, Stages
+from workbench.ir.stages import Group, LibraryCall, Nested
+from workbench.passes.graph.products import expanded
 
 
 @dataclass(frozen=True)
 class Rates:
-    """In seconds."""
+    """What each unit of work takes, in seconds."""
 
     call: float  # of one of NumPy's or CuPy's operations, whatever its size
     byte: float
@@ -41,7 +41,7 @@ LIBM_CALL = 1e-8
 OVERHEAD_MARGIN = 1.5  # a near tie goes to NumPy, which needs no compiling
 
 # A CPU kernel calls the C library for these, one element at a time. On some processors, NumPy has vector loops.
-_FROM_LIBM = frozenset(
+_FROM_LIBM = (
     "exp2 expm1 log2 log10 log1p cbrt tan sinh cosh arcsin arccos arctan arctan2 arcsinh arccosh arctanh".split()
 )
 _NUMPY_CALLS_LIBM = opt_func_info("^arctan$")["arctan"]["dd"]["current"].startswith("baseline")
@@ -52,12 +52,12 @@ _CALLS_IN = {"reduction": 4, "mean": 8, "var": 24, "gather": 3, "index_put_": 3}
 
 
 def eager_seconds(operations: Sequence[Operation], rates: Rates) -> float:
-    """Without the library calls, which take the same either way."""
+    """NumPy's or CuPy's time, without the library calls, which take the same either way."""
     return sum(each.repeats * _operation_seconds(each, rates) for each in operations)
 
 
 def _operation_seconds(operation: Operation, rates: Rates) -> float:
-    nodes = [node for node in operation.nodes if _is_work(node) and node.op != "library"]
+    nodes = [node for node in _opened(operation) if _is_work(node) and node.op != "library"]
     if not nodes:
         return rates.call * (2 if operation.computes else 0.4)
     if rates is HOST and operation.name in _UNTOUCHED:
@@ -69,6 +69,10 @@ def _operation_seconds(operation: Operation, rates: Rates) -> float:
         return rates.call / 3  # NumPy's scalars have arithmetic of their own
     calls = max(_CALLS_IN.get(node.op) or _CALLS_IN.get(node.kind, 1) for node in nodes)
     return rates.call * calls + sum(_node_seconds(node, rates) for node in nodes)
+
+
+def _opened(operation: Operation) -> list[Node]:
+    return [each for node in operation.nodes for each in (expanded(node) if node.op == "einsum" else [node])]
 
 
 def _is_work(node: Node) -> bool:
@@ -88,11 +92,8 @@ def _node_seconds(node: Node, rates: Rates) -> float:
     seconds = rates.byte * passes * (node.nbytes + sum(min(arg.nbytes, base_of(arg).nbytes) for arg in node.args))
     op = POINTWISE.get(node.op.removesuffix("_"))
     is_emulated = rates is HOST and largest.dtype.char in "eFD"  # NumPy has no vector loops for most of these
-    seconds += (
-        rates.instruction
-        * largest.size
-        * ((op.cost if op else 100 if node.op.startswith("random") else 1) + (16 if is_emulated else 0))
-    )
+    instructions = op.cost if op else 100 if node.op.startswith("random") else 1
+    seconds += rates.instruction * largest.size * (instructions + (16 if is_emulated else 0))
     if rates is HOST and _NUMPY_CALLS_LIBM and op and op.name in _FROM_LIBM:
         seconds += LIBM_CALL * largest.size
     is_in_rows = node.kind == "reduction" or any(arg.kind == "view" for arg in (node, *node.args))
@@ -100,23 +101,18 @@ def _node_seconds(node: Node, rates: Rates) -> float:
 
 
 def least_fused_seconds(graph: Graph, rates: Rates) -> float:
-    """Known before any pass has run."""
+    """A lower bound on the region's time, which is known before any pass has run."""
     return OVERHEAD_MARGIN * (REGION + INPUT * len(graph.inputs) + rates.launch)
 
 
 def overhead_seconds(program: Stages, rates: Rates) -> float:
-    calls = (
-        trips * (LIBRARY_CALL if isinstance(each, LibraryCall) else rates.launch) for each, trips in _items(program)
-    )
+    calls = (n * (LIBRARY_CALL if isinstance(each, LibraryCall) else rates.launch) for each, n in _items(program))
     return OVERHEAD_MARGIN * (REGION + INPUT * len(program.inputs) + sum(calls))
 
 
 def kernel_seconds(program: Stages, rates: Rates) -> float:
-    libraries = sum(
-        trips * sum(t.size * t.dtype.itemsize for t in {*each.operands, each.result})
-        for each, trips in _items(program)
-        if isinstance(each, LibraryCall)
-    )
+    calls = ((each, trips) for each, trips in _items(program) if isinstance(each, LibraryCall))
+    libraries = sum(trips * tensor.nbytes for each, trips in calls for tensor in {*each.operands, each.result})
     kernels = ((each, trips) for each, trips in _items(program) if isinstance(each, Group))
     computing = sum(trips * _stage_seconds(stage, rates) for each, trips in kernels for stage in each.stages)
     return max(rates.byte * (bytes_moved(program) - libraries), computing)
@@ -128,7 +124,7 @@ def _stage_seconds(stage: Stage, rates: Rates) -> float:
 
 
 def library_seconds(program: Stages) -> float:
-    """Very roughly, on a CPU: enough to tell a moment from a long wait."""
+    """A very rough time for the library calls on a CPU: enough to tell a moment from a long wait."""
     calls = ((each, trips) for each, trips in _items(program) if isinstance(each, LibraryCall))
     return sum(trips * 2e-9 * max(tensor.size for tensor in (*each.operands, each.result)) for each, trips in calls)
 
@@ -148,10 +144,9 @@ def has_nothing_to_fuse(operations: Sequence[Operation]) -> bool:
     computing = [each for each in operations if each.computes]
     if len(computing) != 1 or computing[0].repeats > 1:
         return False
-    reductions = [node for node in computing[0].nodes if node.kind == "reduction" and node.op != "var"]
-    return _is_product(computing[0]) or any(
-        node.args[0].shape[-1:] >= (64,) and node.dtype.char != "e" for node in reductions
-    )
+    reductions = [node for node in _opened(computing[0]) if node.kind == "reduction" and node.op != "var"]
+    has_long_rows = any(node.args[0].shape[-1:] >= (64,) and node.dtype.char != "e" for node in reductions)
+    return _is_product(computing[0]) or has_long_rows
 
 
 def lowering_seconds(graph: Graph) -> float:
@@ -168,4 +163,4 @@ def small_writes(graph: Graph, most: int) -> int:
     """How many different pieces, each less than one part in `most` of its array, it writes to."""
     targets = (node.args[0] for node in graph.nodes if node.kind == "inplace")
     small = (target for target in targets if target.size * most < base_of(target).size)
-    return len({tuple(view.cse_key for view in views_to(target)) for target in small})
+    return len({tuple(view.meaning for view in views_to(target)) for target in small})

@@ -1,6 +1,6 @@
-"""What loops and branches share: recording a body, and taking it back if it cannot be part of a block.
+"""What loops and branches share: recording a body, and taking it back if it cannot be compiled.
 
-nesting.py shows how a block lies in the recording.
+nesting.py shows how each lies in the recording.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -9,26 +9,25 @@ from types import TracebackType
 from typing import Any
 
 from workbench.frontend.lazy import LazyArray
-from workbench.frontend.state import NotABlock, standing_for
+from workbench.frontend.state import LeftToPython, standing_for
 from workbench.frontend.trace import current_trace
 from workbench.frontend.values import GraphBreak
 from workbench.ir.basics import BOOL, SEVERAL, Shape
 from workbench.ir.graph import base_of
 from workbench.ir.layout import Layout
 from workbench.ir.node import Node
-from workbench.runtime.arrays import overlap
 
 
-class Block:
-    """The context in which one block is recorded. If that fails, nothing of it stays."""
+class ControlFlow:
+    """The context in which one loop or branch is recorded. If that fails, nothing of it stays."""
 
     def __init__(self, op: str) -> None:
         self._trace, self._op = current_trace(), op
         self._recording = recording = self._trace.recording
         self._build, self._first, self._origin = recording.build, len(recording.build.nodes), recording.build.origin
-        self._undo, self._inside = recording.checkpoint(), self._trace.in_block()
+        self._undo, self._inside = recording.checkpoint(), self._trace.in_body()
 
-    def __enter__(self) -> "Block":
+    def __enter__(self) -> "ControlFlow":
         self._inside.__enter__()
         return self
 
@@ -37,7 +36,7 @@ class Block:
         if error is not None:
             self._undo()
         if isinstance(error, GraphBreak):
-            raise NotABlock(f"line {self._trace.origin.line}: {error.reason}", error.is_about_effects) from None
+            raise LeftToPython(f"line {self._trace.origin.line}: {error.reason}", error.is_about_effects) from None
 
     @property
     def nodes(self) -> list[Node]:
@@ -74,31 +73,23 @@ class Block:
         self._build.nodes[self._first :] = [new.get(node, node) for node in nodes]
         return new
 
-    def may_share(self, a: Node, b: Node) -> bool:
-        """Whether two outer arrays may have memory in common. A parameter may turn out to be its initial value."""
-        arrays, initial = self._recording.arrays, self._recording.initial
-        a, b = base_of(a), base_of(b)
-        if a in initial or b in initial:
-            return self.may_share(initial.get(a, a), initial.get(b, b))
-        return a is b or (a in arrays and b in arrays and overlap(arrays[a], arrays[b]))
-
     def finish(
         self, operands: Sequence[Node], like: Sequence[LazyArray], orders: Sequence[Shape | None], **attrs: Any
     ) -> list[LazyArray]:
-        """Add the block itself, and return its results."""
+        """Add the loop or the branch itself, and return its results."""
         self._check_writes()
-        block = self._build.add(self._op, operands, SEVERAL, (), **attrs)
+        control = self._build.add(self._op, operands, SEVERAL, (), **attrs)
         results = []
         for index, (each, order) in enumerate(zip(like, orders, strict=True)):
-            part = self._build.add("part", [block], each.dtype, each.shape, order, index=index)
+            part = self._build.add("part", [control], each.dtype, each.shape, order, index=index)
             results.append(standing_for(part, each, Layout.dense(each.dtype, each.shape, order)))
         return results
 
     def _check_writes(self) -> None:
         arrays = self._recording.arrays
         for target in self.written & arrays.keys():
-            if self._trace.was_made_in_block(arrays[target]):  # each run of the body would have to make it anew
-                raise NotABlock("it writes to an array that NumPy made for it")
+            if self._trace.was_made_in_body(arrays[target]):  # each run of the body would have to make it anew
+                raise LeftToPython("it writes to an array that NumPy made for it")
             self._recording.note_write(target)
 
     def _flag_for(self, failed: Node) -> Node:

@@ -1,4 +1,4 @@
-"""`wb.cond` and `wb.fori_loop`: the `if` and the `for` that they stand for, and the blocks made of them."""
+"""`wb.cond` and `wb.fori_loop`: the `if` and the `for` that they stand for, and the nodes made of them."""
 
 import operator
 from collections.abc import Callable
@@ -13,7 +13,8 @@ from workbench.frontend.evaluator.builtin_calls import follows
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.loop import Loop
 from workbench.frontend.origins import callers_origin
-from workbench.frontend.state import NotABlock, as_state, repacked, with_new_arrays
+from workbench.frontend.recording import current_recording
+from workbench.frontend.state import LeftToPython, as_state, repacked, with_new_arrays
 from workbench.frontend.trace import current_trace
 from workbench.frontend.values import Closure, GraphBreak, Outside
 
@@ -25,9 +26,8 @@ def cond(pred: Any, true_fun: Callable[..., Any], false_fun: Callable[..., Any],
     """
     _require_functions("cond", true_fun=true_fun, false_fun=false_fun)
     if getattr(pred, "size", 1) != 1:
-        raise _misuse(
-            "cond", f"`pred` has the shape {pred.shape}. Give it one value, as from `.any()`, or use np.where."
-        )
+        way_out = "Give it one value, as from `.any()`, or use np.where"
+        raise _misuse("cond", f"`pred` has the shape {pred.shape}. {way_out}.")
     return with_new_arrays((true_fun if pred else false_fun)(*repacked(operands)))
 
 
@@ -61,7 +61,7 @@ def _misuse(op: str, problem: str) -> FuseError:
 
 
 def _followed(function: Any) -> Callable[..., Any]:
-    """A function that the evaluator follows, as blocks call it."""
+    """A function that the evaluator follows, as a body."""
     trace = current_trace()
     if not ops.truth(trace.call(callable, [function], {})):
         raise TypeError("a body is not a function")
@@ -75,7 +75,7 @@ def _followed(function: Any) -> Callable[..., Any]:
     return call
 
 
-def _left_to_python(op: str, refusal: NotABlock) -> GraphBreak:
+def _left_to_python(op: str, refusal: LeftToPython) -> GraphBreak:
     reason = f"wb.{op} is left to Python ({refusal})"
     stop = GraphBreak(reason, needs_values=not refusal.is_about_effects, may_be_error=True)
     stop.is_about_effects = refusal.is_about_effects
@@ -91,8 +91,8 @@ def _cond(pred: Any, true_fun: Any, false_fun: Any, *operands: Any) -> Any:
         raise ValueError("the predicate has several values")
     try:
         return repacked(traced_cond(pred, branches, as_state(operands)), current_trace().made)
-    except NotABlock as refusal:
-        current_trace().recording.build.origin = origin
+    except LeftToPython as refusal:
+        current_recording().build.origin = origin
         raise _left_to_python("cond", refusal) from None
 
 
@@ -105,7 +105,7 @@ def _fori_loop(lower: Any, upper: Any, body_fun: Any, init_val: Any) -> Any:
     names = code.co_varnames[: code.co_argcount] if type(code) is CodeType else ()
     try:
         state = Loop(_followed(body_fun), *(*names, "arg", "arg")[:2]).run(trips, as_state(init_val))
-    except NotABlock as refusal:
-        current_trace().recording.build.origin = origin
+    except LeftToPython as refusal:
+        current_recording().build.origin = origin
         raise _left_to_python("fori_loop", refusal) from None
     return repacked(state, current_trace().made)

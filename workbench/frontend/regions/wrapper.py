@@ -66,11 +66,8 @@ def wrapped(function: FunctionType, state: Any) -> FunctionType:
 
 @functools.lru_cache(maxsize=256)
 def _code(names: tuple[str, ...], positional_only: int, positional: int, keywords: int, starred: int) -> CodeType:
-    plain, named, rest = (
-        list(names[:positional]),
-        names[positional : positional + keywords],
-        iter(names[positional + keywords :]),
-    )
+    plain, named = names[:positional], names[positional : positional + keywords]
+    rest = iter(names[positional + keywords :])
     star = [f"*{next(rest)}"] if starred & inspect.CO_VARARGS else []
     stars = [f"**{next(rest)}"] if starred & inspect.CO_VARKEYWORDS else []
     signature = [*plain, *(star or (["*"] if named else [])), *named, *stars]
@@ -97,7 +94,7 @@ def unwrapped(function: Any) -> Any:
 
 
 def is_found_by_name(function: Any) -> bool:
-    """As pickle finds a function."""
+    """Whether pickle would find this very function under its name."""
     found: Any = sys.modules.get(function.__module__)
     for part in function.__qualname__.split("."):
         found = getattr(found, "__dict__", {}).get(part)
