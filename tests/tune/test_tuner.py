@@ -167,7 +167,7 @@ def test_another_process_finds_the_winner_unless_its_file_is_damaged(python, cac
     script = """
         import numpy as np, workbench as wb
         from workbench.api.compilation import run_of
-        from workbench.tune import memory
+        from workbench.tune import judge, memory
         from workbench.runtime.cache import directory
 
         judge.Judge.microseconds = lambda *_: 1.0

@@ -149,6 +149,7 @@ def current_recording() -> Recording:
 
 
 def _require_expressible(written: Array, other: Array) -> None:
-    is_skewed = written.dtype != other.dtype or (address(written) - address(other)) % other.itemsize
-    if is_skewed and overlap(written, other):
+    if not overlap(written, other):
+        return
+    if written.dtype != other.dtype or (address(written) - address(other)) % other.itemsize:
         raise Unsupported("it writes to memory that is also read as another dtype")

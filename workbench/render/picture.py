@@ -80,10 +80,11 @@ def folded(picture: Picture, start: int, limit: int) -> Picture:
                 kept[box] = replace(box, children=children)
         return tuple(kept[box] for box in boxes if box in kept)
 
+    outermost = pruned(picture.boxes)
     arrows = tuple((kept[tail], kept[head]) for tail, head in picture.arrows if tail in kept and head in kept)
     changes = {kept[box]: change for box, change in picture.changes.items() if box in kept}
     numbers = {kept[box]: number for number, box in enumerate(every) if box in kept}
-    return Picture(pruned(picture.boxes), arrows, changes, numbers=numbers)
+    return Picture(outermost, arrows, changes, numbers=numbers)
 
 
 def untangled(picture: Picture) -> Picture:
