@@ -156,3 +156,11 @@ def test_a_roll_needs_no_remainder_in_its_lanes(shape):
     on_cpu(neighbours, board := random(shape, np.uint8))
     (kernel,) = wb.compile(neighbours, board, target="cpu").kernels
     assert f"% {shape[-1]}" not in kernel.source
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_random_numbers_are_those_of_the_uncompiled_function(dtype):
+    def noisy(x, key):
+        return x + wb.random.normal(key, x.shape, dtype), x + wb.random.uniform(key, x.shape, dtype)
+
+    on_cpu(noisy, random(1001, dtype), wb.random.key(7))

@@ -3,7 +3,7 @@
 //! philox
 // Philox 4x32-10 scrambles a counter under a key. This is one half of its 128 bits. Calls that differ
 // only in `half` share the rounds, once the compiler has inlined them.
-$function inline unsigned long long philox(unsigned long long key, unsigned long long counter, int half, unsigned purpose = 0) {
+$function unsigned long long philox(unsigned long long key, unsigned long long counter, int half, unsigned purpose = 0) {
   unsigned a = counter, b = counter >> 32, c = 0, d = purpose, k0 = key, k1 = key >> 32;
   $unroll
   for (int round = 0; round < 10; round++) {
@@ -17,18 +17,18 @@ $function inline unsigned long long philox(unsigned long long key, unsigned long
 
 //! philox_word: philox
 // One of a counter's four 32-bit words.
-$function inline unsigned philox_word(unsigned long long key, unsigned long long counter, int word) {
+$function unsigned philox_word(unsigned long long key, unsigned long long counter, int word) {
   return philox(key, counter, word / 2) >> (word % 2 * 32);
 }
 //! fold_in: philox
 // A new key, from a counter that no draw uses.
-$function inline unsigned long long fold_in(unsigned long long key, unsigned long long data) { return philox(key, data, 0, 1); }
+$function unsigned long long fold_in(unsigned long long key, unsigned long long data) { return philox(key, data, 0, 1); }
 //! unit_float
 // The leading 24 bits, as a float in [0, 1).
-$function inline float unit_float(unsigned bits) { return (bits >> 8) * 0x1p-24f; }
+$function float unit_float(unsigned bits) { return (bits >> 8) * 0x1p-24f; }
 //! unit_double
 // The leading 53 bits, as a double in [0, 1).
-$function inline double unit_double(unsigned long long bits) { return (bits >> 11) * 0x1p-53; }
+$function double unit_double(unsigned long long bits) { return (bits >> 11) * 0x1p-53; }
 
 //! box_muller: exponent_of mantissa_of sin sqrt
 // A normal number, sqrt(-2 log u) sin(pi (v - 1/2)), from two uniform ones that are not 0. The logarithm
