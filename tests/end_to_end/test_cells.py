@@ -313,7 +313,8 @@ def test_a_scalar_that_changes_costs_one_more_compilation():
 
 
 def test_the_body_of_a_long_loop_is_compiled_once():
-    run = check_cell("u = rng.random(40)", "for t in range(300):\n    u[1:-1] = 0.5 * (u[2:] + u[:-2]) + t * 1e-3")
+    cell = "for t in range(300):\n    u[1:-1] = 0.5 * (u[2:] + u[:-2]) + t * 1e-3"
+    run = check_cell("u = rng.random(40)", cell, target="sim")  # other targets leave work this small to NumPy
     assert len(run.compilation.parts) == 1 and run.ops >= 300 and not run.back_offs
 
 

@@ -26,7 +26,7 @@ def arguments():
 
 
 def test_step_undo_and_finish():
-    c = wb.compile(normalise, *arguments(), until="trace")
+    c = wb.compile(normalise, *arguments(), until="trace", target="sim")  # `cpu` has passes beyond ORDER
     assert [step.name for step in c.steps] == ["trace"] and "add_(" in str(c["trace"].after)
     assert [c.step().name, c.step().name] == ORDER[1:3]
     removal = c["remove_inplace"]

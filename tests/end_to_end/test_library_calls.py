@@ -1,9 +1,12 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from support import check, random, run_both, users_line
 from sweeps import in_kernels, layouts, sweep
 
 import workbench as wb
+from workbench.ir.library import library_call, library_function
 
 CUBES = layouts((3, 4, 5), np.float64)
 OTHERS = {"n": random((3, 4, 5), np.int8), "v": random(5), "a": random((3, 4, 4), np.float64, 1)}
@@ -33,6 +36,12 @@ CALLS = """
     np.linalg.inv(a), np.linalg.det(a), np.linalg.det(a[0])
     np.linalg.pinv(x), np.linalg.inv(a[0] + 1j), np.linalg.inv(a[:0])
     s = a @ a.mT; np.linalg.cholesky(s), np.linalg.eigvalsh(s, "U"), np.linalg.inv(a.astype(np.float32))
+    np.linalg.slogdet(a), np.linalg.slogdet(a[0]).logabsdet, np.linalg.slogdet(x[:, :, :4] + 1j)
+    np.linalg.slogdet(a * 0)
+    np.linalg.eigh(x[..., :4]), np.linalg.eigh(n[0, :, 1:], "U").eigenvectors, np.linalg.eigh(a.astype(np.float32))[0]
+    np.linalg.svd(a), np.linalg.svd(a[0, :, :1]), np.linalg.svd(n, False).Vh, np.linalg.svd(x, compute_uv=False)
+    np.linalg.qr(x), np.linalg.qr(x[0].T, "complete"), np.linalg.qr(x.mT).R, np.linalg.qr(x[0], mode="r")
+    w, u = np.linalg.eigh(a); u[0] = 0; w *= 2; w, u, np.linalg.eigh(a)
 """
 REFUSED = """
     np.sort(x, 3)
@@ -64,6 +73,13 @@ REFUSED = """
     np.linalg.solve(a * 0, x)
     np.linalg.inv(np.ones_like(a, np.complex64))
     np.linalg.cholesky(-a @ a.mT)
+    np.linalg.slogdet(x)
+    np.linalg.eigh(v)
+    np.linalg.eigh(a, "X")
+    np.linalg.svd(v)
+    np.linalg.svd(x * np.nan).S
+    np.linalg.qr(x, "thin")
+    q, r, s = np.linalg.qr(x)
 """
 
 
@@ -92,6 +108,33 @@ def test_calls_in_the_plan(xp):
         x.sort(axis=0); x[0] + np.linalg.solve(a[0], x[1])
     """
     in_kernels(cases, xp, x=CUBES["F"], a=OTHERS["a"])
+
+
+def test_several_results_come_from_one_call_between_fused_kernels():
+    def whiten(x):
+        values, vectors = np.linalg.eigh(x[:4] * 2 + 1)
+        return vectors / np.sqrt(abs(values)), np.linalg.svd(x).S[0]
+
+    compilation = check(whiten, random((6, 4), np.float64))
+    calls = [line.strip() for line in str(compilation["fuse"].after).splitlines() if "library." in line]
+    assert len(calls) == 2 and calls[0].startswith("values, vectors, *_ = library.linalg.eigh(")
+    assert set(compilation.ledger()["verdict"].dropna()) <= {"exact", "rounding"}
+
+
+def test_slogdet_gives_the_tuple_of_its_library(xp):
+    def program(a):
+        sign, size = np.linalg.slogdet(a + 1)
+        return sign * np.exp(size)
+
+    check(program, OTHERS["a"], xp=xp)
+
+
+@pytest.mark.parametrize("function", ["linalg.eigh", "linalg.svd", "linalg.qr"])
+def test_numpy_decides_the_signs_of_vectors_on_a_device_too(function):
+    device = SimpleNamespace(asnumpy=lambda held: held[0], asarray=lambda array: [array])  # it has no `linalg`
+    results = library_call(device, function, ())([OTHERS["a"]])
+    for (result,), expected in zip(results, library_function(np, function)(OTHERS["a"]), strict=True):
+        np.testing.assert_array_equal(result, expected)
 
 
 def test_a_singular_matrix_names_its_line_and_spares_earlier_work():

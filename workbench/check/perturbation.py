@@ -118,6 +118,8 @@ class Perturbed(Widened):
             mean = replace(node, op="mean", dtype=node.args[0].dtype, attrs={"axes": node["axes"], "keepdims": True})
             centre = self.evaluate(mean, operands)
             return [centre, self.evaluate(replace(mean, op="sum"), [np.square(operands[0] - centre)])]
+        if node.op == "factorize":
+            return self._factorized(node, operands)
         op = node["function"] if node.op == "library" else node.op.removesuffix("_")
         is_rounded, operands = node in self._allowance.rounded, self._ties.operands(node, operands)
         if _is_exact(op, node) and not (is_rounded and op == "constant"):
@@ -143,6 +145,14 @@ class Perturbed(Widened):
         perturbed = value if node.kind == "inplace" else np.array(value)
         perturbed[...] = self._overflowed(self._moved(value, reach), precision)
         return perturbed
+
+    def _factorized(self, node: Node, operands: list[Array]) -> Array:
+        """LAPACK gives the exact factors of a matrix that lies close to its operand, and rounds them."""
+        dtype = np.result_type(node.args[0].dtype, FLOAT32)
+        unit = float(np.finfo(dtype if self._allowance.own_precision else self.dtype(dtype)).eps)
+        results = super().evaluate(node, [self._perturb_operand(node, x, unit) for x in operands])
+        sizes = [np.max(np.abs(x), where=np.isfinite(x), initial=0) for x in results]
+        return [self._moved(np.asarray(x), size * unit * _MATHS_ULPS) for x, size in zip(results, sizes, strict=True)]
 
     def _perturb_operand(self, node: Node, x: Array, unit: float) -> Array:
         """This is how the condition of a solve or a variance comes to count."""

@@ -47,7 +47,7 @@ class Widened:
             own = [x.astype(arg.dtype, copy=False) for x, arg in zip(operands, node.args, strict=True)]
             return evaluate(np, node, own).astype(self.dtype(node.dtype), copy=False)
         wide = replace(node, dtype=self.dtype(node.dtype), attrs={k: self._attr(v) for k, v in node.attrs.items()})
-        if node.kind in ("library", "contraction") or node.op in _SCIPY:
+        if node.kind in ("library", "contraction") or node.op in (*_SCIPY, "factorize"):
             operands = [_at_most_double(x) for x in operands]
         if node.op == "mma" and operands[0].dtype == DOUBLE:
             return np.matmul(*operands).astype(wide.dtype)

@@ -10,7 +10,7 @@ For `np.exp(x)`, it is:
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -75,10 +75,10 @@ class HostCode(PlanWriter):
         self._release_workspaces()
         return self.script.let(tensor.name, f"{self._allocator(tensor)}()")
 
-    def _call_library(self, call: LibraryCall, operands: list[str]) -> str:
+    def _call_library(self, call: LibraryCall, operands: list[str]) -> list[str]:
         self._release_workspaces()
         function = self.script.constant(_library_caller(self._backend.xp, call), "library")
-        return self.script.let(call.result.name, f"{function}({', '.join(operands)})")
+        return self.script.unpack((tensor.name for tensor in call.tensors), f"{function}({', '.join(operands)})")
 
     def _launch(self, launch: Launch, arguments: str) -> None:
         kernel, stream = self.script.constant(self._launchers[launch], "kernel"), self._bound.get(launch.stream)
@@ -104,16 +104,27 @@ class HostCode(PlanWriter):
         return self.script.constant(self._allocators.setdefault(tensor.layout, make), "allocate")
 
 
-def _library_caller(xp: Any, call: LibraryCall) -> Callable[..., Array]:
+def _library_caller(xp: Any, call: LibraryCall) -> Callable[..., list[Array]]:
     """All that can be decided ahead is, since a small product takes only microseconds."""
-    function, result = library_call(xp, call.function, call.options), call.result
+    function, results = library_call(xp, call.function, call.options), [_adopter(xp, t) for t in call.tensors]
+    first, parts = results[0], list(zip(call.parts, results, strict=False))
+
+    def run(*operands: Array) -> list[Array]:
+        value = function(*operands)
+        return [adopt(value[place], operands) for place, adopt in parts] if parts else [first(value, operands)]
+
+    return run
+
+
+def _adopter(xp: Any, result: Tensor) -> Callable[[Array, Sequence[Array]], Array]:
+    """Gives a library's result memory of its own, laid out as the kernels expect."""
     dtype, strides = result.dtype, result.layout.strides
 
-    def run(*operands: Array) -> Array:
-        value = xp.asarray(function(*operands), dtype)
+    def adopt(value: Array, operands: Sequence[Array]) -> Array:
+        value = xp.asarray(value, dtype)
         may_be_shared = value.base is not None or id(value) in map(id, operands)
         shared = may_be_shared and any(isinstance(x, xp.ndarray) and xp.may_share_memory(value, x) for x in operands)
         copy = shared or bool(address(value) % VECTOR_BYTES)
         return value if value.strides == strides and not copy else in_order(xp, value, result.order, copy)
 
-    return run
+    return adopt

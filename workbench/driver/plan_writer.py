@@ -15,10 +15,10 @@ class PlanWriter(ABC):
 
     @abstractmethod
     def _allocate(self, step: Allocate) -> str:
-        """Like `_call_library`, it adds its lines to the script, and returns the variable of the new array."""
+        """Like `_call_library`, it adds its lines to the script, and returns where the new array is."""
 
     @abstractmethod
-    def _call_library(self, call: LibraryCall, operands: list[str]) -> str: ...
+    def _call_library(self, call: LibraryCall, operands: list[str]) -> list[str]: ...
 
     @abstractmethod
     def _launch(self, launch: Launch, arguments: str) -> None: ...
@@ -39,7 +39,8 @@ class PlanWriter(ABC):
                 case Launch():
                     self._launch(step, f"{step.grid}, {step.block}, {tuple_of(names[t] for t in step.tensors)}")
                 case LibraryCall():
-                    names[step.result] = self._call_library(step, [names[t] for t in step.operands])
+                    results = self._call_library(step, [names[t] for t in step.operands])
+                    names.update(zip(step.tensors, results, strict=True))
                 case Nested():
                     names.update(zip(step.tensors, self._nested(step, [names[t] for t in step.operands]), strict=True))
                 case Let():

@@ -11,7 +11,7 @@ def bytes_moved(program: Stages) -> int:
     for group in program.groups:
         touched: Counter[tuple[Tensor, str]] = Counter()
         if isinstance(group, LibraryCall):
-            touched.update({(tensor, "read"): tensor.size for tensor in (*group.operands, group.result)})
+            touched.update({(tensor, "read"): tensor.size for tensor in group.operands + group.tensors})
         elif isinstance(group, Nested):  # a choice counts as its larger branch
             total += max(map(bytes_moved, group.bodies)) * (1 if group.trips is None else len(group.trips))
         else:

@@ -38,6 +38,7 @@ REGION, INPUT, LIBRARY_CALL = 1.5e-6, 4e-7, 3e-6  # the Python around a region's
 ROW = 1.5e-8  # NumPy's inner loop starts again for each
 INDEXED_ELEMENT = 2e-9
 LIBM_CALL = 1e-8
+MAX_TEMPORARIES = 3  # of one call that counts as a plain reduction; `logsumexp` and `allclose` make more
 OVERHEAD_MARGIN = 1.5  # a near tie goes to NumPy, which needs no compiling
 
 # A CPU kernel calls the C library for these, one element at a time. On some processors, NumPy has vector loops.
@@ -57,7 +58,7 @@ def eager_seconds(operations: Sequence[Operation], rates: Rates) -> float:
 
 
 def _operation_seconds(operation: Operation, rates: Rates) -> float:
-    nodes = [node for node in _opened(operation) if _is_work(node) and node.op != "library"]
+    nodes = [node for node in _opened(operation) if _is_work(node) and not _is_from_library(node)]
     if not nodes:
         return rates.call * (2 if operation.computes else 0.4)
     if rates is HOST and operation.name in _UNTOUCHED:
@@ -77,6 +78,10 @@ def _opened(operation: Operation) -> list[Node]:
 
 def _is_work(node: Node) -> bool:
     return node.kind not in ("view", "source") or node.op.startswith("random")
+
+
+def _is_from_library(node: Node) -> bool:
+    return (node.args[0] if node.op == "part" else node).op in ("library", "factorize")
 
 
 def _is_product(operation: Operation) -> bool:
@@ -112,7 +117,7 @@ def overhead_seconds(program: Stages, rates: Rates) -> float:
 
 def kernel_seconds(program: Stages, rates: Rates) -> float:
     calls = ((each, trips) for each, trips in _items(program) if isinstance(each, LibraryCall))
-    libraries = sum(trips * tensor.nbytes for each, trips in calls for tensor in {*each.operands, each.result})
+    libraries = sum(trips * tensor.nbytes for each, trips in calls for tensor in {*each.operands, *each.tensors})
     kernels = ((each, trips) for each, trips in _items(program) if isinstance(each, Group))
     computing = sum(trips * _stage_seconds(stage, rates) for each, trips in kernels for stage in each.stages)
     return max(rates.byte * (bytes_moved(program) - libraries), computing)
@@ -126,7 +131,7 @@ def _stage_seconds(stage: Stage, rates: Rates) -> float:
 def library_seconds(program: Stages) -> float:
     """A very rough time for the library calls on a CPU: enough to tell a moment from a long wait."""
     calls = ((each, trips) for each, trips in _items(program) if isinstance(each, LibraryCall))
-    return sum(trips * 2e-9 * max(tensor.size for tensor in (*each.operands, each.result)) for each, trips in calls)
+    return sum(trips * 2e-9 * max(tensor.size for tensor in each.operands + each.tensors) for each, trips in calls)
 
 
 def _items(program: Stages, trips: int = 1) -> Iterator[tuple[Group | LibraryCall, int]]:
@@ -144,9 +149,14 @@ def has_nothing_to_fuse(operations: Sequence[Operation]) -> bool:
     computing = [each for each in operations if each.computes]
     if len(computing) != 1 or computing[0].repeats > 1:
         return False
-    reductions = [node for node in _opened(computing[0]) if node.kind == "reduction" and node.op != "var"]
-    has_long_rows = any(node.args[0].shape[-1:] >= (64,) and node.dtype.char != "e" for node in reductions)
-    return _is_product(computing[0]) or has_long_rows
+    nodes = _opened(computing[0])
+    reductions = [node for node in nodes if node.kind == "reduction" and node.op != "var"]
+    rows = [
+        node.args[0].shape[-1] if node.size > 1 else node.args[0].size for node in reductions if node.dtype.char != "e"
+    ]
+    terms = max((node.args[0].size for node in reductions), default=0)
+    temporaries = sum(node.kind == "pointwise" and 2 * node.size > terms for node in nodes)
+    return _is_product(computing[0]) or (max(rows, default=0) >= 64 and temporaries <= MAX_TEMPORARIES)
 
 
 def lowering_seconds(graph: Graph) -> float:

@@ -34,8 +34,9 @@ def run_stages(program: Stages, inputs: Sequence[Array]) -> list[Array]:
     with quietly():
         for group in program.groups:
             if isinstance(group, LibraryCall):
-                operands = [memory[tensor] for tensor in group.operands]
-                memory[group.result][...] = library_call(np, group.function, group.options)(*operands)
+                value = library_call(np, group.function, group.options)(*(memory[t] for t in group.operands))
+                for tensor, result in zip(group.tensors, [value[i] for i in group.parts] or [value], strict=True):
+                    memory[tensor][...] = result
             elif isinstance(group, Nested):
                 bodies = [partial(run_stages, body) for body in group.bodies]
                 results = run_control_flow(group.trips, bodies, [memory[t] for t in group.operands], len(group.tensors))

@@ -274,12 +274,9 @@ class LibraryCall:
     function: str
     options: tuple[tuple[str, Any], ...]
     operands: tuple[Tensor, ...]
-    result: Tensor
+    tensors: tuple[Tensor, ...]
     origin: Origin = NOWHERE
-
-    @property
-    def tensors(self) -> tuple[Tensor, ...]:
-        return (self.result,)
+    parts: tuple[int, ...] = ()  # where the function gives a tuple: the place of each tensor in it
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -198,7 +198,9 @@ def nest_lines(nest: Nest) -> list[str]:
 
 def library_text(call: LibraryCall) -> str:
     arguments = [tensor.name for tensor in call.operands] + [f"{key}={value!r}" for key, value in call.options]
-    return Line(f"{call.result.name} = library.{call.function}({', '.join(arguments)})", [call.origin])
+    names = dict(zip(call.parts or (0,), (tensor.name for tensor in call.tensors), strict=True))
+    targets = ", ".join(names.get(place, "_") for place in range(max(names) + 1)) + (", *_" if call.parts else "")
+    return Line(f"{targets} = library.{call.function}({', '.join(arguments)})", [call.origin])
 
 
 def nested_text(control: Nested[Any]) -> str:

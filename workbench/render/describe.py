@@ -95,7 +95,8 @@ def _stages(program: Stages) -> Picture:
 
     for group in program.groups:
         if isinstance(group, LibraryCall):
-            call = Box("value", group.result.name, (ir_text.library_text(group),), _type(group.result))
+            types = ", ".join(map(_type, group.tensors))
+            call = Box("value", group.tensors[0].name, (ir_text.library_text(group),), types)
             boxes.append(connected(call, group.operands, group.tensors))
             continue
         if isinstance(group, Nested):

@@ -6,6 +6,7 @@ import importlib
 import operator
 import sys
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -48,9 +49,12 @@ _functions_of("numpy")  # now, before anything can be patched
 
 
 def _spelling_of(function: Any) -> tuple[str, Any] | None:
-    """The name of a function of NumPy or CuPy, and that module."""
+    """The name of a function of NumPy, SciPy or CuPy, and the module of its arrays."""
     if isinstance(function, np.ufunc) and not ufunc_name(function).startswith("ufunc "):
         return ufunc_name(function), np
+    if type(function) is FunctionType and function.__globals__.get("__name__", "").startswith("scipy.special."):
+        name = f"special.{function.__name__}"
+        return (name, np) if name in SPELLINGS else None
     for package in ("numpy", "cupy", "cupyx", "cupyx.scipy.special"):
         if package in sys.modules and (found := _functions_of(package).get(id(function))):
             return found[0], np if package == "numpy" else sys.modules["cupy"]

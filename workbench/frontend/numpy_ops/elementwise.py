@@ -10,9 +10,10 @@ import numpy as np
 from workbench.frontend.lazy import LazyArray, spelling
 from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.numpy_ops import pointwise
+from workbench.frontend.numpy_ops.python_numbers import number_of
 from workbench.frontend.recording import Unsupported
 from workbench.frontend.values import ABSENT
-from workbench.ir.basics import FLOAT16
+from workbench.ir.basics import BOOL, FLOAT16
 
 
 @spelling("clip")
@@ -109,6 +110,48 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
     if equal_nan:
         close |= np.isnan(a) & np.isnan(b)
     return close
+
+
+def _verdict(agreement: Any) -> Any:
+    """NumPy answers with a Python bool, and CuPy with an array."""
+    answer: Any = np.all(agreement)
+    return number_of(answer._as_node()) if answer._xp is np else answer
+
+
+@spelling("allclose")
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    return _verdict(isclose(a, b, rtol, atol, equal_nan))
+
+
+@spelling("array_equal")
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
+    xp = o.module(a1, a2)
+    a, b = o.array(a1, xp), o.array(a2, xp)
+    if a.shape != b.shape:
+        return _verdict(o.array(False, xp))
+    return _verdict(np.equal(a, b) | (np.isnan(a) & np.isnan(b)) if equal_nan else np.equal(a, b))
+
+
+@spelling("select")
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> LazyArray:
+    if not (isinstance(condlist, list | tuple) and isinstance(choicelist, list | tuple) and condlist):
+        raise Unsupported("it takes two lists that are not empty")
+    xp = o.module(*condlist, *choicelist, default)
+    conditions = [o.array(each, xp) for each in condlist]
+    *choices, default = (x if type(x) in (int, float, complex) else o.array(x, xp) for x in (*choicelist, default))
+    dtype = pointwise.common_dtype(*choices, default)
+    if xp is not np and not (all(map(o.is_lazy, choices)) and dtype == pointwise.common_dtype(*choices)):
+        raise Unsupported("CuPy takes the dtype from arrays alone")
+    # NumPy makes arrays of the numbers, and then casts those: a choice within its kind, and the default in any way.
+    choices, default = [o.array(each, xp) for each in choices], o.array(default, xp)
+    if any(each.dtype != BOOL for each in conditions) or not all(
+        np.can_cast(x.dtype, dtype, "same_kind") for x in choices
+    ):
+        raise Unsupported("a condition is not boolean, or a choice cannot be cast")
+    result = o.node(default, dtype, xp)
+    for condition, choice in reversed(list(zip(conditions, choices, strict=True))):
+        result = o.build().pointwise("where", condition._as_node(), o.node(choice, dtype, xp), result)
+    return o.new(result, xp)
 
 
 @spelling("angle")

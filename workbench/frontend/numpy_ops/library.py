@@ -15,15 +15,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from workbench.frontend.lazy import LazyArray, spelling
+from workbench.frontend.lazy import spelling
 from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.numpy_ops.nodes import resized
 from workbench.frontend.numpy_ops.pointwise import deliver
 from workbench.frontend.numpy_ops.views import ravel
 from workbench.frontend.recording import Unsupported
-from workbench.ir.basics import Shape
+from workbench.frontend.trees import like
+from workbench.ir.basics import SEVERAL, Shape
 from workbench.ir.interpret_graph import quietly
-from workbench.ir.library import FAILURE_MARKS, library_function
+from workbench.ir.library import FAILURE_MARKS, HOST_ONLY, library_function
 from workbench.ir.node import reduced_shape
 
 
@@ -31,7 +32,7 @@ from workbench.ir.node import reduced_shape
 class Routine:
     operands: int  # how many of the first parameters are arrays
     options: tuple[str, ...]
-    shape: Callable[..., Shape]  # from the operands' shapes, and the options by name
+    shape: Callable[..., Shape | list[Shape]]  # from the operands' shapes, and the options by name; a list for several
     failure: str | None = None  # what NumPy's LinAlgError says, if some matrices make it fail
 
 
@@ -107,6 +108,21 @@ def _interpolated(x: Shape, xp: Shape, fp: Shape, **options: Any) -> Shape:
     return x
 
 
+def _singular(shape: Shape, full_matrices: bool = True, compute_uv: bool = True) -> Shape | list[Shape]:
+    *batch, m, n = shape
+    k = min(m, n)
+    left, right = (m, n) if full_matrices else (k, k)
+    return [(*batch, m, left), (*batch, k), (*batch, right, n)] if compute_uv else (*batch, k)
+
+
+def _orthogonal(shape: Shape, mode: str = "reduced") -> Shape | list[Shape]:
+    if mode not in ("reduced", "complete", "r"):
+        raise Unsupported(f"it has `mode={mode!r}`")
+    *batch, m, n = shape
+    k = m if mode == "complete" else min(m, n)
+    return (*batch, k, n) if mode == "r" else [(*batch, m, k), (*batch, k, n)]
+
+
 ROUTINES = {
     **dict.fromkeys(["sort", "argsort"], Routine(1, ("axis", "kind"), _sorted)),
     **dict.fromkeys(["cumsum", "cumprod", "nancumsum", "nancumprod"], Routine(1, ("axis", "dtype"), _scanned)),
@@ -128,6 +144,10 @@ ROUTINES = {
     "linalg.eigvalsh": Routine(1, ("UPLO",), functools.partial(_square, dropped=1), "Eigenvalues did not converge"),
     "linalg.det": Routine(1, (), functools.partial(_square, dropped=2)),
     "linalg.pinv": Routine(1, ("rcond",), lambda a, **options: (*a[:-2], a[-1], a[-2]), "SVD did not converge"),
+    "linalg.slogdet": Routine(1, (), lambda a: [_square(a, dropped=2)] * 2),
+    "linalg.eigh": Routine(1, ("UPLO",), lambda a, **options: [_square(a, 1), a], "Eigenvalues did not converge"),
+    "linalg.svd": Routine(1, ("full_matrices", "compute_uv"), _singular, "SVD did not converge"),
+    "linalg.qr": Routine(1, ("mode",), _orthogonal),
 }
 for _name, _halves in {"fft": 0, "ifft": 0, "rfft": 1, "irfft": -1, "hfft": -1, "ihfft": 1}.items():
     ROUTINES[f"fft.{_name}"] = Routine(1, ("n", "axis", "norm"), functools.partial(_transformed, _halves))
@@ -162,33 +182,44 @@ def _arguments(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tupl
     return operands, {option: _constant(value) for option, value in given.items()}, out
 
 
-def call(name: str, /, *args: Any, **kwargs: Any) -> LazyArray:
+def call(name: str, /, *args: Any, **kwargs: Any) -> Any:
     routine, (operands, options, out) = ROUTINES[name], _arguments(name, args, kwargs)
     xp = o.module(*operands, out)
+    if name in HOST_ONLY and xp is not np:
+        raise Unsupported("the layout of CuPy's results is not known ahead")
     arrays = [o.array(each, xp) for each in operands]
+    shape = routine.shape(*(a.shape for a in arrays), **options)
+    shapes = shape if isinstance(shape, list) else [shape]
     small = [o.miniature(a) for a in arrays]
     if routine.failure:
         small[0] = np.add(small[0], np.eye(*small[0].shape[-2:], dtype=small[0].dtype), out=np.empty_like(small[0]))
     with quietly():
         probed = library_function(np, name)(*small, **options)
-    dtype, shape = o.checked_dtype(probed.dtype), routine.shape(*(a.shape for a in arrays), **options)
-    if 0 not in shape and not all(a.size for a in arrays):
+    if (shapes[1:] or 0 not in shape) and not all(a.size for a in arrays):
         raise Unsupported("an operand is empty")
 
     is_checked = routine.failure is not None and xp is np and 0 not in shape
     pairs = tuple(options.items()) + ((("marks_failure", True),) if is_checked else ())
     nodes = [o.node(a, None, xp) for a in arrays]
-    made = o.build().add("library", nodes, dtype, shape, o.order_of(probed, xp), function=name, options=pairs)
+    examples = probed if shapes[1:] else [probed]
+    types = [(o.checked_dtype(x.dtype), own, o.order_of(x, xp)) for x, own in zip(examples, shapes, strict=True)]
+    if shapes[1:]:
+        several = o.build().add("factorize", nodes, SEVERAL, (), function=name, options=pairs)
+        made = [o.build().part(several, place, *each) for place, each in enumerate(types)]
+    else:
+        made = [o.build().add("library", nodes, *types[0], function=name, options=pairs)]
     if out is not None:
-        if (o.own(out).shape, out.dtype) != (shape, dtype):
+        if (o.own(out).shape, out.dtype) != (shape, made[0].dtype):
             raise Unsupported("`out=` does not suit the result")
-        return deliver(made, xp, out)
-    result = o.new(made, xp, scalar=isinstance(probed, np.generic))
+        return deliver(made[0], xp, out)
+    results = [o.new(node, xp, scalar=isinstance(x, np.generic)) for node, x in zip(made, examples, strict=True)]
     if is_checked:
-        first = ravel(result[(slice(1),) * result.ndim].real)
+        first = ravel(results[0][(slice(1),) * results[0].ndim].real)
         mark = FAILURE_MARKS[first.itemsize]
         o.check(first.view(mark.dtype) == mark, np.linalg.LinAlgError, str(routine.failure))
-    return result
+    if not shapes[1:]:
+        return results[0]
+    return like(probed, results) if xp is np else tuple(results)  # CuPy's tuples have no names
 
 
 for _name in ROUTINES:
@@ -196,7 +227,7 @@ for _name in ROUTINES:
     spelling(_name, *_methods)(functools.partial(call, _name))
 
 
-def _accumulated(name: str, /, array: Any, axis: int = 0, dtype: Any = None) -> LazyArray:
+def _accumulated(name: str, /, array: Any, axis: int = 0, dtype: Any = None) -> Any:
     if not o.own(array).ndim:
         raise Unsupported("a scalar has no axis")
     return call(name, array, axis=operator.index(axis), dtype=dtype)

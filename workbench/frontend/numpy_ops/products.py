@@ -1,4 +1,4 @@
-"""`matmul`, `dot`, `einsum` and their kin. Each labels its operands' axes for an `einsum` node."""
+"""`matmul`, `dot`, `einsum` and their kin. Each but `cross` labels its operands' axes for an `einsum` node."""
 
 import operator
 import string
@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from workbench.frontend.lazy import LazyArray, spelling
 from workbench.frontend.numpy_ops import operands as o
-from workbench.frontend.numpy_ops.nodes import copied
+from workbench.frontend.numpy_ops.nodes import copied, joined
 from workbench.frontend.numpy_ops.views import diagonal, diagonal_of, moveaxis, ravel, transpose
 from workbench.frontend.recording import Unsupported
 from workbench.ir.basics import BOOL
@@ -201,3 +201,18 @@ def _without_repeats(a: LazyArray, labels: list[Hashable]) -> LazyArray:
         del labels[second]
         labels.append(labels.pop(first))
     return a
+
+
+@spelling("cross")
+def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: Any = None) -> LazyArray:
+    axes = (axisa, axisb, axisc) if axis is None else (axis,) * 3
+    pair = [moveaxis(x, along, -1) for x, along in zip(_arrays(a, b), axes, strict=False)]
+    if any(x.shape[-1] != 3 for x in pair):
+        raise Unsupported("its vectors do not have three elements")
+    dtype = np.promote_types(*(x.dtype for x in pair))
+    u, v = ([x[..., k : k + 1].astype(dtype) for k in range(3)] for x in pair)
+    parts = [(u[i] * v[j] - u[j] * v[i])._as_node() for i, j in ((1, 2), (2, 0), (0, 1))]
+    return moveaxis(o.new(joined(parts, len(parts[0].shape) - 1), pair[0]._xp), -1, axes[2])
+
+
+spelling("linalg.cross")(lambda x1, x2, /, *, axis=-1: cross(x1, x2, axis=axis))

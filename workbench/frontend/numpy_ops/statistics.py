@@ -147,3 +147,17 @@ def _along(weights: Any, a: LazyArray, axis: tuple[int, ...] | None) -> Any:
         raise Unsupported("the weights do not fit the array")
     sorted_weights = weights.transpose(np.argsort(axis).tolist())
     return sorted_weights.reshape([n if each in axis else 1 for each, n in enumerate(a.shape)])
+
+
+@spelling("special.logsumexp")
+def logsumexp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    a = o.array(a)
+    if a.dtype.char not in "fd" or not (a.ndim and a.size):
+        raise Unsupported("it takes an array of float32 or float64 that is not empty")
+    top = np.max(a, axis, keepdims=True)
+    # The largest term is 1. Left out of the sum, it does not round away the others, on which a result near 0 depends.
+    is_top = np.equal(a, top)
+    rest = np.sum(np.where(is_top, 0, np.exp(a - top)), axis, keepdims=keepdims)
+    ties = np.sum(is_top, axis, a.dtype, keepdims=keepdims) - 1
+    top = top if keepdims else np.squeeze(top, axis)
+    return np.log1p(np.where(np.isfinite(top), rest + ties, 0)) + top

@@ -13,6 +13,7 @@ from workbench.driver.program import Program
 from workbench.errors import FuseError
 from workbench.interop.export.text import Code, comment, cuda_literal, literal, python_name, view_of
 from workbench.ir.basics import Array, Names
+from workbench.ir.library import HOST_ONLY
 from workbench.ir.loops import Allocate, Emitted, Launch, Loops
 from workbench.ir.stages import LibraryCall, Nested, Tensor
 from workbench.ir.stmt import Let
@@ -61,18 +62,27 @@ class ExportedPlan(PlanWriter):
     def _let(self, step: Let) -> None:
         pass
 
-    def _call_library(self, call: LibraryCall, operands: list[str]) -> str:
+    def _call_library(self, call: LibraryCall, operands: list[str]) -> list[str]:
         """The call is that of ir/library.py, but a matrix that fails raises at once."""
         options, pairs = dict(call.options), zip(call.operands, operands, strict=True)
         arrays = [f"cp.asarray({name})" if t.input and t.input.by_value else name for t, name in pairs]
         swapped, raises = options.pop("swapped", [False] * len(arrays)), options.pop("marks_failure", False)
         args = [x + (".swapaxes(-1, -2)" if is_swapped else "") for x, is_swapped in zip(arrays, swapped, strict=True)]
+        library = "np" if call.function in HOST_ONLY else "cp"
+        if library == "np":
+            args, raises = [f"cp.asnumpy({x})" for x in args], False
         args += [f"{name}={literal(value)}" for name, value in options.items()]
-        value, layout = f"cp.{call.function}({', '.join(args)})", f'"{call.result.dtype}", {_order(call.result)}'
+        values = [f"{library}.{call.function}({', '.join(args)})"]
         self.needs_cupyx |= raises
         self.script.add(comment(str(call.origin)))
         with self.script.block('with cupyx.errstate(linalg="raise"):') if raises else nullcontext():
-            return self.script.let(call.result.name, self.script.helper("_dense", value, layout, *arrays))
+            if call.parts:
+                several = self.script.let("results", values[0])
+                values = [f"{several}[{place}]" for place in call.parts]
+            return [
+                self.script.let(t.name, self.script.helper("_dense", value, f'"{t.dtype}", {_order(t)}', *arrays))
+                for t, value in zip(call.tensors, values, strict=True)
+            ]
 
     def _nested(self, nested: Nested[Loops], operands: list[str]) -> list[str]:
         self.script.add(comment(str(nested.origin)))

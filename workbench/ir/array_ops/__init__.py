@@ -1,11 +1,19 @@
 """The ops of a Graph, a family in each file. Importing this fills `node.OPS`."""
 
-from workbench.ir.array_ops import assembly, einsum, elementwise, indexing, reductions, reinterpreting, sources, views  # noqa: F401
-from workbench.ir.basics import FLOAT32
-from workbench.ir.library import library_call
-from workbench.ir.node import define
+from typing import Any
 
-define("library", "library", lambda xp, node, *xs: library_call(xp, node["function"], node["options"])(*xs))
+from workbench.ir.array_ops import assembly, einsum, elementwise, indexing, reductions, reinterpreting, sources, views  # noqa: F401
+from workbench.ir.basics import FLOAT32, Array
+from workbench.ir.library import library_call
+from workbench.ir.node import Node, define
+
+
+def _call_library(xp: Any, node: Node, *operands: Array) -> Array:
+    return library_call(xp, node["function"], node["options"])(*operands)
+
+
+define("library", "library", _call_library)
+define("factorize", "multiple", _call_library)  # a function of `linalg` that gives several arrays
 define("mma", "library", lambda xp, node, a, b: xp.matmul(a.astype(FLOAT32), b.astype(FLOAT32)))  # on tensor cores
 # `part` nodes read the results of a node that has several. The interpreter runs loops and branches itself.
 define("fori_loop", "multiple", lambda xp, node: None)

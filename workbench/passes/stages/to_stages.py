@@ -112,16 +112,15 @@ class _Lowering:
         elif node.kind == "reduction":
             self._add(self._reduction(node, node.op, node.args[0], _fresh_index(node.args[0].shape), node))
         elif node.kind == "multiple":
-            {"grouped": self._grouped, "welford": self._welford}.get(node.op, self._control_flow)(node)
+            lowerings = {"grouped": self._grouped, "welford": self._welford, "factorize": self._factorize}
+            lowerings.get(node.op, self._control_flow)(node)
         elif node.kind == "part":
             if (first := self._parts[node.args[0], node["index"]]) is not node:
                 self._formulas[node] = index, self.read(first, index)
         elif node.op == "mma":
             self._product(node, index)
         elif node.kind == "library":
-            operands = tuple(map(self._stored, node.args))
-            result = self._tensor(node)
-            self.groups.append(LibraryCall(node["function"], node["options"], operands, result, node.origin))
+            self._call_library(node, [node])
         elif node.op in ("scatter_add", "scatter_max"):
             self._scatter(node, index)
         else:
@@ -188,6 +187,14 @@ class _Lowering:
             for field, part in zip(reducer.fields, state, strict=True)
         )
         return Stage(tensors, index, _axes(index), state, result.origin, reducer, _axes(reduced), kind="reduce")
+
+    def _call_library(self, node: Node, results: Sequence[Node], parts: Sequence[int] = ()) -> None:
+        operands, tensors = tuple(map(self._stored, node.args)), tuple(map(self._tensor, results))
+        self.groups.append(LibraryCall(node["function"], node["options"], operands, tensors, node.origin, tuple(parts)))
+
+    def _factorize(self, node: Node) -> None:
+        if used := sorted(place for whole, place in self._parts if whole is node):
+            self._call_library(node, [self._parts[node, place] for place in used], used)
 
     def _product(self, node: Node, index: Index) -> None:
         (a, b), (*batch, i, j) = node.args, index
