@@ -48,6 +48,7 @@ def load(request, tmp_path, monkeypatch):
         cupy.__dict__.update(__getattr__=lambda name: getattr(np, name), ndarray=OnDevice, RawKernel=raw_kernel)
         cupy.empty = lambda *args: np.empty(*args).view(OnDevice)
         cupy.asarray = lambda *args: np.asarray(*args).view(OnDevice)
+        cupy.asnumpy = np.asarray
         cupy.cuda = types.SimpleNamespace(runtime=types.SimpleNamespace(getDevice=lambda: 0))
         with monkeypatch.context() as patch:
             patch.setitem(sys.modules, "cupy", cupy)
@@ -77,6 +78,10 @@ def libraries(x):
     return np.sort(np.linalg.inv(m), axis=0) * 2, np.percentile(x, [10, 90], axis=1), np.cumsum(x, dtype=np.float64)
 
 
+def factorizations(x):
+    return np.linalg.svd(x * 2).S + 1, tuple(np.linalg.qr(x)), np.linalg.slogdet(x[:, :6])[1]
+
+
 def blocks(x):
     def body(i, state):
         a, b = state
@@ -101,7 +106,7 @@ def halves(x):
     return (x.astype(np.float16) * 2).sum(axis=0)
 
 
-@pytest.mark.parametrize("function", [libraries, blocks, views, overlapping, halves])
+@pytest.mark.parametrize("function", [libraries, factorizations, blocks, views, overlapping, halves])
 def test_it_gives_what_numpy_gives(load, function):
     args = [X[1:], X[:-1]] if function is overlapping else [X]
     exported, place = load(wb.compile(function, *args, target="cuda", strict=True))
