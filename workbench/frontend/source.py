@@ -4,6 +4,7 @@ import __future__
 
 import ast
 import functools
+import inspect
 import linecache
 from collections.abc import Iterator
 from types import CodeType
@@ -104,4 +105,10 @@ def _is_code_of(code: CodeType, definition: Definition) -> bool:
     body = definition.body  # a line may have several lambdas, so the columns decide
     start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
     spans = [((first, left), (last, right)) for first, last, left, right in code.co_positions() if right]
-    return bool(spans) and all(start <= left and right <= end for left, right in spans)
+    if spans:
+        return all(start <= left and right <= end for left, right in spans)
+    # Python 3.12 gives no columns to a lambda that returns a constant. That needs no scope, so it compiles alone.
+    alone = compiled_quietly(ast.Module([ast.copy_location(ast.Expr(definition), definition)], []), "")
+    context = code.co_flags & (inspect.CO_NESTED | FUTURE_FLAGS)
+    own = [each for each in alone.co_consts if isinstance(each, CodeType)][-1]  # those of its defaults come first
+    return own.replace(co_flags=own.co_flags | context) == code
