@@ -151,8 +151,7 @@ class Perturbed(Widened):
         dtype = np.result_type(node.args[0].dtype, FLOAT32)
         unit = float(np.finfo(dtype if self._allowance.own_precision else self.dtype(dtype)).eps)
         results = super().evaluate(node, [self._perturb_operand(node, x, unit) for x in operands])
-        sizes = [np.max(np.abs(x), where=np.isfinite(x), initial=0) for x in results]
-        return [self._moved(np.asarray(x), size * unit * _MATHS_ULPS) for x, size in zip(results, sizes, strict=True)]
+        return [self._moved(np.asarray(x), _largest_finite(np.abs(x)) * unit * _MATHS_ULPS) for x in results]
 
     def _perturb_operand(self, node: Node, x: Array, unit: float) -> Array:
         """This is how the condition of a solve or a variance comes to count."""
@@ -170,7 +169,7 @@ class Perturbed(Widened):
 
     def _size_of_error(self, op: str, node: Node, size: Array) -> Array:
         if node.op == "library":  # an FFT spreads its error over all of its result
-            return np.max(size, where=np.isfinite(size), initial=0)
+            return _largest_finite(size)
         is_loose = self._allowance.fast_math or (node.dtype.kind == "c" and op in POINTWISE)
         return np.maximum(size, 1) if op in (_NEAR_ZEROS if is_loose else _ALWAYS_NEAR_ZEROS) else size
 
@@ -208,6 +207,10 @@ class Perturbed(Widened):
         if not self._overflows or value.dtype.kind == "c":
             return value
         return np.where(np.abs(value) > float(np.finfo(precision).max), value * np.inf, value)
+
+
+def _largest_finite(sizes: Array) -> Array:
+    return np.max(sizes, where=np.isfinite(sizes), initial=0)
 
 
 def _is_exact(op: str, node: Node) -> bool:

@@ -76,9 +76,10 @@ def _table(box: Box, picture: Picture) -> str:
     style = {"terminal": ' STYLE="rounded"', "view": ' STYLE="dashed"'}.get(box.kind, "")
     rows = [_text_rows(box, picture)]
     for child in box.children:
-        is_nest = child.kind == "nest"
-        nested = f'<TR><TD CELLPADDING="4">{_table(child, picture)}</TD></TR>' if is_nest else ""
-        rows.append(nested or _text_rows(child, picture))
+        if child.kind == "nest":
+            rows.append(f'<TR><TD CELLPADDING="4">{_table(child, picture)}</TD></TR>')
+        else:
+            rows.append(_text_rows(child, picture))
     return (
         f'<TABLE BORDER="1" CELLBORDER="0" CELLSPACING="0" CELLPADDING="2" '
         f'COLOR="{COLOURS[line]}" BGCOLOR="{COLOURS[fill]}"{style}>{"".join(rows)}</TABLE>'

@@ -150,6 +150,5 @@ def open_mesh(*args: Any) -> tuple[LazyArray, ...]:
 
 @spelling("outer")
 def outer(a: Any, b: Any, out: Any = None) -> Any:
-    xp = o.module(a, b)
-    factors: Any = _spread([ravel(o.array(x, xp)) for x in (a, b)], [0, 1])
+    factors: Any = _spread([ravel(x) for x in o.arrays(a, b)], [0, 1])
     return np.multiply(factors[0], factors[1], out=out)

@@ -112,7 +112,7 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
     return close
 
 
-def _verdict(agreement: Any) -> Any:
+def _all_agree(agreement: Any) -> Any:
     """NumPy answers with a Python bool, and CuPy with an array."""
     answer: Any = np.all(agreement)
     return number_of(answer._as_node()) if answer._xp is np else answer
@@ -120,16 +120,15 @@ def _verdict(agreement: Any) -> Any:
 
 @spelling("allclose")
 def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
-    return _verdict(isclose(a, b, rtol, atol, equal_nan))
+    return _all_agree(isclose(a, b, rtol, atol, equal_nan))
 
 
 @spelling("array_equal")
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
-    xp = o.module(a1, a2)
-    a, b = o.array(a1, xp), o.array(a2, xp)
+    a, b = o.arrays(a1, a2)
     if a.shape != b.shape:
-        return _verdict(o.array(False, xp))
-    return _verdict(np.equal(a, b) | (np.isnan(a) & np.isnan(b)) if equal_nan else np.equal(a, b))
+        return _all_agree(o.array(False, a._xp))
+    return _all_agree(np.equal(a, b) | (np.isnan(a) & np.isnan(b)) if equal_nan else np.equal(a, b))
 
 
 @spelling("select")
@@ -144,9 +143,8 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> LazyArray:
         raise Unsupported("CuPy takes the dtype from arrays alone")
     # NumPy makes arrays of the numbers, and then casts those: a choice within its kind, and the default in any way.
     choices, default = [o.array(each, xp) for each in choices], o.array(default, xp)
-    if any(each.dtype != BOOL for each in conditions) or not all(
-        np.can_cast(x.dtype, dtype, "same_kind") for x in choices
-    ):
+    can_be_cast = all(np.can_cast(each.dtype, dtype, "same_kind") for each in choices)
+    if any(each.dtype != BOOL for each in conditions) or not can_be_cast:
         raise Unsupported("a condition is not boolean, or a choice cannot be cast")
     result = o.node(default, dtype, xp)
     for condition, choice in reversed(list(zip(conditions, choices, strict=True))):

@@ -20,8 +20,7 @@ def _parts(arrays: Any) -> list[LazyArray]:
         return [arrays[i] for i in range(len(arrays))]
     if not isinstance(arrays, list | tuple):
         raise Unsupported("its arrays are not in a list or a tuple")
-    xp = o.module(*arrays)
-    return [o.array(each, xp) for each in arrays]
+    return o.arrays(*arrays)
 
 
 @spelling("concatenate", "concat")

@@ -190,20 +190,21 @@ def call(name: str, /, *args: Any, **kwargs: Any) -> Any:
     arrays = [o.array(each, xp) for each in operands]
     shape = routine.shape(*(a.shape for a in arrays), **options)
     shapes = shape if isinstance(shape, list) else [shape]
+    has_several = len(shapes) > 1
     small = [o.miniature(a) for a in arrays]
     if routine.failure:
         small[0] = np.add(small[0], np.eye(*small[0].shape[-2:], dtype=small[0].dtype), out=np.empty_like(small[0]))
     with quietly():
         probed = library_function(np, name)(*small, **options)
-    if (shapes[1:] or 0 not in shape) and not all(a.size for a in arrays):
+    if (has_several or 0 not in shape) and not all(a.size for a in arrays):
         raise Unsupported("an operand is empty")
 
     is_checked = routine.failure is not None and xp is np and 0 not in shape
     pairs = tuple(options.items()) + ((("marks_failure", True),) if is_checked else ())
     nodes = [o.node(a, None, xp) for a in arrays]
-    examples = probed if shapes[1:] else [probed]
+    examples = probed if has_several else [probed]
     types = [(o.checked_dtype(x.dtype), own, o.order_of(x, xp)) for x, own in zip(examples, shapes, strict=True)]
-    if shapes[1:]:
+    if has_several:
         several = o.build().add("factorize", nodes, SEVERAL, (), function=name, options=pairs)
         made = [o.build().part(several, place, *each) for place, each in enumerate(types)]
     else:
@@ -217,7 +218,7 @@ def call(name: str, /, *args: Any, **kwargs: Any) -> Any:
         first = ravel(results[0][(slice(1),) * results[0].ndim].real)
         mark = FAILURE_MARKS[first.itemsize]
         o.check(first.view(mark.dtype) == mark, np.linalg.LinAlgError, str(routine.failure))
-    if not shapes[1:]:
+    if not has_several:
         return results[0]
     return like(probed, results) if xp is np else tuple(results)  # CuPy's tuples have no names
 

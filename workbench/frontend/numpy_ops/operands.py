@@ -86,6 +86,12 @@ def array(value: Any, xp: Any = np) -> LazyArray:
     return own(value)
 
 
+def arrays(*operands: Any) -> list[LazyArray]:
+    """Several such operands. Numbers and lists join the library of the arrays beside them."""
+    xp = module(*operands)
+    return [array(each, xp) for each in operands]
+
+
 def held(value: Any) -> LazyArray:
     """A real array that a spelling made from constants. Every run of the region uses this one."""
     if not kernels_can_take(value):

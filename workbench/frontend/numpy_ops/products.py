@@ -22,11 +22,6 @@ Labels: TypeAlias = Sequence[Hashable]
 _LETTERS = "ijklmnopqrstuvwxyzabcdefgh" + string.ascii_uppercase
 
 
-def _arrays(*operands: Any) -> list[LazyArray]:
-    xp = o.module(*operands)
-    return [o.array(each, xp) for each in operands]
-
-
 def _einsum(factors: Sequence[Node], labels: Sequence[Labels], result: Labels) -> Node:
     lengths: dict[Hashable, int] = {}
     for factor, own in zip(factors, labels, strict=True):
@@ -70,7 +65,7 @@ def _only(out: Any) -> Any:
 
 @spelling("matmul")
 def matmul(a: Any, b: Any, /, out: Any = None, *, dtype: Any = None, order: Any = "K") -> LazyArray:
-    a, b = _arrays(a, b)
+    a, b = o.arrays(a, b)
     probed = np.matmul(o.miniature(a), o.miniature(b), dtype=dtype, order=order)
     _require_aligned(a, [-1], b, [-2 if b.ndim > 1 else 0])
     rows, columns = ["row"][: a.ndim - 1], ["column"][: b.ndim - 1]
@@ -83,7 +78,7 @@ spelling("linalg.matmul")(lambda a, b, /: matmul(a, b))
 
 @spelling("vecdot", "linalg.vecdot")
 def vecdot(a: Any, b: Any, /, *, axis: int = -1) -> LazyArray:
-    a, b = _arrays(a, b)
+    a, b = o.arrays(a, b)
     probed = np.vecdot(o.miniature(a), o.miniature(b), axis=axis)  # type: ignore[call-overload]
     _require_aligned(a, [axis], b, [axis])
     arrays = [moveaxis(x, axis, -1) for x in (_conjugated(a), b)]
@@ -116,7 +111,7 @@ def _scaled(probed: Any, a: LazyArray, b: LazyArray) -> LazyArray:
 
 @spelling("dot", ".dot")
 def dot(a: Any, b: Any, out: Any = None) -> LazyArray:
-    a, b = _arrays(a, b)
+    a, b = o.arrays(a, b)
     probed = np.dot(o.miniature(a), o.miniature(b))
     if out is not None and (o.own(out).dtype != probed.dtype or not o.is_contiguous(out) or not out.ndim):
         raise Unsupported("`out=` does not suit the result")
@@ -127,20 +122,20 @@ def dot(a: Any, b: Any, out: Any = None) -> LazyArray:
 
 @spelling("inner")
 def inner(a: Any, b: Any, /) -> LazyArray:
-    a, b = _arrays(a, b)
+    a, b = o.arrays(a, b)
     probed = np.inner(o.miniature(a), o.miniature(b))
     return _over_axes(probed, a, -1, b, -1) if a.ndim and b.ndim else _scaled(probed, a, b)
 
 
 @spelling("vdot")
 def vdot(a: Any, b: Any, /) -> LazyArray:
-    a, b = map(ravel, _arrays(a, b))
+    a, b = map(ravel, o.arrays(a, b))
     return dot(_conjugated(a), b)
 
 
 @spelling("tensordot", "linalg.tensordot")
 def tensordot(a: Any, b: Any, axes: Any = 2) -> LazyArray:
-    a, b = _arrays(a, b)
+    a, b = o.arrays(a, b)
     probed = np.tensordot(o.miniature(a), o.miniature(b), axes)
     a_axes, b_axes = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
     return _over_axes(probed, a, a_axes, b, b_axes)
@@ -156,10 +151,10 @@ def einsum(*args: Any, out: Any = None, optimize: Any = False, **options: Any) -
     if isinstance(args[0], str):
         given, arrow, wanted = args[0].replace(" ", "").replace("...", ".").partition("->")
         terms: list[list[Any]] = [[... if c == "." else c for c in term] for term in [*given.split(","), wanted]]
-        arrays = _arrays(*args[1:])
+        arrays = o.arrays(*args[1:])
         small = [args[0], *map(o.miniature, arrays)]
     else:
-        arrow, arrays = "->" if len(args) % 2 else "", _arrays(*args[:-1:2])
+        arrow, arrays = "->" if len(args) % 2 else "", o.arrays(*args[:-1:2])
         sublists: list[Any] = [*args[1::2], args[-1] if arrow else []]
         terms = [[c if c is ... else _letter(c) for c in term] for term in sublists]
         small = [o.miniature(arrays[i // 2]) if i % 2 == 0 and i + 1 < len(args) else arg for i, arg in enumerate(args)]
@@ -206,7 +201,7 @@ def _without_repeats(a: LazyArray, labels: list[Hashable]) -> LazyArray:
 @spelling("cross")
 def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: Any = None) -> LazyArray:
     axes = (axisa, axisb, axisc) if axis is None else (axis,) * 3
-    pair = [moveaxis(x, along, -1) for x, along in zip(_arrays(a, b), axes, strict=False)]
+    pair = [moveaxis(x, along, -1) for x, along in zip(o.arrays(a, b), axes, strict=False)]
     if any(x.shape[-1] != 3 for x in pair):
         raise Unsupported("its vectors do not have three elements")
     dtype = np.promote_types(*(x.dtype for x in pair))

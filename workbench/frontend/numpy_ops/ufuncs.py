@@ -213,8 +213,7 @@ def power_operator(base: Any, exponent: Any, **options: Any) -> Any:
 
 
 def _outer(ufunc: np.ufunc, /, a: Any, b: Any, **options: Any) -> Any:
-    xp = o.module(a, b)
-    a, b = o.array(a, xp), o.array(b, xp)
+    a, b = o.arrays(a, b)
     return ufunc(a.reshape(a.shape + (1,) * b.ndim) if a.ndim else a, b, **options)
 
 

@@ -43,8 +43,12 @@ def _merge_neighbours(body: Body) -> Body:
     result: list[Statement] = []
     for statement in body:
         last = result[-1] if result else None
-        is_stable = isinstance(last, If) and not reads_memory(last.condition)
-        if is_stable and isinstance(last, If) and isinstance(statement, If) and statement.condition is last.condition:
+        if (
+            isinstance(statement, If)
+            and isinstance(last, If)
+            and statement.condition is last.condition
+            and not reads_memory(last.condition)
+        ):
             result[-1] = If(last.condition, last.body + statement.body, last.otherwise + statement.otherwise)
         elif not (isinstance(statement, Comment) and statement.text in (getattr(each, "text", "") for each in result)):
             result.append(statement)
