@@ -132,7 +132,7 @@ def test_slogdet_gives_the_tuple_of_its_library(xp):
 @pytest.mark.parametrize("function", ["linalg.eigh", "linalg.svd", "linalg.qr"])
 def test_numpy_decides_the_signs_of_vectors_on_a_device_too(function):
     device = SimpleNamespace(asnumpy=lambda held: held[0], asarray=lambda array: [array])  # it has no `linalg`
-    results = library_call(device, function, ())([OTHERS["a"]])
+    results = library_call(device, function, (), [OTHERS["a"].dtype])([OTHERS["a"]])
     for (result,), expected in zip(results, library_function(np, function)(OTHERS["a"]), strict=True):
         np.testing.assert_array_equal(result, expected)
 
@@ -161,3 +161,39 @@ def test_kron_matrix_power_and_accumulate(xp):
         return np.kron(a * 2, b), np.kron(b, a.T), *powers, np.add.accumulate(a > 0), np.multiply.accumulate(a, -1) + 1
 
     check(program, random((3, 3), np.int32), random(4), xp=xp)
+
+
+def awkward(dtype):
+    """Rows of plain values, of ties, and of values that CuPy's functions treat in their own way."""
+    x = random((5, 3000), dtype)
+    x[1] = random(3000, np.int8)
+    if x.dtype.kind in "fc":
+        x[2, 7], x[3, 11:14] = np.nan, [np.inf, 1, -np.inf]
+        x[4] *= np.finfo(dtype).smallest_normal / 64
+    return x
+
+
+@pytest.mark.sampled(3)
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "c16", "f2", "?", "u1", "i8", "u8", "c8"])
+def test_numpys_arrays_get_numpys_meaning_on_every_device(dtype):
+    cases = """
+        np.sort(x[[0, 2, 3]]), np.argsort(x), np.argsort(x, kind="stable"), np.argsort(x.T, 0, kind="stable")
+        np.cumsum(x, 1), np.cumprod(x[:, :9], 1), np.nancumsum(x, 0), np.nancumprod(x[:, :9], 1)
+        np.convolve(x[2], x[0]), np.correlate(x[2], x[0, :999], "same"), np.median(x, 1), np.isin(x, x[2:, :20])
+        np.fft.fft(x[:2, :64]), np.fft.ifft2(x[:2, :12], norm="ortho"), np.fft.irfft(x[:2, :9], 16)
+    """
+    x = awkward(dtype)
+    in_kernels(cases, x=x)
+    if x.dtype.kind in "iuf":
+        in_kernels("np.percentile(x, 30, axis=1), np.quantile(x[2], [0.1, 0.9]), np.fft.rfft(x[0, :50], 64)", x=x)
+
+
+def test_calls_that_cupy_would_refuse_or_round():
+    cases = """
+        np.linalg.solve(a[0], x[:, :, :2]), np.linalg.matrix_power(a[0], np.int64(3))
+        np.interp(x[0].T, np.sort(v), v), np.interp(x, np.sort(v), n[0, 0], left=0.5)
+    """
+    in_kernels(cases, x=CUBES["C"], **OTHERS)
+    hilbert = (1 / (1 + np.add.outer(range(6), range(6)))).astype(np.float32)
+    solved = wb.fuse(lambda a: np.linalg.solve(a, a[0] + 1), strict=True)(hilbert)
+    np.testing.assert_array_equal(solved, np.linalg.solve(hilbert, hilbert[0] + 1))  # NumPy works in float64

@@ -5,7 +5,6 @@ nothing of CuPy. With a GPU, they run on CuPy.
 """
 
 import ast
-import contextlib
 import runpy
 import sys
 import types
@@ -29,11 +28,15 @@ class OnDevice(np.ndarray):
     device = types.SimpleNamespace(id=0)
 
 
-def raw_kernel(source, name, options):
+def compile_using_nvrtc(source, options):
     if not nvrtc.missing():  # with the options that CuPy adds
-        added = ["-ftz=true", "--device-as-default-execution-space", "-arch=sm_90"]
-        nvrtc._compile(source, [*options, *added, f"-I{nvrtc._include_folder(nvrtc.version()[0])}"])
-    return simulator.load_kernel(source, name)
+        nvrtc._compile(source, [*options, "--device-as-default-execution-space", "-arch=sm_90"])
+    return source, None
+
+
+class SimulatedModule:
+    def load(self, source):
+        self.get_function = lambda name: simulator.load_kernel(source, name)
 
 
 @pytest.fixture(params=["stand-in", pytest.param("gpu", marks=pytest.mark.skipif(not HAS_GPU, reason="needs a GPU"))])
@@ -45,14 +48,14 @@ def load(request, tmp_path, monkeypatch):
         if request.param == "gpu":
             return runpy.run_path(tmp_path / "exported.py")[c.name], lambda xs: cloned(xs, sys.modules["cupy"])
         cupy = types.ModuleType("cupy")
-        cupy.__dict__.update(__getattr__=lambda name: getattr(np, name), ndarray=OnDevice, RawKernel=raw_kernel)
+        cupy.__dict__.update(__getattr__=lambda name: getattr(np, name), ndarray=OnDevice)
         cupy.empty = lambda *args: np.empty(*args).view(OnDevice)
         cupy.asarray = lambda *args: np.asarray(*args).view(OnDevice)
         cupy.asnumpy = np.asarray
-        cupy.cuda = types.SimpleNamespace(runtime=types.SimpleNamespace(getDevice=lambda: 0))
+        cupy.cuda = types.SimpleNamespace(runtime=types.SimpleNamespace(getDevice=lambda: 0), Module=SimulatedModule)
+        cupy.cuda.compiler = types.SimpleNamespace(compile_using_nvrtc=compile_using_nvrtc)
         with monkeypatch.context() as patch:
             patch.setitem(sys.modules, "cupy", cupy)
-            patch.setitem(sys.modules, "cupyx", types.SimpleNamespace(errstate=lambda linalg: contextlib.nullcontext()))
             function = runpy.run_path(tmp_path / "exported.py")[c.name]
         return function, lambda xs: [x.view(OnDevice) for x in cloned(xs)]
 
@@ -183,3 +186,12 @@ def test_graph_breaks_and_bad_paths_are_refused(tmp_path):
     assert not list(tmp_path.iterdir())
     with pytest.raises(wb.FuseError, match="no such file"):
         wb.compile(halves, X, target="sim").export(tmp_path / "missing" / "module.py")
+
+
+def test_subnormal_numbers_survive(load):
+    def scaled(x):
+        return x * 3 + x
+
+    tiny = X * np.float32(1e-41)
+    function, moved = load(wb.compile(scaled, tiny))
+    np.testing.assert_array_equal(to_module(function(*moved([tiny])), np), scaled(tiny))

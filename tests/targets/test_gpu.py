@@ -1,5 +1,7 @@
 """What only a GPU can show. Without one, all of it is skipped."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from support import assert_computes, assert_same, random
@@ -115,3 +117,40 @@ def test_the_limits_are_the_devices_own():
     limits = [device.multiprocessors, device.max_threads, device.shared_bytes, device.registers]
     assert limits == [attributes[name] for name in names]
     assert str(device.arch) == cupy.cuda.Device().compute_capability
+
+
+def test_cupys_arrays_get_cupys_meaning_and_stay_on_the_device():
+    def f(x):
+        return cupy.convolve(x * 2, x), cupy.percentile(x + 1, 30), cupy.argsort(cupy.rint(x))
+
+    x = cupy.asarray(random(3000))
+    x[7] = np.nan
+    for ours, theirs in zip(wb.fuse(f, strict=True)(x), f(x), strict=True):
+        cupy.testing.assert_array_equal(ours, theirs)
+
+
+def test_cupys_own_callables_and_devices_compile_once():
+    from cupy import exp
+
+    def f(x):
+        y = exp(cupy.matmul(x, x)) + cupy.linalg.matmul(x, x)
+        return y * 2, x.device, y.device
+
+    x, fused = cupy.asarray(random((40, 40)) / 9), wb.fuse(f, strict=True)
+    for _ in range(3):
+        y, *devices = fused(x)
+        cupy.testing.assert_allclose(y, f(x)[0], rtol=1e-5)
+        assert devices == [x.device] * 2
+    assert len(wb.compile(f, x).parts) == 1
+
+
+def test_a_request_on_another_thread_uses_the_compilations_device():
+    with cupy.cuda.Device(cupy.cuda.runtime.getDeviceCount() - 1) as device:
+        backend = backend_for("cuda")
+
+    def current():
+        with backend.selected():
+            return cupy.cuda.runtime.getDevice()
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(current).result() == device.id

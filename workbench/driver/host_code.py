@@ -106,7 +106,8 @@ class HostCode(PlanWriter):
 
 def _library_caller(xp: Any, call: LibraryCall) -> Callable[..., list[Array]]:
     """All that can be decided ahead is, since a small product takes only microseconds."""
-    function, results = library_call(xp, call.function, call.options), [_adopter(xp, t) for t in call.tensors]
+    function = library_call(xp, call.function, call.options, call.dtypes)
+    results = [_adopter(xp, tensor) for tensor in call.tensors]
     first, parts = results[0], list(zip(call.parts, results, strict=False))
 
     def run(*operands: Array) -> list[Array]:

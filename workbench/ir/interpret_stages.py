@@ -34,7 +34,8 @@ def run_stages(program: Stages, inputs: Sequence[Array]) -> list[Array]:
     with quietly():
         for group in program.groups:
             if isinstance(group, LibraryCall):
-                value = library_call(np, group.function, group.options)(*(memory[t] for t in group.operands))
+                function = library_call(np, group.function, group.options, group.dtypes)
+                value = function(*(memory[tensor] for tensor in group.operands))
                 for tensor, result in zip(group.tensors, [value[i] for i in group.parts] or [value], strict=True):
                     memory[tensor][...] = result
             elif isinstance(group, Nested):

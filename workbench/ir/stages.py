@@ -278,6 +278,10 @@ class LibraryCall:
     origin: Origin = NOWHERE
     parts: tuple[int, ...] = ()  # where the function gives a tuple: the place of each tensor in it
 
+    @property
+    def dtypes(self) -> list[DType]:
+        return [tensor.dtype for tensor in (*self.operands, *self.tensors)]
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Nested(Generic[Program]):

@@ -11,6 +11,7 @@ from workbench.inspection.step import recompiled, take_turn
 from workbench.passes.framework import MAX_OPT_LEVEL
 from workbench.runtime import progress
 from workbench.stepper.history import History
+from workbench.targets.backend import Backend
 
 
 class Controls:
@@ -26,6 +27,10 @@ class Controls:
     @property
     def _part(self) -> Part:
         return self._original() or self._copy
+
+    @property
+    def backend(self) -> Backend:
+        return self._part.lowered.backend
 
     def catch_up(self) -> bool:
         """Whether the compilation has changed since the last call, here or from Python."""

@@ -46,8 +46,8 @@ class RequestHandler:
         """A request is a name, a part's number and arguments. A failure becomes a page too."""
         name, part, *arguments = request
         try:
-            with progress.shown_by(show_progress):
-                controls = self.parts[part]
+            controls = self.parts[part]
+            with progress.shown_by(show_progress), controls.backend.selected():
                 if name in PAGES:
                     return PAGES[name](controls, *arguments)
                 with _acting:

@@ -3,6 +3,7 @@
 import operator
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -26,6 +27,9 @@ class Backend(Protocol):
 
     def load(self, source: Source, launch: Launch, fast_math: bool) -> Launcher: ...
 
+    def selected(self) -> AbstractContextManager[object]:
+        """Makes its device the current one. Each thread has a current device of its own."""
+
     def current_stream(self) -> Stream: ...
 
     def seconds(self, call: Callable[[], object]) -> float:
@@ -36,6 +40,9 @@ class HostBackend:
     """Its kernels take NumPy's arrays, and have ended when their launch returns."""
 
     xp: Any = np
+
+    def selected(self) -> AbstractContextManager[object]:
+        return nullcontext()
 
     def current_stream(self) -> Stream:
         return operator.call

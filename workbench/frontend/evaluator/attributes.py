@@ -137,7 +137,18 @@ def _of_array(array: LazyArray, name: str) -> Any:
         raise GraphBreak("Python needs the number in an array", needs_values=True)
     if name in _FACTS:
         return getattr(array, name)
+    if name == "device":
+        return _device_of(array)
     return Bound(array, name) if callable(getattr(array._type, name)) else arrays.record_call(f".{name}", [array], {})
+
+
+def _device_of(array: LazyArray) -> Any:
+    if array._xp is np:
+        return "cpu"
+    guards, current = current_trace().guards, array._xp.cuda.Device
+    if array._variable:
+        return guards.read(f"{array._variable}.device", array._value.device, f"{array._name}.device")
+    return guards.read(f"{guards.literal(current)}()", current(), "device")  # where CuPy puts a new array
 
 
 def _of_module(module: types.ModuleType, name: str) -> Any:

@@ -26,6 +26,8 @@ from workbench.frontend.values import GraphBreak, Host, Outside, Variable, is_im
 # NumPy's pure functions that have no spelling. They are followed as long as they are given no array.
 _PURE = "dtype finfo iinfo promote_types issubdtype broadcast_shapes hanning hamming blackman bartlett kaiser".split()
 _PURE += "logspace geomspace indices triu_indices tril_indices diag_indices fft.fftfreq fft.rfftfreq".split()
+_TAKE_A_DEVICE = [name + like for name in ("empty", "zeros", "ones", "full") for like in ("", "_like")]
+_TAKE_A_DEVICE += ["arange", "asarray", "astype", "eye", "linspace"]
 _OPERATORS = {f"__{name}__": (symbol, False) for symbol, name in (ops.ARITHMETIC | ops.COMPARISONS).items()}
 _OPERATORS |= {f"__i{name}__": (symbol, True) for symbol, name in ops.ARITHMETIC.items()}
 
@@ -69,6 +71,8 @@ def handler_of(function: Any) -> Callable[..., Any] | None:
 
 
 def _array_function(function: Any, name: str, xp: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if xp is np and name in _TAKE_A_DEVICE and "device" in kwargs and ops.known(kwargs["device"]) in (None, "cpu"):
+        del kwargs["device"]
     args, kwargs = operands = containers.opened((args, kwargs))
     if arrays.has_arrays(operands):
         return arrays.record_call(name, args, kwargs, xp)

@@ -24,7 +24,7 @@ from workbench.frontend.recording import Unsupported
 from workbench.frontend.trees import like
 from workbench.ir.basics import SEVERAL, Shape
 from workbench.ir.interpret_graph import quietly
-from workbench.ir.library import FAILURE_MARKS, HOST_ONLY, library_function
+from workbench.ir.library import FAILURE_MARKS, library_function
 from workbench.ir.node import reduced_shape
 
 
@@ -155,6 +155,8 @@ for _name, _halves in {"fft": 0, "ifft": 0, "rfft": 1, "irfft": -1, "hfft": -1, 
         _rule = functools.partial(_transformed_along, _axes, _halves)
         ROUTINES[f"fft.{_name}{_suffix}"] = Routine(1, ("s", "axes", "norm"), _rule)
 
+_NUMPY_ONLY = ("linalg.eigh", "linalg.svd", "linalg.qr")
+
 
 def _constant(value: Any) -> Any:
     """An option as something hashable that holds no array."""
@@ -185,7 +187,7 @@ def _arguments(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tupl
 def call(name: str, /, *args: Any, **kwargs: Any) -> Any:
     routine, (operands, options, out) = ROUTINES[name], _arguments(name, args, kwargs)
     xp = o.module(*operands, out)
-    if name in HOST_ONLY and xp is not np:
+    if name in _NUMPY_ONLY and xp is not np:
         raise Unsupported("the layout of CuPy's results is not known ahead")
     arrays = [o.array(each, xp) for each in operands]
     shape = routine.shape(*(a.shape for a in arrays), **options)
@@ -200,7 +202,8 @@ def call(name: str, /, *args: Any, **kwargs: Any) -> Any:
         raise Unsupported("an operand is empty")
 
     is_checked = routine.failure is not None and xp is np and 0 not in shape
-    pairs = tuple(options.items()) + ((("marks_failure", True),) if is_checked else ())
+    notes = {"marks_failure": is_checked, "of_cupy": xp is not np}
+    pairs = (*options.items(), *(note for note in notes.items() if note[1]))
     nodes = [o.node(a, None, xp) for a in arrays]
     examples = probed if has_several else [probed]
     types = [(o.checked_dtype(x.dtype), own, o.order_of(x, xp)) for x, own in zip(examples, shapes, strict=True)]

@@ -3,7 +3,6 @@
 import ast
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
 from importlib.resources import files
 
 import numpy as np
@@ -13,7 +12,7 @@ from workbench.driver.program import Program
 from workbench.errors import FuseError
 from workbench.interop.export.text import Code, comment, cuda_literal, literal, python_name, view_of
 from workbench.ir.basics import Array, Names
-from workbench.ir.library import HOST_ONLY
+from workbench.ir.library import keywords_of, needs_numpy
 from workbench.ir.loops import Allocate, Emitted, Launch, Loops
 from workbench.ir.stages import LibraryCall, Nested, Tensor
 from workbench.ir.stmt import Let
@@ -48,7 +47,7 @@ class ExportedPlan(PlanWriter):
 
     def __init__(self, script: ReadableScript, kernels: Mapping[Launch, str]) -> None:
         super().__init__(script)
-        self._kernels, self.needs_cupyx = kernels, False
+        self._kernels = kernels
 
     def _allocate(self, step: Allocate) -> str:
         tensor, arguments = step.tensor, f'{step.tensor.shape}, "{step.tensor.dtype}"'
@@ -64,25 +63,23 @@ class ExportedPlan(PlanWriter):
 
     def _call_library(self, call: LibraryCall, operands: list[str]) -> list[str]:
         """The call is that of ir/library.py, but a matrix that fails raises at once."""
-        options, pairs = dict(call.options), zip(call.operands, operands, strict=True)
+        pairs = zip(call.operands, operands, strict=True)
         arrays = [f"cp.asarray({name})" if t.input and t.input.by_value else name for t, name in pairs]
-        swapped, raises = options.pop("swapped", [False] * len(arrays)), options.pop("marks_failure", False)
+        swapped = dict(call.options).get("swapped", [False] * len(arrays))
         args = [x + (".swapaxes(-1, -2)" if is_swapped else "") for x, is_swapped in zip(arrays, swapped, strict=True)]
-        library = "np" if call.function in HOST_ONLY else "cp"
+        library = "np" if needs_numpy(call.function, call.options, call.dtypes) else "cp"
         if library == "np":
-            args, raises = [f"cp.asnumpy({x})" for x in args], False
-        args += [f"{name}={literal(value)}" for name, value in options.items()]
+            args = [f"cp.asnumpy({x})" for x in args]
+        args += [f"{name}={literal(value)}" for name, value in keywords_of(call.options).items()]
         values = [f"{library}.{call.function}({', '.join(args)})"]
-        self.needs_cupyx |= raises
         self.script.add(comment(str(call.origin)))
-        with self.script.block('with cupyx.errstate(linalg="raise"):') if raises else nullcontext():
-            if call.parts:
-                several = self.script.let("results", values[0])
-                values = [f"{several}[{place}]" for place in call.parts]
-            return [
-                self.script.let(t.name, self.script.helper("_dense", value, f'"{t.dtype}", {_order(t)}', *arrays))
-                for t, value in zip(call.tensors, values, strict=True)
-            ]
+        if call.parts:
+            several = self.script.let("results", values[0])
+            values = [f"{several}[{place}]" for place in call.parts]
+        return [
+            self.script.let(t.name, self.script.helper("_dense", value, f'"{t.dtype}", {_order(t)}', *arrays))
+            for t, value in zip(call.tensors, values, strict=True)
+        ]
 
     def _nested(self, nested: Nested[Loops], operands: list[str]) -> list[str]:
         self.script.add(comment(str(nested.origin)))
@@ -112,19 +109,20 @@ class Module:
     def __str__(self) -> str:
         name, options = python_name(self._settings.name), language_options(self._settings.fast_math)
         kernels = [
-            f'{variable} = cp.RawKernel(\n    {cuda_literal(source.text)},\n    "{source.name}",\n    {options},\n)'
+            f'{variable} = _kernel(\n    {cuda_literal(source.text)},\n    "{source.name}",\n    {options},\n)'
             for source, variable in self._kernels.items()
         ]
         parameters = [self._inputs[i] for i in self._arrays] + (["*"] if self._keywords else []) + self._keywords
         function = "\n".join([f"def {name}({', '.join(parameters)}):", *map(str.rstrip, self._script.lines[1:])])
         helpers, arch = _helpers(self._script.helpers), require_cuda(self._settings.target, "An export").arch
-        imports = "import cupy as cp\n" + ("import cupyx\n" if self._plan.needs_cupyx else "") + "import numpy as np"
+        loader = _helpers({"_kernel"} if kernels else set())
+        imports = "import cupy as cp\nimport numpy as np"
         head = (
             f'"""{name}, as CUDA kernels that Fuse Workbench scheduled for sm_{arch}.'
-            '\n\nCuPy compiles them at the first call, and flushes subnormal float32 numbers to zero.\n"""\n\n'
-            + ("from typing import Any\n\n" if helpers else "")
+            '\n\nThey are compiled at the first call.\n"""\n\n'
+            + ("from typing import Any\n\n" if helpers or loader else "")
         )
-        return "\n\n\n".join(["\n\n".join([head + imports, *kernels]), function, *helpers]) + "\n"
+        return "\n\n\n".join([head + imports, *loader, *kernels, function, *helpers]) + "\n"
 
     def _checks(self) -> Iterator[str]:
         facts, names, helper = self._program.graph.signature, self._inputs, self._script.helper

@@ -6,6 +6,23 @@ import cupy as cp
 import numpy as np
 
 
+def _kernel(source: str, name: str, options: tuple[str, ...]) -> Any:
+    """Like `cp.RawKernel`, but that flushes subnormal float32 numbers to zero."""
+    on_device = {}
+
+    def launch(grid: tuple[int, ...], block: tuple[int, ...], args: tuple[Any, ...]) -> None:
+        if (device := cp.cuda.runtime.getDevice()) not in on_device:
+            from cuda.pathfinder import find_nvidia_header_directory  # which comes with CuPy
+
+            include = (f"-I{find_nvidia_header_directory('cudart')}",) if "#include" in source else ()
+            module = cp.cuda.Module()
+            module.load(cp.cuda.compiler.compile_using_nvrtc(source, options + include)[0])
+            on_device[device] = module.get_function(name)
+        on_device[device](grid, block, args)
+
+    return launch
+
+
 def _check(name: str, x: Any, dtype: str, shape: tuple[int, ...], strides: tuple[int, ...], offset: int) -> None:
     """The kernels have this layout built in. `offset` is how far the data lie past a multiple of 16 bytes."""
     if not isinstance(x, cp.ndarray):

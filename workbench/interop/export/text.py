@@ -14,7 +14,7 @@ from workbench.ir.node import Node
 from workbench.runtime.script import tuple_of
 from workbench.targets.c.names import identifier
 
-RESERVED = frozenset([*keyword.kwlist, *dir(builtins), "cp", "np", "cupyx", "Any"])
+RESERVED = frozenset([*keyword.kwlist, *dir(builtins), "cp", "np", "Any"])
 
 
 class Code(str):

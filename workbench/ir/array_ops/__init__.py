@@ -9,7 +9,8 @@ from workbench.ir.node import Node, define
 
 
 def _call_library(xp: Any, node: Node, *operands: Array) -> Array:
-    return library_call(xp, node["function"], node["options"])(*operands)
+    dtypes = [each.dtype for each in (node, *node.args)]
+    return library_call(xp, node["function"], node["options"], dtypes)(*operands)
 
 
 define("library", "library", _call_library)

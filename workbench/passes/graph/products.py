@@ -54,13 +54,19 @@ def choose_products(graph: Graph, context: Context) -> set[str]:
             if node in generate:
                 obstacle = "this device has no `mma.sync`" if is_half else "it is not of float16"
                 raise FuseError(f"The step ('generate',) is refused for the product at {origin}: {obstacle}.")
-        elif node in generate or (node not in library and node.size * a.shape[-2 if _swapped(node)[0] else -1] <= most):
+        elif node in generate or (node not in library and _gains_from_a_kernel(node, most)):
             chosen.add(name)
             context.remark(f"{name} gets a kernel of its own, on the tensor cores", origin, (name, ("library",)))
         else:
             why = "the schedule says so" if node in library else "it is large, and the library is faster at that"
             context.remark(f"{name} goes to the library: {why}", origin, (name, ("generate",)))
     return chosen
+
+
+def _gains_from_a_kernel(product: Node, most: int) -> bool:
+    """CuPy widens a batch of float16 matrices to float32, and so leaves the tensor cores idle at any size."""
+    terms = product.args[0].shape[-2 if _swapped(product)[0] else -1]
+    return len(product.shape) > 2 or product.size * terms <= most
 
 
 def _is_product(node: Node) -> bool:

@@ -1,6 +1,7 @@
 """Run CUDA kernels on a GPU."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import lru_cache, partial
 from typing import Any
 
@@ -51,7 +52,7 @@ class GpuBackend:
     def _load_function(self, source: Source, fast_math: bool) -> Launcher:
         check_toolkit(nvrtc.version()[0], self._driver, self.target.arch)
         cubin = nvrtc.compile_cuda(source.text, self.target.arch, fast_math).cubin
-        with self.xp.cuda.Device(self._ordinal):  # kernels are compiled on helper threads
+        with self.selected():  # kernels are compiled on helper threads
             module = self.xp.cuda.Module()
             module.load(cubin)
             function: Launcher = module.get_function(source.name)
@@ -68,6 +69,9 @@ class GpuBackend:
                     "Run the code under `with array.device:`, or move the array with `cupy.asarray`."
                 )
         function(grid, block, args, *rest)
+
+    def selected(self) -> AbstractContextManager[object]:
+        return self.xp.cuda.Device(self._ordinal)
 
     def current_stream(self) -> Stream:
         stream = self.xp.cuda.get_current_stream()
