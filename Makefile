@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 NBVAL = $(RUN) -m pytest -n $(JOBS) --dist loadscope --nbval --nbval-current-env \
 	--nbval-sanitize-with notebooks/sanitize.cfg notebooks
 
-.PHONY: setup lab demo test test-all test-cpu test-newest test-notebooks test-install lint notebooks fuzz bench
+.PHONY: setup lab demo test test-all test-cpu test-cupy test-newest test-notebooks test-install lint notebooks fuzz bench
 .NOTPARALLEL:
 
 setup:
@@ -42,6 +42,10 @@ test-all: setup
 # The front end's tests on the newest Python, which it downloads.
 test-newest: setup
 	$(RUN) scripts/try_newest.py -n $(JOBS) --dist worksteal
+
+# The tests that take CuPy's arrays, with the real CuPy on host memory and our kernels on the simulator.
+test-cupy: setup
+	$(RUN) scripts/try_cupy.py -n $(JOBS) --dist worksteal
 
 test-notebooks: setup
 	$(NBVAL)

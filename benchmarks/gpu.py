@@ -10,10 +10,14 @@ it. With no GPU, it is a dry run at small sizes on the simulator. It fails if a 
 import argparse
 import math
 import os
+import signal
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
+import traceback
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
@@ -23,13 +27,21 @@ from gpu_report import CUBLAS_AND_KERNEL, GENERATED, LINEAR, ONE_UFUNC, OURS, PR
 from workloads import SIZES, WORKLOADS, Workload, gelu, whole
 
 import workbench as wb
+from workbench.api.compilation import run_of
+from workbench.bench.profile import PRESSURE, pressure_figures
+from workbench.targets.cuda.sass import pressure
 
 ROUNDS, BATCH_SECONDS = (2, 1e-3) if BACKEND.simulated else (7, 0.02)
 CACHES = ("FUSE_CACHE_DIR", "CUPY_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
 TOLERANCE = {2: 4e-3, 4: 1e-4}  # by the size of a float, as a share of the largest element
 WRONG_INDICES = 1e-4  # a near tie may go either way
 COLUMNS = "workload peer status us iqr_us first_s floor_us error kernels extra_memory".split()
+COLUMNS += [*PRESSURE, "device", "simulated", "size", "copy_gb_per_s", "run"]
+CRASHED, WAITING = "crashed or hung", "waiting"
+WORKER, RESTART = "FUSE_BENCHMARK_WORKER", 75  # a variable, and an exit status
+MOST_SECONDS, MOST_CRASHES = 240, 30
 
+WARM_UP = Workload("warm_up", lambda xp, x: xp.sum(xp.exp(x), axis=-1), (whole(96, 80),))
 ALL = {
     SMALL_CALL: Workload(SMALL_CALL, gelu, (whole(1024),)),
     **WORKLOADS,
@@ -38,10 +50,11 @@ ALL = {
 
 
 def peers_of(name, chosen):
-    if name == PRODUCT:  # both peers call cuBLAS
-        return [peer for peer in chosen if peer in (EAGER, "torch.compile")] + [GENERATED] * (OURS in chosen)
-    extras = {SMALL_CALL: [ONE_UFUNC], LINEAR: [GENERATED, CUBLAS_AND_KERNEL]}.get(name, [])
-    return chosen + extras * (OURS in chosen)
+    generated = [GENERATED] if BACKEND.target.has_tensor_cores else []
+    extras = {SMALL_CALL: [ONE_UFUNC], LINEAR: [*generated, CUBLAS_AND_KERNEL], PRODUCT: generated}.get(name, [])
+    # For a product alone, every peer would call cuBLAS.
+    peers = [peer for peer in chosen if name != PRODUCT or peer in (EAGER, "torch.compile")]
+    return peers + extras if OURS in chosen else peers
 
 
 def as_list(result):
@@ -87,38 +100,77 @@ def copy_bytes_per_us():
     return 2 * source.nbytes / statistics.median(samples["copy"])
 
 
-def measure(workload, names, size, bandwidth):
+def is_device_alive():
+    try:
+        PEERS[EAGER].finish(None)
+    except Exception:
+        return False
+    return True
+
+
+def first_calls(peer, workload, arrays, expected):
+    """What runs it, and the figures of its first calls."""
+    runner = peer, peer.wrap(workload, arrays), arrays
+    peer.finish(arrays)
+    first = seconds(*runner)
+    seconds(*runner, 2)  # the call that is checked is a cached one
+    peer.finish(result := runner[1](*arrays))
+    error = 0.0 if expected is None else error_of(result, expected)
+    status = "ok" if error <= 1 else f"wrong: {error:.3g} times the tolerance"
+    return runner, {"first_s": first, "error": error, "status": status}
+
+
+def figures_of_ours(fused, arrays, results, moved):
+    """The figures from machine code are those of the kernel whose arrays are largest."""
+    peak, lowered = peak_bytes(lambda: fused(*arrays)), run_of(wb.compile(fused, *arrays)).parts[-1].lowered
+    sizes = {launch: sum(tensor.nbytes for tensor in launch.tensors) for launch in lowered.emitted.sources}
+    figures = {"extra_memory": (peak - sum(array.nbytes for array in results)) / moved, "kernels": len(sizes)}
+    if launch := max(sizes, key=sizes.get, default=None):
+        found = pressure(launch, lowered.emitted.sources[launch], lowered.settings.target, False)
+        figures |= pressure_figures(found, launch, sizes[launch])
+    return figures
+
+
+def measure(workload, names, size, bandwidth, keep=lambda rows: None):
+    """`keep` is given the rows ahead of each risk, as they should stand if the process then ends."""
     host = workload.inputs() if workload.name == SMALL_CALL else SIZES[size](workload)
     on_device = [xp.asarray(array) for array in host]
-    expected = as_list(workload.body(xp, *on_device))
-    moved = sum(array.nbytes for array in [*host, *expected])
-    rows, runners = {}, {}
-    for name in names:
-        peer = (PEERS | EXTRAS)[name]
-        row = rows[name] = {"workload": workload.name, "peer": name, "floor_us": moved / bandwidth}
+    rows, runners = {name: {"workload": workload.name, "peer": name} for name in names}, {}
+
+    @contextmanager
+    def at_risk(*whose):
+        keep([rows[name] | {"status": CRASHED} for name in whose])
+        signal.alarm(MOST_SECONDS)  # which ends a process that hangs
         try:
-            arrays = on_device if peer.needs == EAGER else [peer.upload(array) for array in host]
-            runner = peer, peer.wrap(workload, arrays), arrays
-            peer.finish(arrays)
-            row["first_s"] = seconds(*runner)
-            seconds(*runner, 2)  # the call that is checked is a cached one
-            peer.finish(result := runner[1](*arrays))
-            row["error"] = 0.0 if name == ONE_UFUNC else error_of(result, expected)
-            del result
-        except Exception as error:
-            row["status"] = f"cannot: {type(error).__name__}: {' '.join(str(error).split())[:120]}"
-            continue
-        row["status"] = "ok" if row["error"] <= 1 else f"wrong: {row['error']:.3g} times the tolerance"
-        runners[name] = runner
-    for name, samples in in_turn(runners).items():
-        low, median, high = statistics.quantiles(samples, method="inclusive")
-        rows[name] |= {"us": median, "iqr_us": high - low}
-    for name in (name for name in (OURS, GENERATED) if name in runners and rows[name]["status"] == "ok"):
-        fused = runners[name][1]
-        peak = peak_bytes(lambda: fused(*on_device))  # noqa: B023
-        rows[name]["extra_memory"] = (peak - sum(array.nbytes for array in expected)) / moved
-        rows[name]["kernels"] = len(wb.compile(fused, *on_device).kernels)
-    return pd.DataFrame(rows.values(), columns=COLUMNS)
+            yield
+        except Exception:
+            traceback.print_exc()
+            sys.exit(RESTART)
+        finally:
+            signal.alarm(0)
+        keep([rows[name] | {"status": WAITING} for name in whose])
+
+    with at_risk(*names):
+        expected = as_list(workload.reference(xp, *on_device))
+    moved = sum(array.nbytes for array in [*host, *expected])
+    for name, row in rows.items():
+        peer, row["floor_us"] = (PEERS | EXTRAS)[name], moved / bandwidth
+        with at_risk(name):
+            try:
+                arrays = on_device if peer.needs == EAGER else [peer.upload(array) for array in host]
+                runners[name], figures = first_calls(peer, workload, arrays, None if name == ONE_UFUNC else expected)
+                row |= figures
+            except Exception as error:
+                row["status"] = f"cannot: {type(error).__name__}: {' '.join(str(error).split())[:120]}"
+                if not is_device_alive():  # a fault in a kernel spoils the whole process
+                    sys.exit(RESTART)
+    with at_risk(*runners):
+        for name, samples in in_turn(runners).items():
+            low, median, high = statistics.quantiles(samples, method="inclusive")
+            rows[name] |= {"us": median, "iqr_us": high - low}
+        for name in (name for name in (OURS, GENERATED) if name in runners and rows[name]["status"] == "ok"):
+            rows[name] |= figures_of_ours(runners[name][1], on_device, expected, moved)
+    return list(rows.values())
 
 
 def release_memory():
@@ -130,32 +182,39 @@ def release_memory():
 
 def run(options, rows):
     deadline = time.monotonic() + 60 * options.minutes
-    if rows is not None and set(zip(rows.device, rows["size"], strict=True)) != {(BACKEND.name, options.size)}:
+    if rows is not None and not set(zip(rows.device, rows["size"], strict=True)) <= {(BACKEND.name, options.size)}:
         sys.exit(f"{options.csv} is for another device or size. Name another file with --csv.")
-    done = set(zip(rows.workload, rows.peer, strict=True)) if options.resume and rows is not None else set()
-    names = [
-        name for name in options.workloads or ALL if not done >= {(name, p) for p in peers_of(name, options.peers)}
-    ]
-    if not names:
-        return rows
-    bandwidth = copy_bytes_per_us()
+    known = {} if rows is None else {(row["workload"], row["peer"]): row for row in rows.to_dict("records")}
     facts = {"device": BACKEND.name, "simulated": BACKEND.simulated, "size": options.size}
-    facts |= {"copy_gb_per_s": bandwidth / 1e3, "run": datetime.now().isoformat()}
-    # What each library does only once is not charged to the first workload.
-    warm_up = Workload("warm_up", lambda xp, x: xp.sum(xp.exp(x), axis=-1), (whole(96, 80),))
-    for row in measure(warm_up, options.peers, "full", bandwidth).itertuples():
-        print(f"{row.peer}: {row.status}", flush=True)
+
+    def keep(new):
+        known.update({(row["workload"], row["peer"]): row | facts for row in new})
+        frame = pd.DataFrame(known.values(), columns=COLUMNS)
+        frame.to_csv(partial := options.csv.with_suffix(".partial"), index=False, float_format="%.5g")
+        partial.replace(options.csv)  # a run that is killed leaves a whole file
+
+    def status(name, peer):
+        return known.get((name, peer), {}).get("status", WAITING)
+
+    chosen = [peer for peer in options.peers if not options.resume or status(WARM_UP.name, peer) != CRASHED]
+    wanted = {name: peers_of(name, chosen) for name in options.workloads or ALL}
+    if not options.resume:
+        keep({"workload": name, "peer": peer, "status": WAITING} for name in wanted for peer in wanted[name])
+    if names := [name for name in wanted if any(status(name, peer) == WAITING for peer in wanted[name])]:
+        bandwidth = copy_bytes_per_us()
+        facts |= {"copy_gb_per_s": bandwidth / 1e3, "run": datetime.now().isoformat()}
+        # What each library does only once is not charged to the first workload.
+        measure(WARM_UP, chosen, "full", bandwidth, keep)
     for place, name in enumerate(names):
         if place and time.monotonic() > deadline:
             print(f"Out of time. Add --resume for the rest: {' '.join(names[place:])}")
             break
-        new = measure(ALL[name], peers_of(name, options.peers), options.size, bandwidth).assign(**facts)
-        print(f"{name}:", ", ".join(f"{row.peer} {row.us:.4g}" for row in new.itertuples()), flush=True)
-        rows = new if rows is None else pd.concat([rows, new]).drop_duplicates(["workload", "peer"], keep="last")
-        rows.to_csv(partial := options.csv.with_suffix(".partial"), index=False, float_format="%.5g")
-        partial.replace(options.csv)  # a run that is killed leaves a whole file
+        peers = [peer for peer in wanted[name] if status(name, peer) != CRASHED]
+        keep(new := measure(ALL[name], peers, options.size, bandwidth, keep))
+        print(f"{name}:", ", ".join(f"{row['peer']} {row.get('us', math.nan):.4g}" for row in new), flush=True)
         release_memory()
-    return rows
+    known = {key: row for key, row in known.items() if row["status"] != WAITING}
+    keep([])
 
 
 def read_options():
@@ -180,11 +239,10 @@ def read_options():
 def main():
     options = read_options()
     options.csv.parent.mkdir(parents=True, exist_ok=True)
-    rows = pd.read_csv(options.csv) if options.csv.exists() else None
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as empty:
-        os.environ.update({name: f"{empty}/{name}" for name in CACHES}, XLA_PYTHON_CLIENT_PREALLOCATE="false")
-        rows = rows if options.report else run(options, rows)
-    if rows is None:
+    if not options.report:
+        run(options, pd.read_csv(options.csv) if options.csv.exists() else None)
+    rows = pd.read_csv(options.csv).query("status != @WAITING")
+    if rows.empty:
         sys.exit("None of these peers takes part in these workloads.")
     print(report(rows))
     options.csv.with_suffix(".svg").write_text(chart(rows))
@@ -192,5 +250,21 @@ def main():
         sys.exit("A result of ours is wrong or missing.")
 
 
+def supervise():
+    """Measure in a new process, whose caches are empty before any library is imported. After a crash, start another."""
+    deadline, again = time.monotonic() + 60 * read_options().minutes, []
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as empty:
+        variables = {name: f"{empty}/{name}" for name in CACHES} | {
+            WORKER: "1",
+            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+        }
+        for _ in range(MOST_CRASHES):
+            command = [sys.executable, *sys.argv, *again, f"--minutes={max(deadline - time.monotonic(), 0) / 60}"]
+            status, again = subprocess.run(command, env=os.environ | variables).returncode, ["--resume"]
+            if status >= 0 and status != RESTART:
+                break
+    sys.exit(status)
+
+
 if __name__ == "__main__":
-    main()
+    main() if WORKER in os.environ else supervise()

@@ -8,6 +8,8 @@ import pandas as pd
 from common import verdict
 from workloads import WORKLOADS
 
+from workbench.bench.profile import PRESSURE
+
 OURS, GENERATED, CUBLAS_AND_KERNEL, ONE_UFUNC = "wb.fuse", "wb.fuse-generate", "cublas+kernel", "one-ufunc"
 SMALL_CALL, PRODUCT, LINEAR = "small_gelu", "matmul_f16", "linear_gelu_f16"
 BOUND_BY_ARITHMETIC = ["nearest_centroid", LINEAR]
@@ -66,6 +68,10 @@ def report(rows):
     lines = [f"{rows.device.iloc[0]}, {rows['size'].iloc[0]} sizes, {runs} run{'s' * (runs > 1)}; a copy moves {copy}"]
     lines += ["A dry run: the simulator's times say nothing of a GPU's."] * int(is_dry)
     lines += ["", "Microseconds for each call", table.round(3).to_string(na_rep="-", float_format="{:.5g}".format), ""]
+    own = (
+        rows[(rows.peer == OURS) & rows.workload.isin(WORKLOADS)].set_index("workload").reindex(columns=list(PRESSURE))
+    )
+    lines += ["The machine code of each workload's largest kernel", own.round(2).to_string(na_rep="-"), ""]
     others = rows[
         (rows.status == "ok") & (~rows.workload.isin(WORKLOADS) | rows.peer.isin([GENERATED, CUBLAS_AND_KERNEL]))
     ]

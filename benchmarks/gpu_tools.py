@@ -16,10 +16,8 @@ from pathlib import Path
 
 from gpu_peers import BACKEND, PEERS, generated, ours, xp
 from gpu_report import LINEAR, OURS
-from workloads import SIZES, WORKLOADS
+from workloads import CHECKS, SIZES, WORKLOADS
 
-# racecheck is too slow for the full sizes. The odd ones have ragged tails, and other schedules.
-CHECKS = [("memcheck", "full"), ("memcheck", "odd"), ("racecheck", "sixteenth"), ("racecheck", "odd")]
 METRICS = {
     "gpu__time_duration.sum": "ns",
     "dram__bytes_read.sum": "read",
@@ -37,7 +35,7 @@ def launch(names, size):
         xp.cuda.set_allocator(None)  # within a pool's large blocks, a stray access would go unseen
     for name in names:
         arrays = [xp.asarray(array) for array in SIZES[size](WORKLOADS[name])]
-        for wrap in [ours, generated] if name == LINEAR else [ours]:
+        for wrap in [ours, generated] if name == LINEAR and BACKEND.target.has_tensor_cores else [ours]:
             PEERS[OURS].finish(wrap(WORKLOADS[name], arrays)(*arrays))
         print(f"launched {name} on {BACKEND.name}", flush=True)
 

@@ -28,6 +28,12 @@ class Workload:
     name: str
     body: Callable
     specs: tuple[Input, ...]
+    pieces: int = 1  # of the first input's rows, for a reference whose temporaries would not fit on a small GPU
+
+    def reference(self, xp, first, *others):
+        if self.pieces == 1:
+            return self.body(xp, first, *others)
+        return xp.concatenate([self.body(xp, rows, *others) for rows in xp.array_split(first, self.pieces)])
 
     def inputs(self, shrink: int = 1, seed: int = 0) -> list[np.ndarray]:
         rng = np.random.default_rng(seed)
@@ -45,13 +51,15 @@ class Workload:
 
 
 SIZES = {"full": Workload.inputs, "sixteenth": lambda workload: workload.inputs(16), "odd": Workload.odd_inputs}
+# What compute-sanitizer runs. racecheck is too slow for the full sizes. The odd ones have ragged tails.
+CHECKS = [("memcheck", "odd"), ("racecheck", "odd"), ("memcheck", "full"), ("racecheck", "sixteenth")]
 WORKLOADS: dict[str, Workload] = {}
 
 
-def workload(*specs: Input, name: str | None = None) -> Callable:
+def workload(*specs: Input, name: str | None = None, pieces: int = 1) -> Callable:
     def register(body: Callable) -> Callable:
         key = name or body.__name__
-        WORKLOADS[key] = Workload(key, body, specs)
+        WORKLOADS[key] = Workload(key, body, specs, pieces)
         return body
 
     return register
@@ -177,7 +185,7 @@ def rope_f16(xp, q, cos, sin):
     return xp.concatenate([left * cos - right * sin, right * cos + left * sin], axis=-1)
 
 
-@workload(Input((2**21, 16)), whole(64, 16))
+@workload(Input((2**21, 16)), whole(64, 16), pieces=16)
 def nearest_centroid(xp, points, centroids):
     d = points[:, None, :] - centroids[None, :, :]
     return xp.argmin(xp.sum(d * d, axis=-1), axis=-1)

@@ -21,7 +21,7 @@ def test_a_broadcast_operand_counts_once():
     assert row._fields[:6] == tuple(COLUMNS)
     assert row[:6] == (c.kernels[0].name, x.nbytes + w.nbytes, x.nbytes, 1, 0, 0)
     assert (row.launches, row.flops, row.flops_per_byte) == (1, 2 * x.size, 2 * x.size / (2 * x.nbytes + w.nbytes))
-    assert row.estimated_us == pytest.approx(2 + (2 * x.nbytes + w.nbytes) / 3.35e6)
+    assert row.estimated_limit == "launch" and 3 < row.estimated_us < 6
 
 
 def test_a_strided_read_wastes_its_sectors_and_inputs_are_left_alone():

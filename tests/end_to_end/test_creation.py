@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import random
+from support import check, random
 from sweeps import function_of, in_kernels, layouts, lines, sweep
 
 import workbench as wb
@@ -118,3 +118,13 @@ def test_each_call_gets_a_new_array_from_a_list():
         table, constant = bump(np.ones(3))
         assert table.tolist() == [2, 3, 4] and constant.tolist() == [4, 5]
         constant += 1
+
+
+def test_the_device_of_an_array_is_known():
+    def f(x):
+        y = x + np.ones(3, device=x.device)
+        return np.zeros_like(y, device=y.device) - y, x.device
+
+    check(f, random(3))
+    with pytest.raises(ValueError, match="Device not understood"):
+        wb.fuse(lambda x: x + np.ones(3, device="gpu"))(random(3))

@@ -1,6 +1,7 @@
 """The GPU benchmark's own logic. With no GPU, it runs on the simulator, beside NumPy."""
 
 import importlib
+import subprocess
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
@@ -19,7 +20,6 @@ BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 def gpu(monkeypatch):
     monkeypatch.syspath_prepend(BENCHMARKS)
     module = importlib.import_module("gpu")
-    monkeypatch.setattr(module, "CACHES", ())  # cold caches would only make the test slow
     monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     return module
 
@@ -62,6 +62,41 @@ def test_one_wrong_element_fails_the_run(value, gpu, run, monkeypatch, capsys):
     with pytest.raises(SystemExit, match="wrong or missing"):
         run("jacobi")
     assert "jacobi under wb.fuse: wrong" in capsys.readouterr().out
+
+
+CRASHING = """
+import os, sys
+sys.path.insert(0, {benchmarks!r})
+import gpu
+
+def crashing(workload, arrays):
+    return os.abort() if workload.name == "adam" else gpu.PEERS[gpu.EAGER].wrap(workload, arrays)
+
+gpu.PEERS["crashing"], gpu.CACHES = type(gpu.PEERS[gpu.EAGER])(crashing), ()
+gpu.main() if gpu.WORKER in os.environ else gpu.supervise()
+"""
+
+
+def test_a_crash_costs_only_its_own_row(tmp_path):
+    (script := tmp_path / "crashing.py").write_text(CRASHING.format(benchmarks=str(BENCHMARKS)))
+    words = ["adam", "jacobi", "--size", "odd", "--peers", "wb.fuse,crashing", "--csv", tmp_path / "gpu.csv"]
+    subprocess.run([sys.executable, script, *words], check=True)
+    statuses = pd.read_csv(tmp_path / "gpu.csv").set_index(["workload", "peer"]).status
+    assert statuses.pop(("adam", "crashing")) == "crashed or hung" and list(statuses) == ["ok"] * 3
+
+
+def test_the_day_goes_on_after_a_crashing_test_and_writes_its_report(gpu, tmp_path, monkeypatch, capsys):
+    day = importlib.import_module("gpu_day")
+    cases = "def test_a(): pass\ndef test_b(): os._exit(9)\ndef test_c(): assert 1 + 1 == 3\ndef test_d(): pass"
+    (tmp_path / "test_some.py").write_text(f"import os\n{cases}")
+    monkeypatch.setattr(day, "TESTS", [tmp_path / "test_some.py"])
+    monkeypatch.setattr(day, "JOBS", 1)
+    for minutes, left in ("0", "Run this again for: tests"), ("5", "report.md. \n"):
+        monkeypatch.setattr(sys, "argv", ["gpu_day.py", "tests", "--folder", str(tmp_path), "--minutes", minutes])
+        day.main()
+        assert left in capsys.readouterr().out
+    report = (tmp_path / "report.md").read_text()
+    assert "2 passed, 1 crashed, 1 failed" in report and "1 + 1" in report and report.count("Not run yet") == 4
 
 
 def test_the_figures_are_those_that_the_targets_name(gpu):

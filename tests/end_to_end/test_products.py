@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import random
+from support import assert_computes, random
 from sweeps import in_kernels, layouts, sweep
 
 import workbench as wb
@@ -126,3 +126,21 @@ def test_a_pass_says_why_a_product_is_generated(shape, dtype, reason):
     m, k, n = shape
     compilation = wb.compile(lambda a, b: a @ b, random((m, k), dtype), random((k, n), dtype), until="decompose")
     assert "einsum(" in str(compilation["trace"].after) and reason in compilation["decompose"].remarks[0]
+
+
+def test_the_librarys_own_callables_compile_once(xp):
+    exp, matmul = xp.exp, xp.matmul  # as after `from cupy import exp`
+
+    def f(x):
+        return exp(matmul(x, x)) + xp.linalg.matmul(x, x)
+
+    x, fused = random((12, 12)) / 9, wb.fuse(f, strict=True)
+    for _ in range(3):
+        assert_computes(fused(xp.asarray(x)), lambda x: np.exp(x @ x) + x @ x, x, xp=xp)
+    assert wb.explain(fused).attrs["compilations"] == 1
+
+
+def test_a_large_batch_of_float16_products_uses_the_tensor_cores():
+    a = np.empty((8, 1024, 1024), np.float16)
+    (kernel,) = wb.compile(lambda a, b: a @ b, a, a.copy(), target="sim").kernels
+    assert "mma_m16n8k16" in kernel.source

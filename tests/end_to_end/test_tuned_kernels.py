@@ -95,9 +95,9 @@ def test_rows_are_reduced_by_shuffles_and_short_ones_need_no_barrier():
 
 @pytest.mark.cuda
 def test_neighbouring_threads_take_neighbouring_columns(xp):
-    (kernel,) = check(lambda x: x.sum(0), random((200, 2048)), xp=xp).kernels
+    (kernel,) = check(lambda x: x.sum(0), random((64, 17024)), xp=xp).kernels
     assert "column = threadIdx.x" in kernel.source and kernel.block[0] == 32
-    assert "j = block * 128 + column * 4;" in kernel.source and "&x[i * 2048 + j]" in kernel.source
+    assert "j = block * 128 + column * 4;" in kernel.source and "&x[i * 17024 + j]" in kernel.source
 
 
 @pytest.mark.parametrize("axis", [None, 0])

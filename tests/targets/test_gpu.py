@@ -154,3 +154,14 @@ def test_a_request_on_another_thread_uses_the_compilations_device():
 
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(current).result() == device.id
+
+
+def test_every_quotient_of_two_float16_numbers_rounds_as_in_numpy():
+    """The simulator has an exact reciprocal where the GPU has a rough one. float64 holds a quotient well enough."""
+    divide, every = wb.fuse(lambda a, b: a / b, strict=True), np.arange(2**16, dtype=np.uint16).view(np.float16)
+    b = cupy.asarray(every)
+    for a in b.reshape(64, -1, 1):
+        ours, exact = divide(a, b), (a.astype(np.float64) / b.astype(np.float64)).astype(np.float32).astype(np.float16)
+        assert ((ours.view(np.uint16) == exact.view(np.uint16)) | (cupy.isnan(ours) & cupy.isnan(exact))).all()
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(divide(b[::251, None], b).get(), every[::251, None] / every)

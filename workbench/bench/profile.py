@@ -1,5 +1,6 @@
 """Count what each kernel asks of a GPU's memory, by running the host plan on the checked simulator."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -16,20 +17,23 @@ from workbench.ir.basics import NOWHERE, Array, Origin
 from workbench.ir.expr import Call, with_origins
 from workbench.ir.loops import Launch, Source
 from workbench.ir.stages import Group
+from workbench.passes.framework import Settings
 from workbench.runtime import progress
 from workbench.runtime.arrays import copies
 from workbench.simulator.backend import Simulator
 from workbench.simulator.checked import load_checked
 from workbench.simulator.counters import TOTALS, Counters, Instruction
 from workbench.targets.backend import Launcher
+from workbench.targets.cuda.sass import Pressure, pressure
 from workbench.targets.cuda.target import require_cuda
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _INSTRUCTION = "action space array width requests bytes_used is_broadcast block warp addresses sectors banks".split()
+PRESSURE = ("instructions_per_byte", "blocks_per_multiprocessor", "loads_in_flight", "waves")
 COLUMNS = {
-    "kernel": ["kernel", *TOTALS, "launches", "flops", "flops_per_byte", "estimated_us", "estimated_limit"],
+    "kernel": ["kernel", *TOTALS, "launches", "flops", "flops_per_byte", "estimated_us", "estimated_limit", *PRESSURE],
     "line": ["kernel", *TOTALS, "line", "code", "flops"],
     "instruction": ["kernel", *TOTALS, "line", "code", "kernel_line", *_INSTRUCTION],
 }
@@ -39,8 +43,10 @@ COLUMNS = {
 class Counted:
     """One kernel of the plan, over all the times that it was launched."""
 
+    launch: Launch
     source: Source
     group: Group | None
+    settings: Settings
     runs: list[Counters] = field(default_factory=list)
 
     @cached_property
@@ -50,6 +56,21 @@ class Counted:
     @property
     def instructions(self) -> list[Instruction]:
         return [instruction for run in self.runs for instruction in run.instructions]
+
+    @property
+    def pressure(self) -> Pressure | None:
+        gpu = require_cuda(self.settings.target, "A profile")
+        return pressure(self.launch, self.source, gpu, self.settings.fast_math)
+
+    @property
+    def estimate(self) -> tuple[float, str]:
+        """The seconds that all its launches would take, and what limits them."""
+        launches, sizes = len(self.runs), (math.prod(self.launch.grid), math.prod(self.launch.block))
+        counters, flops = Counters(tuple(self.instructions)), launches * self.flops.total()
+        seconds, limit = roofline.estimate(
+            roofline.Work.of(*sizes, counters, flops, self.group, launches), self.pressure
+        )
+        return launches * seconds, limit
 
     def origin_of(self, instruction: Instruction) -> Origin:
         """A barrier is in no line's formula, and goes to the last line of its phase."""
@@ -84,7 +105,7 @@ def count(lowered: Lowered, arrays: Sequence[Array]) -> list[Counted]:
     emitted, settings, signature = lowered.emitted, lowered.settings, lowered.program.graph.signature
     require_cuda(settings.target, "A profile")
     groups = {group.name: group for group in lowered.stages.kernels}
-    counted = {launch: Counted(source, groups.get(launch.name)) for launch, source in emitted.sources.items()}
+    counted = {each: Counted(each, source, groups.get(each.name), settings) for each, source in emitted.sources.items()}
     # Launches that share their code would share a launcher, and so their counts.
     apart = {launch: replace(source, shape=str(i)) for i, (launch, source) in enumerate(emitted.sources.items())}
     with progress.task("profile"):
@@ -111,9 +132,20 @@ def as_frame(kernels: Sequence[Counted], by: str) -> "pd.DataFrame":
 def _kernel_rows(kernel: Counted) -> Iterator[dict[str, Any]]:
     counters, launches = Counters(tuple(kernel.instructions)), len(kernel.runs)
     flops, moved = launches * kernel.flops.total(), counters.bytes_read + counters.bytes_written
-    seconds, limit = roofline.estimate(counters, flops, launches, roofline.peak_flops(kernel.group))
+    seconds, limit = kernel.estimate
     work = {"launches": launches, "flops": flops, "flops_per_byte": flops / moved if moved else 0.0}
-    yield {**counters, **work, "estimated_us": seconds * 1e6, "estimated_limit": limit}
+    figures = pressure_figures(kernel.pressure, kernel.launch, moved / max(launches, 1))
+    yield {**counters, **work, "estimated_us": seconds * 1e6, "estimated_limit": limit, **figures}
+
+
+def pressure_figures(found: Pressure | None, launch: Launch, moved: float) -> dict[str, float | None]:
+    """The columns that come from the machine code of a launch that moves so many bytes."""
+    if not found:
+        return dict.fromkeys(PRESSURE)
+    per_byte = found.instructions * math.prod(launch.grid + launch.block) / moved if moved else None
+    return dict(
+        zip(PRESSURE, (per_byte, found.blocks_per_multiprocessor, found.loads_in_flight, found.waves), strict=True)
+    )
 
 
 def _line_rows(kernel: Counted) -> Iterator[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """Run a program with one of its kernels replaced, and measure both kernels on the same arguments."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -94,7 +95,8 @@ def _on_simulator(kernel: Candidate, group: Group | None, timeout: float) -> Run
         start = time.perf_counter()
         counters = checked(kernel.grid, kernel.block, args, 0, timeout)
         times = statistics([time.perf_counter() - start])
-        seconds, _ = roofline.estimate(counters, flops_by_line(group).total(), 1, roofline.peak_flops(group))
+        sizes = math.prod(kernel.grid), math.prod(kernel.block)
+        seconds, _ = roofline.estimate(roofline.Work.of(*sizes, counters, flops_by_line(group).total(), group))
         return {**times, **counters, "estimated_us": seconds * 1e6}
 
     return run

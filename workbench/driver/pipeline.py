@@ -16,6 +16,7 @@ from workbench.passes.graph.group_reductions import group_reductions
 from workbench.passes.graph.remove_inplace import remove_inplace
 from workbench.passes.graph.simplify import simplify
 from workbench.passes.loops.combine_context_calls import combine_context_calls
+from workbench.passes.loops.load_ahead import load_ahead
 from workbench.passes.loops.plan_memory import plan_memory
 from workbench.passes.loops.simplify_indices import simplify_indices
 from workbench.passes.loops.to_loops import to_loops
@@ -52,6 +53,7 @@ PIPELINE = Pipeline(
         simplify_indices,
         vectorize,  # a target may run passes of its own in the place of this one, or of any other
         unroll,  # after `vectorize`, which looks for the loops over lanes
+        load_ahead,  # only an unrolled loop can keep each trip's values in registers of their own
         combine_context_calls,  # after `unroll`, which copies them
         plan_memory,
         emit,

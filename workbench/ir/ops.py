@@ -177,8 +177,8 @@ _op("box_muller", 2 * LIBM, philox.box_muller, f="box_muller")
 _op("where")
 _op("cast")
 _op("bitcast")
-for _name in "add", "subtract", "multiply", "divide":  # only for a target that has such instructions
-    _op(f"half_{_name}", CHEAP, lambda xp, a, b, name=_name: getattr(xp, name)(a, b))
+for _name in "add", "subtract", "multiply", "divide", "negative":  # only for a target that has such instructions
+    _op(f"half_{_name}", CHEAP, lambda xp, *operands, name=_name: getattr(xp, name)(*operands))
 _op("optimization_barrier", 0, lambda xp, x: x)  # hides a value from the back end's own `cse`
 _op("real", 0, c="real_part")
 _op("imag", 0, c="imag_part")

@@ -154,6 +154,7 @@ class Barrier(Statement):
     """Waits for all the threads of the block or, with `cluster`, of all the blocks of its cluster."""
 
     cluster: bool = False
+    orders_memory: bool = True  # if not, it is cheaper, and what was written before it may not be seen after it
 
 
 @dataclass(frozen=True, eq=False)

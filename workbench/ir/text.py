@@ -119,7 +119,8 @@ class Printer:
             case stmt.VectorCopy():
                 return f"copy{statement.lanes}({self.expr(statement.target)} <- {self.expr(statement.source)})"
             case stmt.Barrier():
-                return "cluster_barrier()" if statement.cluster else "barrier()"
+                name = "cluster_barrier" if statement.cluster else "barrier"
+                return f"{name}({'' if statement.orders_memory else 'relaxed'})"
             case stmt.Evaluate():
                 return self.expr(statement.call)
             case stmt.Comment():

@@ -16,6 +16,7 @@ class Target(ScheduleRules):
     languages: ClassVar[tuple[str, ...]]  # of a kernel's source, and then of each listing that its compiler makes
     alignment: ClassVar[int]  # how many bytes of an input's address its kernels rely on
     holds_values_in: ClassVar[str]  # between the phases of a kernel, for remarks
+    runs_in_order: ClassVar[bool] = False  # whether a thread starts nothing further while it waits for a load
 
     @property
     def largest_generated_product(self) -> int:

@@ -51,7 +51,7 @@ class SimulatedKernel:
     def __init__(self, source: str, name: str, local_bytes: int = 0, optimise: bool = False) -> None:
         """`local_bytes` is the size of a thread's arrays. Short launches do not repay `optimise`."""
         words = identifiers(source)
-        waits = any(word in ptx_functions() or _WAITING.fullmatch(word) for word in words)
+        waits = any(word in ptx_functions().keys() - {"fast_reciprocal"} or _WAITING.fullmatch(word) for word in words)
         text, shared_arrays = for_host(source)
         self._shared_bytes = shared_arrays * _SLOT_BYTES
         self._cluster = int(next(iter(re.findall(r"__cluster_dims__\((\d+)", text)), 1))

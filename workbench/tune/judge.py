@@ -1,13 +1,12 @@
 """Check and time the tuner's candidates, on copies of the user's arrays."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from statistics import median
 from typing import Any
 
-from workbench.bench import profile, roofline
+from workbench.bench import profile
 from workbench.bench.benchmark import sample
 from workbench.driver.executable import Executable, load
 from workbench.driver.lowered import Lowered
@@ -16,14 +15,11 @@ from workbench.ir.interpret_graph import quietly, run_graph
 from workbench.ir.loops import Allocate, Emitted
 from workbench.ir.stages import LibraryCall
 from workbench.runtime.arrays import copies
-from workbench.simulator.counters import Counters
 from workbench.targets.backend import operations
-from workbench.targets.cuda.target import Cuda
 
 SAMPLE_SECONDS = 0.03
 MAX_MORE_WORK = 16  # times the first schedule's. A running kernel cannot be stopped, so a hopeless one is not started
 _TOLERANCE = {2: 2e-3, 4: 1e-5, 8: 1e-13}  # by the size of a float
-_BUSY_THREADS = 512  # on each multiprocessor, to reach the roofline
 
 
 @dataclass(frozen=True)
@@ -83,15 +79,7 @@ class Judge:
         return median(sample(partial(self._load(candidate), self._timed_on), self._backend, SAMPLE_SECONDS)) * 1e6
 
     def _estimate(self, candidate: Candidate) -> float:
-        """The profile's, lengthened for a kernel that has too few threads to fill the chip."""
-        kernels = profile.count(candidate.lowered, self._arrays)
-        total, wanted = 0.0, Cuda().multiprocessors * _BUSY_THREADS
-        for launch, kernel in zip(candidate.emitted.sources, kernels, strict=True):
-            counters, flops = Counters(tuple(kernel.instructions)), len(kernel.runs) * kernel.flops.total()
-            idle = max(1, wanted / math.prod(launch.grid + launch.block))
-            total += roofline.estimate(counters, flops, 0, roofline.peak_flops(kernel.group))[0] * idle
-            total += len(kernel.runs) * roofline.H100.launch_seconds
-        return total
+        return sum(kernel.estimate[0] for kernel in profile.count(candidate.lowered, self._arrays))
 
     def _load(self, candidate: Candidate) -> Executable:
         return load(candidate.emitted, self._backend, candidate.lowered.settings)

@@ -14,6 +14,13 @@ const COUNTS = [
   ["barriers ", (row) => row.barriers.toLocaleString("en")],
 ];
 
+const PRESSURE = [
+  ["instructions a byte ", (row) => row.instructions_per_byte?.toFixed(1) ?? ""],
+  ["blocks on a multiprocessor ", (row) => `${row.blocks_per_multiprocessor ?? ""}`],
+  ["loads in flight ", (row) => `${row.loads_in_flight ?? ""}`],
+  ["waves ", (row) => row.waves?.toFixed(2) ?? ""],
+];
+
 /** The bytes that an instruction fetched for nothing, with a turn of the banks counted as a sector. */
 function waste(each) {
   return (
@@ -47,6 +54,7 @@ export function profileTab(view) {
       const code = ["line", (row) => [faint(row.line ? `${row.line} ` : ""), element("code", "", row.code)]];
       const sections = [
         table([["kernel", (row) => row.kernel], ...COUNTS, estimate], kernel),
+        table([["kernel", (row) => row.kernel], ...PRESSURE], kernel),
         table([code, ...COUNTS], line, (node, row) => from(row.lines, node)),
         warpSection(instruction.filter((each) => each.addresses.length)),
         heading(

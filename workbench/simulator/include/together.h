@@ -70,9 +70,11 @@ template <int N> void load_matrix_transposed(__half* fragment, const __half* row
 template <int N, class T> void copy_async(T* to_shared, const T* from_global, bool valid = true) {
   SIM_CALL(copy_async, to_shared, from_global, N * sizeof(T), valid);
 }
+inline float fast_reciprocal(float x) { return 1 / x; }
 inline void commit_async() { SIM_CALL(commit_async); }
 template <int N> void wait_async() { SIM_CALL(wait_async, N); }
 inline void cluster_sync() { SIM_CALL(cluster_barrier); }
+inline void cluster_leave() { SIM_CALL(cluster_barrier); }
 template <class T> T* in_block(T* shared, unsigned rank) {
   return (T*)((char*)shared + (rank - sim::running.rank) * sim::running.launch->shared_bytes);
 }

@@ -78,7 +78,8 @@ def profile(controls: Controls) -> dict[str, Any]:
     page: dict[str, Any] = {}
     for by in counting.COLUMNS:
         frame = counting.as_frame(counted, by)
-        page[by], page["roofs"] = frame.to_dict("records"), frame.attrs["roofline"]
+        known = frame.astype(object).where(frame.notna(), None)  # JSON has no NaN
+        page[by], page["roofs"] = known.to_dict("records"), frame.attrs["roofline"]
         for row in page[by]:
             row["lines"] = sorted(provenance.of(Origin(row.get("line", 0), row.get("code", ""))))
             row["read"], row["written"] = size_text(row["bytes_read"]), size_text(row["bytes_written"])

@@ -14,7 +14,7 @@ from workbench.targets.cuda.gpu import Gpu
 from workbench.targets.cuda.tensorize import mma_sweep
 from workbench.targets.cuda.tiles import CudaTiles
 
-_HALF_OPS = ("add", "subtract", "multiply", "divide")
+_HALF_OPS = ("add", "subtract", "multiply", "divide", "negative")
 
 
 class CudaLowering(Lowering):
@@ -35,7 +35,7 @@ class CudaLowering(Lowering):
 
     def _end_of_row(self, body: list[Statement], is_in_a_loop: bool) -> list[Statement]:
         if self.nest.cluster:
-            return [Barrier(cluster=True)]  # the other blocks may still be reading ours
+            return [Barrier(cluster=True, orders_memory=is_in_a_loop)]  # the other blocks may still be reading ours
         if is_in_a_loop and any(isinstance(statement, Barrier) for statement in body):
             return [Barrier()]  # the next row reuses the shared memory
         return []
@@ -48,7 +48,7 @@ def _in_half(node: Expr) -> Expr:
     """NumPy widens to float32, computes, and rounds. For these ops that is what one float16 instruction gives."""
     match node:
         case Call(op="cast", args=(Call(op=op, args=wide),)) if node.dtype == FLOAT16 and op in _HALF_OPS:
-            if len(operands := [narrow for each in wide if (narrow := _narrowed(each))]) == 2:
+            if len(operands := [narrow for each in wide if (narrow := _narrowed(each))]) == len(wide):
                 return call(f"half_{op}", *operands)
     return node
 

@@ -15,15 +15,15 @@ from workbench.targets.c.printer import KernelPrinter
 
 # An instruction with `_rn` is never made half of a multiply-add.
 _OWN_OPS = {"half_add": "__hadd_rn", "half_subtract": "__hsub_rn", "half_multiply": "__hmul_rn"}
-_OWN_OPS |= {"half_divide": "__hdiv", "optimization_barrier": "optimization_barrier"}
+_OWN_OPS |= {"half_divide": "half_divide", "half_negative": "__hneg", "optimization_barrier": "optimization_barrier"}
 DIALECT = Dialect("__half", "__half2float", "__float2half", "__double2half", _OWN_OPS)
-_NEED_FP16_HEADER = {DIALECT.half, DIALECT.float_to_half, DIALECT.double_to_half}
+_NEED_FP16_HEADER = {DIALECT.half, DIALECT.float_to_half, DIALECT.double_to_half, "half_divide"}
 
 
 @cache
 def library() -> list[Helper]:
     own = read_headers(__package__, ("threads.cuh", "tensor_cores.cuh", "cluster.cuh"))
-    return portable_helpers(function="__device__", unroll="#pragma unroll") + own
+    return read_headers(__package__, ["arithmetic.cuh"]) + portable_helpers("__device__", "#pragma unroll") + own
 
 
 class _Expressions(Expressions):
@@ -73,6 +73,8 @@ class CudaPrinter(KernelPrinter):
             case VectorCopy():
                 addresses = (f"&{expr(end)}" for end in (statement.target, statement.source))
                 yield expr.call(f"copy_vector<{statement.lanes}>", *addresses) + ";"
+            case Barrier(cluster=True, orders_memory=False):
+                yield expr.call("cluster_leave") + ";"
             case Barrier():
                 yield expr.call("cluster_sync" if statement.cluster else "__syncthreads") + ";"
             case _:

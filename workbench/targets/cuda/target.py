@@ -37,6 +37,7 @@ class Cuda(Gpu, Target):
     languages = "CUDA", "PTX", "SASS"
     alignment = VECTOR_BYTES
     holds_values_in = "registers"
+    runs_in_order = True
 
     @property
     def largest_generated_product(self) -> int:

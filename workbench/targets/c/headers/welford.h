@@ -1,8 +1,7 @@
 // Means and variances in one pass.
 
-//! rough_reciprocal: __fdividef
-// One instruction, and good to the last bit or so.
-template <class T> $function T rough_reciprocal(T x) { return sizeof(T) == 4 ? T(__fdividef(1.0f, x)) : 1 / x; }
+//! rough_reciprocal: fast_reciprocal
+template <class T> $function T rough_reciprocal(T x) { return sizeof(T) == 4 ? T(fast_reciprocal(x)) : 1 / x; }
 
 //! welford_merge: fma rough_reciprocal
 // Welford's method, as Chan generalised it: joins the mean and the squares around it of two sets of numbers.
@@ -21,8 +20,13 @@ template <class T> $function void welford_merge(T* mean, T* error, T* squares, T
   *count = total;
 }
 
-//! welford_add: welford_merge
-// Takes in one number. Its squares are 0, or NaN if it is not finite.
+//! welford_add: fma is_finite rough_reciprocal
+// The same for one more number, in a third of the instructions.
 template <class T> $function void welford_add(T* mean, T* error, T* squares, T* count, T x) {
-  welford_merge(mean, error, squares, count, x, T(0), x - x, T(1));
+  const T share = rough_reciprocal(*count + 1), rest = *count * share;
+  const T gap = x - *mean, delta = gap - *error, moved = fma(delta, share, *mean);
+  *squares = fma(delta * rest, delta, fma(x, T(0), *squares));  // NaN once a number is not finite
+  *error = is_finite(gap) ? *error + fma(delta, share, *mean - moved) : T(0);
+  *mean = is_finite(gap) ? moved : fma(x, share, *mean * rest);
+  *count += 1;
 }

@@ -51,11 +51,11 @@ MATH(ldexp, (T x, int n), (x, n)) MATH(frexp, (T x, int* n), (x, n))
 //!
 #define memcpy __builtin_memcpy
 
-//! __fdividef __int_as_float __popcll
+//! fast_reciprocal __int_as_float __popcll
 // CUDA's intrinsics, for the helpers that both targets share.
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
 inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
-inline float __fdividef(float a, float b) { return a / b; }
+inline float fast_reciprocal(float x) { return 1 / x; }
 //! add_product: lacks_fma multiply_add
 // A term of a sum of products. Without the instruction, rounding twice is much faster than the C library.
 template <class T> inline T add_product(T a, T b, T sum) { return lacks_fma() ? a * b + sum : multiply_add(a, b, sum); }

@@ -4,12 +4,21 @@ from collections.abc import Mapping, Sequence
 
 from workbench.ir.expr import Var
 from workbench.ir.nest import ScheduleStep
-from workbench.schedule.shorthand import merged
+from workbench.ir.stages import Group
+from workbench.schedule.access import streams
+from workbench.schedule.shorthand import ceil, merged, power_of_two
 
 BLOCK = 256  # threads; eight such blocks fill a multiprocessor
 LOADS_IN_FLIGHT = 4  # for each thread, to cover the latency of memory
+MANY_THREADS = 2**19  # twice what a large GPU runs at once
 MAX_SERIAL_STEPS = 4096  # longer running sums lose accuracy in float32
 MIN_TILED = 2**14  # elements; below this, a launch costs more than the memory does
+
+
+def trips_for_loads_in_flight(group: Group, loads: int) -> int:
+    """How many trips a thread should take at once, if each makes so many `loads` of every operand that streams."""
+    operands = sum(each.tensor in group.operands for each in streams(group))
+    return power_of_two(ceil(LOADS_IN_FLIGHT, loads * max(operands, 1)))
 
 
 def boxed(axes: Sequence[Var], box: dict[Var, int], inside: Sequence[Var] = ()) -> list[ScheduleStep]:

@@ -1,14 +1,12 @@
 """Kernels in which nothing reduces, and all operands lie in the same order."""
 
-from workbench.ir.layout import VECTOR_BYTES
 from workbench.ir.nest import SECTOR_BYTES, WARP, ScheduleStep
 from workbench.ir.stages import Group
 from workbench.schedule.access import even_pieces, memory_order, streams, vector_lanes
 from workbench.schedule.shorthand import ceil, merged, round_up, size
-from workbench.targets.cuda.heuristics.common import BLOCK, LOADS_IN_FLIGHT
+from workbench.targets.cuda.heuristics.common import BLOCK, MANY_THREADS, trips_for_loads_in_flight
 
 COMPUTE_BOUND = 512  # instructions for each element, past which more copies of the body only slow NVRTC down
-MANY_THREADS = 2**19  # twice what a large GPU runs at once
 
 
 def pointwise(group: Group) -> list[ScheduleStep]:
@@ -28,10 +26,9 @@ def pointwise(group: Group) -> list[ScheduleStep]:
         steps.append(("split", loop, lanes, "vector", "lane"))
         loop = "vector"
     threads = min(BLOCK, round_up(ceil(count, lanes), WARP))
-    # A thread should have two whole vectors on their way, once there are threads enough to fill the chip.
-    loaded = lanes * pieces * sum(each.dtype.itemsize for each in streams(group) if each.tensor in group.operands)
-    in_flight = min(ceil(2 * VECTOR_BYTES, loaded or widest * lanes), LOADS_IN_FLIGHT)
-    if waits_for_memory and in_flight > 1 and count > lanes * in_flight * MANY_THREADS:
+    # A thread takes more than one trip only once there are threads enough to fill the chip.
+    in_flight = min(trips_for_loads_in_flight(group, pieces), count // (lanes * MANY_THREADS))
+    if waits_for_memory and in_flight > 1:
         steps += [("split", loop, threads, "tile", "thread"), ("split", "tile", in_flight, "block", "step")]
         steps.append(("unroll", "step"))
     else:

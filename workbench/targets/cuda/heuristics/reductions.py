@@ -19,7 +19,14 @@ from workbench.schedule.context import ScheduleContext
 from workbench.schedule.remat_cost import cache_steps, held_bytes, holding_nothing, weigh
 from workbench.schedule.shorthand import ceil, merged, power_of_two, round_up, size
 from workbench.targets.cuda.gpu import MAX_CLUSTER, Gpu
-from workbench.targets.cuda.heuristics.common import BLOCK, LOADS_IN_FLIGHT, MAX_SERIAL_STEPS, MIN_TILED
+from workbench.targets.cuda.heuristics.common import (
+    BLOCK,
+    LOADS_IN_FLIGHT,
+    MANY_THREADS,
+    MAX_SERIAL_STEPS,
+    MIN_TILED,
+    trips_for_loads_in_flight,
+)
 
 BLOCKS_PER_MULTIPROCESSOR = 8
 MAX_ROW_THREADS = 512  # a larger block would leave each thread only 64 registers
@@ -29,6 +36,7 @@ MIN_PART = 64  # elements behind each partial result
 CHUNK = 16  # loads for each thread in a tile
 MIN_ROWS_FOR_A_PARTIAL = 32  # for each partial result of a column, so that those add little traffic
 MAX_GRID_Y = 65535
+MAX_UNROLLED = 2 * LOADS_IN_FLIGHT
 
 
 @dataclass(frozen=True)
@@ -45,6 +53,7 @@ class Tiling:
     parts: int = 1  # blocks that share one row
     is_cluster: bool = False  # whether those wait for each other
     turns: int = 1  # how many times over a block takes rows
+    unrolls_turns: bool = False
     aligned_to: Read | None = None
 
     @property
@@ -64,7 +73,10 @@ def reductions(group: Group, context: ScheduleContext, gpu: Gpu, may_spread: boo
         # Threads keep their columns, so they cannot follow the rows' starts. The loads that fill a tile can.
         chunked = [("split", "step", min(tiling.steps, CHUNK // len(odd)), "chunk", "step"), ("unroll", "step")]
         yield _steps(tiling, unroll=False) + chunked + [("cache", name, "chunk") for name in odd]
-    yield _steps(tiling) + _across_phases(group, tiling, context, gpu)
+    steps = _steps(tiling)
+    if tiling.steps > MAX_UNROLLED and not (waits_for_a_row(group) and _fits(group, tiling, gpu)):
+        steps += [("split", "step", LOADS_IN_FLIGHT, "batch", "step"), ("unroll", "step")]
+    yield steps + _across_phases(group, tiling, context, gpu)
 
 
 def _odd_columns(group: Group) -> list[str]:
@@ -106,6 +118,8 @@ def _tile(group: Group, gpu: Gpu, may_spread: bool) -> Tiling:
     if group.cross_row_reductions:
         turns = max(ceil(tiling.blocks, 4 * gpu.multiprocessors), MIN_ROWS_FOR_A_PARTIAL)
         return replace(tiling, turns=min(turns, tiling.blocks, MAX_SERIAL_STEPS))
+    if along_rows and tiling.threads <= WARP and tiling.blocks * BLOCK > LOADS_IN_FLIGHT * MANY_THREADS:
+        return replace(tiling, turns=trips_for_loads_in_flight(group, tiling.steps), unrolls_turns=True)
     may_cluster = gpu.has_clusters and along_rows and waits_for_a_row(group) and tiling.blocks <= MAX_GRID_Y
     return _clustered(tiling, max(held_bytes(group), 1), gpu) if may_cluster else tiling
 
@@ -163,9 +177,10 @@ def _down_columns(group: Group, rows: list[Var], reduced: list[Var], gpu: Gpu) -
     block, length = min(BLOCK, slots), size(reduced)
     lanes = min(vector_lanes(group, rows), slots // block)
     count = power_of_two(ceil(size(rows), lanes))
+    fills_chip = count >= WARP * gpu.multiprocessors
     if _odd_columns(group):
         across = block
-    elif count > 8 * WARP or length > 4 * BLOCK or any(starts_inside_sectors(s, rows[-1]) for s in streams(group)):
+    elif fills_chip or length > 4 * BLOCK or any(starts_inside_sectors(s, rows[-1]) for s in streams(group)):
         across = WARP
     else:  # in a small array, more of a block's threads go down the columns, in runs of 128 bytes
         across = max(WARP // lanes, 8)
@@ -195,6 +210,7 @@ def _steps(tiling: Tiling, unroll: bool = True) -> list[ScheduleStep]:
         row = "block"
     if tiling.turns > 1:
         steps.append(("split", row, tiling.turns, "block", "turn"))
+        steps += [("unroll", "turn")] if tiling.unrolls_turns else []
         row = "block"
     if tiling.rows:
         steps.append(("bind", row, "blockIdx.y" if tiling.is_cluster else "blockIdx.x"))
@@ -202,7 +218,7 @@ def _steps(tiling: Tiling, unroll: bool = True) -> list[ScheduleStep]:
     if tiling.lanes > 1:
         steps += [] if tiling.along_rows else [("reorder", "step", "lane")]
         steps.append(("vectorize", "lane"))
-    if unroll and 1 < tiling.steps <= 2 * LOADS_IN_FLIGHT:
+    if unroll and 1 < tiling.steps <= MAX_UNROLLED:
         steps.append(("unroll", "step"))
     return steps
 
@@ -212,20 +228,19 @@ def _register_bytes(tiling: Tiling, gpu: Gpu) -> int:
     return 4 * min(available, MAX_CARRIED_REGISTERS)
 
 
+def _fits(group: Group, tiling: Tiling, gpu: Gpu) -> bool:
+    """Whether what waits between phases fits in registers. Only the lanes of a vector share one."""
+    return max(held_bytes(group), 4 // tiling.lanes) <= _register_bytes(tiling, gpu) // (tiling.steps * tiling.lanes)
+
+
 def _across_phases(group: Group, tiling: Tiling, context: ScheduleContext, gpu: Gpu) -> list[ScheduleStep]:
     """Keep what several phases need in registers if it fits. If not, compute it and read it again."""
-    # Only the lanes of a vector share a register.
-    budget = _register_bytes(tiling, gpu) // (tiling.steps * tiling.lanes)
-
-    def fits(kernel: Group) -> bool:
-        return max(held_bytes(kernel), 4 // tiling.lanes) <= budget
-
-    if fits(group):
+    if _fits(group, tiling, gpu):
         return cache_steps(group)
     context, steps = replace(context), list[ScheduleStep]()
     for verdict, lighter in weigh(group, context):
         if verdict.pays:
             steps.append(("recompute", verdict.stage.name))
-        if fits(lighter):
+        if _fits(lighter, tiling, gpu):
             return steps + cache_steps(lighter)
     return holding_nothing(group, replace(context))[1]

@@ -1,8 +1,10 @@
 """Kernels that read each element several times, as the neighbour of others. A block reads it once, into a tile."""
 
+import math
 from collections.abc import Iterator
 
 from workbench.ir.basics import Shape
+from workbench.ir.expr import Var
 from workbench.ir.nest import WARP, ScheduleStep
 from workbench.ir.stages import Group
 from workbench.schedule.access import memory_order, neighbour_axes, starts_inside_sectors, streams
@@ -37,6 +39,18 @@ def stencils(group: Group, context: ScheduleContext) -> Iterator[list[ScheduleSt
             box = {axis: min(n, power_of_two(axis.extent)) for axis, n in zip(tiled, sides, strict=True)}
             if box[axes[-1]] < WARP:  # such as the colours of a pixel
                 return
-            steps, (more, loop) = aligned + boxed(axes, box), merged(tiled, "element")
-            steps += [*more, ("split", loop, BLOCK, "step", "thread"), ("bind", "thread", "threadIdx.x")]
-            yield [*steps, ("unroll", "step"), *tiles]
+            yield [*(_along_a_row(axes, box, aligned) if len(box) == 1 else _down_columns(axes, box)), *tiles]
+
+
+def _along_a_row(axes: list[Var], box: dict[Var, int], aligned: list[ScheduleStep]) -> list[ScheduleStep]:
+    threads = [("split", axes[-1].name, BLOCK, "step", "thread"), ("bind", "thread", "threadIdx.x")]
+    return [*aligned, *boxed(axes, box), *threads, ("unroll", "step")]
+
+
+def _down_columns(axes: list[Var], box: dict[Var, int]) -> list[ScheduleStep]:
+    """A thread takes a run of the slowest axis, so that its trips share most of what they read."""
+    slowest, run = next(iter(box)), max(math.prod(box.values()) // BLOCK, 1)
+    steps = [*boxed(axes, box), ("split", slowest.name, min(run, box[slowest]), slowest.name, "step")]
+    more, loop = merged(list(box), "element")
+    steps += [("reorder", *(axis.name for axis in box), "step"), *more, ("split", loop, BLOCK, "turn", "thread")]
+    return [*steps, ("bind", "thread", "threadIdx.x"), ("unroll", "turn"), ("unroll", "step")]

@@ -1,0 +1,205 @@
+"""Move the loads of an unrolled loop ahead of it, into registers.
+
+    >>> show(load_ahead, lambda x: x.sum(), np.ones(512, np.float32))
+      plan(x: f32[512]):
+        launch out(x, out) on current_stream(), 32-bit indices:
+          for thread in threadIdx.x(32):
+            local out_reg: f32 = 0.0
+    +       local x_ahead: f32[16]
+            for step in unrolled(4):
+    -         local x_vec: f32[4]
+    -         copy4(x_vec[0] <- x[step * 128 + thread * 4])
+    +         copy4(x_ahead[step * 4] <- x[step * 128 + thread * 4])
+    +       for step in unrolled(4):
+              for lane in unrolled(4):
+    -           out_reg = out_reg + x_vec[lane]
+    +           out_reg = out_reg + x_ahead[step * 4 + lane]
+            # combine the lanes of each warp
+            for offset = 16; offset >= 1; offset = offset // 2:  # unrolled
+              out_reg = out_reg + shuffle_xor(out_reg, offset)
+            if thread < 1:
+              out[0] = out_reg
+        return out
+
+A load from global memory takes hundreds of cycles, and a thread stalls only when it uses the value. The assembler
+moves no load across a branch, and each guard and each division has one. So without this, the trips would wait in turn.
+
+Where one trip reads from a tile what another does, as down a stencil's column, the trips share one *sliding window*.
+A processor that runs out of order looks ahead by itself, so its kernels stay as they are.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from workbench.ir.expr import TRUE, Expr, Var, all_of, conjuncts, const, substitute, transform, variables, walk
+from workbench.ir.indices import bounds, linear, parts, shifted, stride
+from workbench.ir.layout import VECTOR_BYTES
+from workbench.ir.loops import Launch, Loops
+from workbench.ir.stmt import Barrier, Body, Buffer, Declare, For, If, Let, Load, Statement, Store, VectorCopy, guarded
+from workbench.ir.traversal import map_exprs, map_loops, map_statements, reads_memory, statements, written_elements
+from workbench.passes.framework import Context, compiler_pass
+
+MAX_AHEAD_BYTES = 128  # of a thread's registers, for what it asks of global memory
+MAX_WINDOW_BYTES = 256
+
+Rule = Callable[[Statement, Expr], Sequence[Statement]]  # of a statement, and the condition under which it runs
+
+
+@compiler_pass("loops", requires=["to_loops"], opt_level=2)
+def load_ahead(program: Loops, context: Context) -> Loops:
+    def change(launch: Launch, loop: For) -> Sequence[Statement]:
+        if loop.var in launch.lane_loops or loop.var.extent == 1:
+            return [loop]
+        streams = _Streams(launch, loop)
+        windows = _Windows(streams.loop)
+        if streams.names:
+            context.remark(f"{launch.name}: all {loop.var.extent} trips load {', '.join(streams.names)} at once")
+        if windows.names:
+            context.remark(f"{launch.name}: {loop.var.extent} trips share a window on {', '.join(windows.names)}")
+        return [*streams.ahead, *windows.ahead, windows.loop]
+
+    if not context.settings.target.runs_in_order:
+        return program
+    return program.map_kernel_bodies(lambda launch: map_loops(launch.body, "unrolled", partial(change, launch)))
+
+
+def _is_known_ahead(loop: For, *values: Expr) -> bool:
+    bound = {each.var for each in statements(loop.body) if isinstance(each, Let)}
+    return not reads_memory(*values) and not variables(*values) & bound
+
+
+def _map_straight(loop: For, rule: Rule) -> For:
+    """Apply a rule to the statements that are in no inner loop, and under no condition on data."""
+
+    def mapped(body: Body, condition: Expr) -> Body:
+        result: list[Statement] = []
+        for each in body:
+            if isinstance(each, If) and _is_known_ahead(loop, each.condition):
+                inner = mapped(each.body, all_of([*conjuncts(condition), *conjuncts(each.condition)]))
+                result += [replace(each, body=inner)] if inner or each.otherwise else []
+            else:
+                result += [each] if each.bodies else rule(each, condition)
+        return tuple(result)
+
+    return replace(loop, body=mapped(loop.body, TRUE))
+
+
+def _scalar_loads(statement: Statement) -> list[Load]:
+    if not isinstance(statement, Let | Store):
+        return []
+    return [node for node in walk(statement.value) if isinstance(node, Load)]
+
+
+def _with_values(statement: Statement, values: dict[Expr, Expr]) -> Statement:
+    if not isinstance(statement, Let | Store):
+        return statement
+    return replace(statement, value=substitute(statement.value, values))
+
+
+class _Streams:
+    """The loads from arrays that are too large for a cache."""
+
+    def __init__(self, launch: Launch, loop: For) -> None:
+        self._launch, self._loop, self._room = launch, loop, MAX_AHEAD_BYTES
+        self._held: dict[tuple[Load, Expr], Load] = {}
+        self._widened: dict[Buffer, Buffer] = {}
+        self._own = {each.buffer for each in statements(loop.body) if isinstance(each, Declare)}
+        self.ahead: list[Statement] = []
+        self.names: dict[str, None] = {}
+        body = _map_straight(loop, self._moved).body
+        body = map_statements(body, lambda s: [] if isinstance(s, Declare) and s.buffer in self._widened else [s])
+        self.loop = replace(loop, body=map_exprs(body, lambda value: transform(value, self._in_wide_array)))
+
+    def _moved(self, statement: Statement, condition: Expr) -> Sequence[Statement]:
+        if isinstance(statement, VectorCopy):
+            return self._vector(statement, condition)
+        if isinstance(statement, Store) and self._only_waits(statement.target) and isinstance(statement.value, Load):
+            return [statement]
+        for load in _scalar_loads(statement):
+            if (load, condition) not in self._held and (array := self._registers(load, 1)):
+                element = self._held[load, condition] = array[self._loop.var]
+                self._emit(Declare(array), Store(element, load, origin=statement.origin), condition)
+        return [_with_values(statement, {load: held for (load, at), held in self._held.items() if at is condition})]
+
+    def _vector(self, copy: VectorCopy, condition: Expr) -> Sequence[Statement]:
+        vector = copy.target.buffer
+        if self._only_waits(copy.target) or not (array := self._registers(copy.source, copy.lanes)):
+            return [copy]
+        first = array[linear([(self._loop.var, copy.lanes)])]
+        writes = [target.buffer for each in statements(self._loop.body) for target in written_elements(each)]
+        if vector.space != "local" or vector.size != copy.lanes or writes.count(vector) > 1:
+            self._emit(Declare(array), replace(copy, target=first), condition)
+            return [replace(copy, source=first)]
+        self._widened[vector] = array
+        is_masked = any(isinstance(s, Declare) and s.buffer is vector and s.fill for s in statements(self._loop.body))
+        self._emit(Declare(array, const(0, array.dtype) if is_masked else None), replace(copy, target=first), condition)
+        return []
+
+    def _only_waits(self, target: Load) -> bool:
+        """Whether a value goes to a register for use after the loop, so that its load holds nothing up."""
+        return target.buffer.space == "local" and target.buffer not in self._own
+
+    def _registers(self, load: Load, lanes: int) -> Buffer | None:
+        """Room for every trip's share of a stream."""
+        var, source = self._loop.var, load.buffer
+        size = var.extent * lanes
+        is_large = 4 * source.size >= size * math.prod(self._launch.grid + self._launch.block)
+        is_stream = is_large and source in self._launch.constant and var in variables(load.index)
+        needed = var.extent * max(lanes * load.dtype.itemsize, 4)
+        if not (is_stream and _is_known_ahead(self._loop, load.index, load.mask)) or needed > self._room:
+            return None
+        self._room -= needed
+        self.names[source.name] = None
+        return Buffer(f"{source.name}_ahead", load.dtype, size, "local", VECTOR_BYTES)
+
+    def _emit(self, declaration: Declare, load: Statement, condition: Expr) -> None:
+        self.ahead += [replace(declaration, origin=load.origin), replace(self._loop, body=guarded(condition, [load]))]
+
+    def _in_wide_array(self, node: Expr) -> Expr:
+        if not (isinstance(node, Load) and node.buffer in self._widened):
+            return node
+        index = linear([(self._loop.var, node.buffer.size), (node.index, 1)])
+        return replace(node, buffer=self._widened[node.buffer], index=index)
+
+
+class _Windows:
+    """The loads from tiles that differ only by whole trips."""
+
+    def __init__(self, loop: For) -> None:
+        self._loop, self._written = loop, {t.buffer for s in statements(loop.body) for t in written_elements(s)}
+        self._families: dict[tuple[Buffer, Expr, int, Expr], dict[Load, int]] = defaultdict(dict)
+        self._values: dict[Expr, dict[Expr, Expr]] = defaultdict(dict)  # for each condition
+        self.ahead: list[Statement] = []
+        self.names: dict[str, None] = {}
+        if not any(isinstance(each, Barrier) for each in statements(loop.body)):
+            _map_straight(loop, self._sorted)
+        room = MAX_WINDOW_BYTES
+        for (tile, start, step, condition), trips in self._families.items():
+            first, last = min(trips.values()), max(trips.values())
+            size = loop.var.extent + last - first
+            if 0 < last - first < loop.var.extent and (room := room - size * max(tile.dtype.itemsize, 4)) >= 0:
+                row, window = Var("row", size), Buffer(f"{tile.name}_window", tile.dtype, size, "local")
+                fill = Store(window[row], tile[linear([(start, 1), (row, step)], first * step)])
+                self.ahead += [Declare(window), *guarded(self._steady(condition), [For(row, "unrolled", (fill,))])]
+                self._values[condition] |= {load: window[shifted(loop.var, n - first)] for load, n in trips.items()}
+                self.names[tile.name] = None
+        self.loop = _map_straight(loop, lambda each, condition: [_with_values(each, self._values[condition])])
+
+    def _steady(self, condition: Expr) -> Expr:
+        return all_of(each for each in conjuncts(condition) if self._loop.var not in variables(each))
+
+    def _sorted(self, statement: Statement, condition: Expr) -> Sequence[Statement]:
+        for load in _scalar_loads(statement):
+            tile, var = load.buffer, self._loop.var
+            is_plain = tile.space == "shared" and tile not in self._written and load.mask is TRUE
+            if is_plain and _is_known_ahead(self._loop, load.index) and (step := stride(load.index, var) or 0) > 0:
+                low, high = bounds(load.index)
+                # The window also loads for the trips that a guard turns off.
+                if self._steady(condition) is condition or 0 <= low <= high < tile.size:
+                    trip = parts(load.index)[1] // step
+                    start = linear([(load.index, 1), (var, -step)], -trip * step)
+                    self._families[tile, start, step, condition][load] = trip
+        return [statement]
