@@ -486,9 +486,17 @@ template <class T> [[gnu::always_inline]] inline T round_to_half(T x) {
 }
 
 //! halves_to_floats: half_to_float
-// Convert a run of values, with the processor's own instructions under any compiler.
+// Convert a run of values, with the processor's own instructions under any compiler. They are as wide as the vectors
+// of the loops around them: a load that spans two recent stores stalls until both have reached the cache.
 [[gnu::always_inline]] inline void halves_to_floats(const unsigned short* from, float* to, long count) {
   long i = 0;
+#if defined(__AVX512F__) && !defined(__clang__)
+  using WideHalves [[gnu::vector_size(32), gnu::aligned(2), gnu::may_alias]] = short;
+  using WideFloats [[gnu::vector_size(64), gnu::aligned(4), gnu::may_alias]] = float;
+  for (; i + 16 <= count; i += 16) {
+    *(WideFloats*)(to + i) = __builtin_ia32_vcvtph2ps512_mask(*(const WideHalves*)(from + i), WideFloats{}, -1, 4);
+  }
+#endif
 #if defined(__F16C__) && !defined(__clang__)
   using Halves [[gnu::vector_size(16), gnu::aligned(2), gnu::may_alias]] = short;
   using Floats [[gnu::vector_size(32), gnu::aligned(4), gnu::may_alias]] = float;
@@ -505,6 +513,13 @@ template <class T> [[gnu::always_inline]] inline T round_to_half(T x) {
 //! floats_to_halves: float_to_half
 [[gnu::always_inline]] inline void floats_to_halves(const float* from, unsigned short* to, long count) {
   long i = 0;
+#if defined(__AVX512F__) && !defined(__clang__)
+  using WideHalves [[gnu::vector_size(32), gnu::aligned(2), gnu::may_alias]] = short;
+  using WideFloats [[gnu::vector_size(64), gnu::aligned(4), gnu::may_alias]] = float;
+  for (; i + 16 <= count; i += 16) {
+    *(WideHalves*)(to + i) = __builtin_ia32_vcvtps2ph512_mask(*(const WideFloats*)(from + i), 0, WideHalves{}, -1);
+  }
+#endif
 #if defined(__F16C__) && !defined(__clang__)
   using Halves [[gnu::vector_size(16), gnu::aligned(2), gnu::may_alias]] = short;
   using Floats [[gnu::vector_size(32), gnu::aligned(4), gnu::may_alias]] = float;
