@@ -7,6 +7,8 @@ import textwrap
 import pytest
 from support import CELLS
 
+collect_ignore = ["host_cupy.py"]  # a plugin, which doctest would import
+
 
 @pytest.fixture(autouse=True)
 def _new_cells():

@@ -164,3 +164,37 @@ def test_random_numbers_are_those_of_the_uncompiled_function(dtype):
         return x + wb.random.normal(key, x.shape, dtype), x + wb.random.uniform(key, x.shape, dtype)
 
     on_cpu(noisy, random(1001, dtype), wb.random.key(7))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_remainders_are_exact_at_every_ratio(dtype):
+    """Near a whole multiple, the rounded quotient is one too large."""
+    numbers, limits = np.random.default_rng(0), np.finfo(dtype)
+    b = np.ldexp(random(60_000, dtype), numbers.integers(limits.minexp - 30, 40, 60_000))
+    multiples = b * np.floor(2 ** numbers.uniform(0, limits.nmant + 9, b.size)).astype(dtype)
+    a = np.concatenate([multiples, np.nextafter(multiples, 0), -np.nextafter(multiples, np.inf), b[::-1]])
+    b = np.tile(b, 4)
+
+    def remainders(a, b):
+        return np.fmod(a, b), a % b
+
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(wb.fuse(remainders, target="cpu", strict=True)(a, b), remainders(a, b))
+
+
+@pytest.mark.parametrize("shift", [5, -1003, 70_000])
+def test_rolls_have_no_division_on_either_side_of_their_seams(shift):
+    def rolled(x, v):
+        return np.roll(x, shift) + x, np.roll(x.ravel(), shift) - x.ravel(), np.roll(v, shift) * v
+
+    on_cpu(rolled, random((700, 1001), np.int16), random(900_001, np.uint8))
+    (kernel,) = on_cpu(lambda v: np.roll(v, shift) + v, random(900_001, np.uint8)).kernels
+    vector_loops = kernel.source.split("SIMD")[1:]
+    assert vector_loops and not any("%" in loop.partition("}")[0] for loop in vector_loops)
+
+
+@pytest.mark.parametrize("case", ["x + x", "x.copy()", "np.isnan(x)", "np.frexp(x)", "np.roll(x, 5)"])
+def test_a_lone_operation_that_cannot_gain_is_left_to_numpy(case):
+    fused = wb.fuse(eval(f"lambda x: {case}"), target="cpu")
+    fused(random((500, 1000)))
+    assert list(wb.explain(fused).event) == ["calls", "left to NumPy"]

@@ -126,6 +126,8 @@ class Session:
             return offer("it needs too many different kernels", lowering)
         fused, overhead = profit.kernel_seconds(stages, rates), profit.overhead_seconds(stages, rates)
         fused += sum(profit.BUS_COPY + 2 * profit.BUS_BYTE * each.nbytes for each in crossing)
+        if rates is profit.HOST and sum(each.computes for each in operations) == 1:
+            fused *= profit.OVERHEAD_MARGIN  # it saves no traffic, so only a clearly better loop gains
         # A cell's line runs once, so a few microseconds do not count there.
         if not is_wanted and fused + overhead > eager + (1e-4 if runs_once else 0):
             too_small = "its arrays are too small to gain from kernels"

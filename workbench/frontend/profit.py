@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from numpy.lib.introspect import opt_func_info
 
 from workbench.driver.traffic import bytes_moved
@@ -15,7 +16,7 @@ from workbench.frontend.recording import Operation
 from workbench.ir import Call, Graph, Node, Stage, Stages, walk
 from workbench.ir.graph import base_of, views_to
 from workbench.ir.loops import Emitted
-from workbench.ir.ops import POINTWISE
+from workbench.ir.ops import CHEAP, POINTWISE
 from workbench.ir.stages import Group, LibraryCall, Nested
 from workbench.passes.graph.products import expanded
 
@@ -39,15 +40,19 @@ ROW = 1.5e-8  # NumPy's inner loop starts again for each
 INDEXED_ELEMENT = 2e-9
 LIBM_CALL = 1e-8
 MAX_TEMPORARIES = 3  # of one call that counts as a plain reduction; `logsumexp` and `allclose` make more
+LONG_ROW = 64  # elements, from which the start of NumPy's inner loop hardly counts
 OVERHEAD_MARGIN = 1.5  # a near tie goes to NumPy, which needs no compiling
 
 # A CPU kernel calls the C library for these, one element at a time. On some processors, NumPy has vector loops.
 _FROM_LIBM = (
     "exp2 expm1 log2 log10 log1p cbrt tan sinh cosh arcsin arccos arctan arctan2 arcsinh arccosh arctanh".split()
 )
+_SCALAR = "ldexp mantissa exponent nextafter spacing half_nextafter half_spacing".split()  # in kernels, and in NumPy
 _NUMPY_CALLS_LIBM = opt_func_info("^arctan$")["arctan"]["dd"]["current"].startswith("baseline")
 
 _UNTOUCHED = ("empty", "empty_like", "zeros")  # the system gives these their pages when they are first used
+_COPIES = ("copy", "concatenate", "roll", "tile", "repeat", "ones", "ones_like", "full", "full_like")
+_TESTS = "isnan isinf isfinite bitwise_count logical_and logical_or logical_xor".split()  # which need no cast in NumPy
 _PRODUCTS = ("matmul", "dot", "inner", "vdot", "vecdot", "tensordot")
 _CALLS_IN = {"reduction": 4, "mean": 8, "var": 24, "gather": 3, "index_put_": 3}  # each is worth so many simple ones
 
@@ -124,8 +129,13 @@ def kernel_seconds(program: Stages, rates: Rates) -> float:
 
 
 def _stage_seconds(stage: Stage, rates: Rates) -> float:
-    calls = sum(isinstance(node, Call) and node.op in _FROM_LIBM for node in walk(*stage.body)) if rates is HOST else 0
+    calls = sum(isinstance(node, Call) and _is_scalar(node) for node in walk(*stage.body)) if rates is HOST else 0
     return stage.points * (rates.fused_instruction * stage.cost + calls * LIBM_CALL / 2)
+
+
+def _is_scalar(node: Call) -> bool:
+    """Whether a CPU kernel does it for one element at a time."""
+    return node.op in _FROM_LIBM + _SCALAR or (node.op in ("maximum", "minimum") and node.dtype.kind == "c")
 
 
 def library_seconds(program: Stages) -> float:
@@ -145,10 +155,12 @@ def _items(program: Stages, trips: int = 1) -> Iterator[tuple[Group | LibraryCal
 
 
 def has_nothing_to_fuse(operations: Sequence[Operation]) -> bool:
-    """Whether it is one reduction or product, along long rows. NumPy's own loops for those are hard to beat."""
+    """Whether it is one operation of a kind at which NumPy's own loops are hard to beat."""
     computing = [each for each in operations if each.computes]
     if len(computing) != 1 or computing[0].repeats > 1:
         return False
+    if _runs_at_the_speed_of_memory(computing[0]):
+        return True
     nodes = _opened(computing[0])
     reductions = [node for node in nodes if node.kind == "reduction" and node.op != "var"]
     rows = [
@@ -156,7 +168,22 @@ def has_nothing_to_fuse(operations: Sequence[Operation]) -> bool:
     ]
     terms = max((node.args[0].size for node in reductions), default=0)
     temporaries = sum(node.kind == "pointwise" and 2 * node.size > terms for node in nodes)
-    return _is_product(computing[0]) or (max(rows, default=0) >= 64 and temporaries <= MAX_TEMPORARIES)
+    return _is_product(computing[0]) or (max(rows, default=0) >= LONG_ROW and temporaries <= MAX_TEMPORARIES)
+
+
+def _runs_at_the_speed_of_memory(operation: Operation) -> bool:
+    """Whether it is a copy or a simple ufunc, along long rows that are not strided."""
+    views = [view for node in operation.nodes for arg in node.args for view in views_to(arg)]
+    is_strided = any(view.op == "transpose" or abs(view.attrs.get("steps", (1,))[-1]) > 1 for view in views)
+    result, name = operation.nodes[-1], operation.name.rpartition(".")[2]
+    if is_strided or result.shape[-1:] < (LONG_ROW,):
+        return False
+    if name in _COPIES or name in _TESTS:
+        return True
+    is_native = len({arg.dtype for node in operation.nodes for arg in node.args}) == 1
+    is_native &= all(arg.dtype.char not in "eFD" for node in operation.nodes for arg in node.args)
+    op = POINTWISE.get(name)
+    return is_native and op is not None and op.cost <= CHEAP and isinstance(getattr(np, name, None), np.ufunc)
 
 
 def lowering_seconds(graph: Graph) -> float:

@@ -8,8 +8,20 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from workbench.ir.expr import FALSE, TRUE, Expr, Var, substitute, transform
-from workbench.ir.indices import ZERO, Below, Quotient, Remainder, Sum, bounds, complexity, linear, parts, shifted
+from workbench.ir.expr import FALSE, TRUE, Call, Expr, Var, substitute, transform
+from workbench.ir.indices import (
+    ZERO,
+    Below,
+    Quotient,
+    Remainder,
+    Sum,
+    bounds,
+    complexity,
+    linear,
+    parts,
+    shifted,
+    stride,
+)
 
 
 def simplify(root: Expr, done: dict[Expr, Expr] | None = None) -> Expr:
@@ -19,6 +31,15 @@ def simplify(root: Expr, done: dict[Expr, Expr] | None = None) -> Expr:
 def instantiate(root: Expr, values: Mapping[Any, Expr]) -> Expr:
     """A formula at other indices."""
     return simplify(substitute(root, values))
+
+
+def for_every_trip(condition: Expr, var: Var) -> Expr | None:
+    """An upper bound that a loop's last trip meets is met by all, and so is a lower one that the first meets."""
+    is_lower = isinstance(condition, Call) and condition.op == "logical_not"
+    bound = condition.children[0] if is_lower else condition
+    if not isinstance(bound, Below) or (stride(bound.operand, var) or 0) <= 0:
+        return None
+    return instantiate(condition, {var: ZERO if is_lower else shifted(ZERO, var.extent - 1)})
 
 
 def _simplify_node(node: Expr) -> Expr:
@@ -75,8 +96,9 @@ def _modulo(index: Expr, n: int) -> Expr:
     if digits := next(_digits(rest, n), None):
         base, upper, lower = digits
         return linear([(_modulo(upper, n // base), base), (lower, 1)])
-    if isinstance(rest, Remainder) and rest.n % n == 0:
-        return _modulo(rest.operand, n)
+    terms, constant = parts(rest)
+    if len(terms) == 1 and isinstance(inner := terms[0][0], Remainder) and inner.n % n == 0:
+        return _modulo(linear([(inner.operand, terms[0][1])], constant), n)
     return Remainder(rest, n)
 
 
@@ -95,21 +117,30 @@ def _below(index: Expr, n: int) -> Expr:
 
 def _recombine(index: Expr) -> Expr:
     """Join each remainder with the quotient that it was split from."""
+    simpler = (each for each in _rejoined(index) if complexity(each) < complexity(index))
+    return _recombine(result) if (result := next(simpler, None)) else index
+
+
+def _rejoined(index: Expr) -> Iterator[Expr]:
     terms = dict(parts(index)[0])
     for atom, factor in terms.items():
+        if isinstance(atom, Quotient):  # a carry, as in  k // 8 + (k % 8 + 3) // 8,  which is  (k + 3) // 8
+            for digit, times in parts(atom.operand)[0]:
+                if isinstance(digit, Remainder) and (digit.n, times) == (atom.n, 1):
+                    whole = _divide(linear([(atom.operand, 1), (digit, -1), (digit.operand, 1)]), atom.n)
+                    yield linear(
+                        [(index, 1), (atom, -factor), (whole, factor), (_divide(digit.operand, atom.n), -factor)]
+                    )
         if not isinstance(atom, Remainder):
             continue
         quotient, scale = _divide(atom.operand, atom.n), factor * atom.n
-        # The quotient may itself have been cut down to a remainder.
-        choices = [(quotient, atom.operand)] + [
-            (_modulo(quotient, other.n), _modulo(atom.operand, atom.n * other.n))
-            for other in terms
-            if isinstance(other, Remainder) and other is not atom and terms[other] == scale
-        ]
+        choices = [(quotient, atom.operand)]
+        for other in terms:  # the quotient may itself have been shifted, and cut down to a remainder
+            if isinstance(other, Remainder) and other is not atom and terms[other] == scale:
+                for shift in dict.fromkeys([0, parts(other.operand)[1] - parts(quotient)[1]]):
+                    joined = _modulo(shifted(atom.operand, shift * atom.n), atom.n * other.n)
+                    choices.append((_modulo(shifted(quotient, shift), other.n), joined))
         for upper, joined in choices:
             divided = [(a, f) for a, f in parts(upper)[0] if isinstance(a, Quotient | Remainder)]
             if divided and all(terms.get(a) == f * scale for a, f in divided):
-                result = linear([(index, 1), (atom, -factor), (upper, -scale), (joined, factor)])
-                if complexity(result) < complexity(index):
-                    return _recombine(result)
-    return index
+                yield linear([(index, 1), (atom, -factor), (upper, -scale), (joined, factor)])

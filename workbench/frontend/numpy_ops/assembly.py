@@ -29,6 +29,10 @@ def copy_method(a: Any, order: str | None = "C") -> LazyArray:
 @spelling("roll")
 def roll(a: Any, shift: Any, axis: Any = None) -> LazyArray:
     a = o.array(a)
+    if axis is None and a.ndim > 1 and a.size and not np.ndim(shift):
+        # As two pieces, the address of an element is linear in its index, and has no division.
+        flat, seam = ravel(a), -operator.index(shift) % a.size
+        return reshape(concatenate([flat[seam:], flat[:seam]]), a.shape)
     if axis is None:
         return reshape(roll(ravel(a), shift, 0), a.shape)
     shifts, axes = np.broadcast_arrays(np.array(shift, ndmin=1), normalize_axis_tuple(axis, a.ndim, None, True))

@@ -29,21 +29,20 @@ A processor that runs out of order looks ahead by itself, so its kernels stay as
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from workbench.ir.expr import TRUE, Expr, Var, all_of, conjuncts, const, substitute, transform, variables, walk
-from workbench.ir.indices import bounds, linear, parts, shifted, stride
+from workbench.ir.expr import TRUE, Expr, all_of, conjuncts, const, substitute, transform, variables, walk
+from workbench.ir.indices import linear
 from workbench.ir.layout import VECTOR_BYTES
 from workbench.ir.loops import Launch, Loops
-from workbench.ir.stmt import Barrier, Body, Buffer, Declare, For, If, Let, Load, Statement, Store, VectorCopy, guarded
+from workbench.ir.stmt import Body, Buffer, Declare, For, If, Let, Load, Statement, Store, VectorCopy, guarded
 from workbench.ir.traversal import map_exprs, map_loops, map_statements, reads_memory, statements, written_elements
 from workbench.passes.framework import Context, compiler_pass
+from workbench.passes.loops.windows import with_windows
 
 MAX_AHEAD_BYTES = 128  # of a thread's registers, for what it asks of global memory
-MAX_WINDOW_BYTES = 256
 
 Rule = Callable[[Statement, Expr], Sequence[Statement]]  # of a statement, and the condition under which it runs
 
@@ -54,12 +53,12 @@ def load_ahead(program: Loops, context: Context) -> Loops:
         if loop.var in launch.lane_loops or loop.var.extent == 1:
             return [loop]
         streams = _Streams(launch, loop)
-        windows = _Windows(streams.loop)
+        body, tiles = with_windows(streams.loop)
         if streams.names:
             context.remark(f"{launch.name}: all {loop.var.extent} trips load {', '.join(streams.names)} at once")
-        if windows.names:
-            context.remark(f"{launch.name}: {loop.var.extent} trips share a window on {', '.join(windows.names)}")
-        return [*streams.ahead, *windows.ahead, windows.loop]
+        if tiles:
+            context.remark(f"{launch.name}: {loop.var.extent} trips share a window on {', '.join(tiles)}")
+        return [*streams.ahead, *body]
 
     if not context.settings.target.runs_in_order:
         return program
@@ -87,18 +86,6 @@ def _map_straight(loop: For, rule: Rule) -> For:
     return replace(loop, body=mapped(loop.body, TRUE))
 
 
-def _scalar_loads(statement: Statement) -> list[Load]:
-    if not isinstance(statement, Let | Store):
-        return []
-    return [node for node in walk(statement.value) if isinstance(node, Load)]
-
-
-def _with_values(statement: Statement, values: dict[Expr, Expr]) -> Statement:
-    if not isinstance(statement, Let | Store):
-        return statement
-    return replace(statement, value=substitute(statement.value, values))
-
-
 class _Streams:
     """The loads from arrays that are too large for a cache."""
 
@@ -116,13 +103,16 @@ class _Streams:
     def _moved(self, statement: Statement, condition: Expr) -> Sequence[Statement]:
         if isinstance(statement, VectorCopy):
             return self._vector(statement, condition)
+        if not isinstance(statement, Let | Store):
+            return [statement]
         if isinstance(statement, Store) and self._only_waits(statement.target) and isinstance(statement.value, Load):
             return [statement]
-        for load in _scalar_loads(statement):
+        for load in (node for node in walk(statement.value) if isinstance(node, Load)):
             if (load, condition) not in self._held and (array := self._registers(load, 1)):
                 element = self._held[load, condition] = array[self._loop.var]
                 self._emit(Declare(array), Store(element, load, origin=statement.origin), condition)
-        return [_with_values(statement, {load: held for (load, at), held in self._held.items() if at is condition})]
+        values = {load: held for (load, at), held in self._held.items() if at is condition}
+        return [replace(statement, value=substitute(statement.value, values))]
 
     def _vector(self, copy: VectorCopy, condition: Expr) -> Sequence[Statement]:
         vector = copy.target.buffer
@@ -163,43 +153,3 @@ class _Streams:
             return node
         index = linear([(self._loop.var, node.buffer.size), (node.index, 1)])
         return replace(node, buffer=self._widened[node.buffer], index=index)
-
-
-class _Windows:
-    """The loads from tiles that differ only by whole trips."""
-
-    def __init__(self, loop: For) -> None:
-        self._loop, self._written = loop, {t.buffer for s in statements(loop.body) for t in written_elements(s)}
-        self._families: dict[tuple[Buffer, Expr, int, Expr], dict[Load, int]] = defaultdict(dict)
-        self._values: dict[Expr, dict[Expr, Expr]] = defaultdict(dict)  # for each condition
-        self.ahead: list[Statement] = []
-        self.names: dict[str, None] = {}
-        if not any(isinstance(each, Barrier) for each in statements(loop.body)):
-            _map_straight(loop, self._sorted)
-        room = MAX_WINDOW_BYTES
-        for (tile, start, step, condition), trips in self._families.items():
-            first, last = min(trips.values()), max(trips.values())
-            size = loop.var.extent + last - first
-            if 0 < last - first < loop.var.extent and (room := room - size * max(tile.dtype.itemsize, 4)) >= 0:
-                row, window = Var("row", size), Buffer(f"{tile.name}_window", tile.dtype, size, "local")
-                fill = Store(window[row], tile[linear([(start, 1), (row, step)], first * step)])
-                self.ahead += [Declare(window), *guarded(self._steady(condition), [For(row, "unrolled", (fill,))])]
-                self._values[condition] |= {load: window[shifted(loop.var, n - first)] for load, n in trips.items()}
-                self.names[tile.name] = None
-        self.loop = _map_straight(loop, lambda each, condition: [_with_values(each, self._values[condition])])
-
-    def _steady(self, condition: Expr) -> Expr:
-        return all_of(each for each in conjuncts(condition) if self._loop.var not in variables(each))
-
-    def _sorted(self, statement: Statement, condition: Expr) -> Sequence[Statement]:
-        for load in _scalar_loads(statement):
-            tile, var = load.buffer, self._loop.var
-            is_plain = tile.space == "shared" and tile not in self._written and load.mask is TRUE
-            if is_plain and _is_known_ahead(self._loop, load.index) and (step := stride(load.index, var) or 0) > 0:
-                low, high = bounds(load.index)
-                # The window also loads for the trips that a guard turns off.
-                if self._steady(condition) is condition or 0 <= low <= high < tile.size:
-                    trip = parts(load.index)[1] // step
-                    start = linear([(load.index, 1), (var, -step)], -trip * step)
-                    self._families[tile, start, step, condition][load] = trip
-        return [statement]

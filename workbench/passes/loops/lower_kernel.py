@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from workbench.ir.basics import is_anonymous
 from workbench.ir.expr import TRUE, Expr, Named, all_of, conjuncts, transform, variables, walk
-from workbench.ir.indices import Below
+from workbench.ir.indices import Below, complexity, flatten
 from workbench.ir.layout import VECTOR_BYTES
 from workbench.ir.lets import in_sequence
 from workbench.ir.loops import Launch
@@ -243,4 +243,9 @@ class Lowering(ABC):
 def _in_range(read: Read, known: Expr) -> Expr:
     """The bounds checks of a read that neither its indices' ranges nor the stage's guard settle."""
     checks = conjuncts(in_range(read.index, read.tensor.shape))
+    shape = read.tensor.shape
+    if checks and in_range(read.index[1:], shape[1:]) is TRUE:  # behind a reshape, the position has fewer divisions
+        position = simplify(flatten(read.index, shape))
+        if complexity(position) < complexity(read.index[0]):
+            checks = conjuncts(in_range([position], [read.tensor.size]))
     return all_of(check for check in checks if check not in conjuncts(known))

@@ -22,11 +22,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from workbench.ir.basics import Origin
-from workbench.ir.expr import TRUE, Call, Expr, Var, all_of, conjuncts, const, transform, variables, walk
-from workbench.ir.indices import ZERO, Below, is_aligned_run, number, stride
+from workbench.ir.expr import TRUE, Expr, Var, all_of, conjuncts, const, transform, variables, walk
+from workbench.ir.indices import ZERO, is_aligned_run
 from workbench.ir.layout import VECTOR_BYTES
 from workbench.ir.loops import Launch, Loops
-from workbench.ir.simplify import instantiate
+from workbench.ir.simplify import for_every_trip, instantiate
 from workbench.ir.stmt import Body, Buffer, Declare, Evaluate, For, If, Let, Load, Statement, Store, VectorCopy, guarded
 from workbench.ir.traversal import map_exprs, map_loops, statements
 from workbench.passes.framework import Context, compiler_pass
@@ -55,21 +55,12 @@ def _vectorize_loop(loop: For) -> Sequence[Statement]:
     ragged = [condition for condition in conditions if lane in variables(condition)]
     whole = _with_vector_accesses(lane, body)
     if ragged:
-        for_all_lanes = [each for condition in ragged if (each := _for_all_lanes(condition, lane))]
+        for_all_lanes = [each for condition in ragged if (each := for_every_trip(condition, lane))]
         if whole is None or len(for_all_lanes) < len(ragged):
             return [loop]
         all_lanes = all_of(for_all_lanes)
         whole = (If(all_lanes, whole, (replace(loop, body=guarded(all_of(ragged), body)),)),)
     return guarded(all_of(c for c in conditions if c not in ragged), whole or [replace(loop, body=body)])
-
-
-def _for_all_lanes(condition: Expr, lane: Var) -> Expr | None:
-    """An upper bound that the last lane meets is met by all, and so is a lower one that the first meets."""
-    is_lower = isinstance(condition, Call) and condition.op == "logical_not"
-    bound = condition.children[0] if is_lower else condition
-    if not isinstance(bound, Below) or (stride(bound.operand, lane) or 0) <= 0:
-        return None
-    return instantiate(condition, {lane: ZERO if is_lower else number(lane.extent - 1)})
 
 
 def _with_vector_accesses(lane: Var, body: Body) -> Body | None:

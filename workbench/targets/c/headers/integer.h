@@ -24,14 +24,15 @@ template <class T> $function T truncated_remainder(T a, T b) {
 // Python's a % b has the sign of b.
 template <class T> $function T floor_remainder(T a, T b) {
   const T r = truncated_remainder(a, b);
-  return r != 0 && is_negative(r) != is_negative(b) ? (T)(r + b) : r;
+  // The signs are tested first: they seldom differ, while a zero is hard to predict.
+  return is_negative(r) != is_negative(b) && r != 0 ? (T)(r + b) : r;
 }
 //! floor_divide: is_negative wrapping_negative
 // Python's a // b rounds down, where C rounds toward zero.
 template <class T> $function T floor_divide(T a, T b) {
   if (b == 0) return 0;
   if (is_negative(b) && b == (T)-1) return wrapping_negative(a);
-  return (T)(a / b - (a % b != 0 && is_negative(a) != is_negative(b)));
+  return (T)(a / b - ((a % b != 0) & (is_negative(a) != is_negative(b))));
 }
 //! integer_power: wrapping_multiply wrapping_square
 template <class T> $function T integer_power(T base, T exponent) {

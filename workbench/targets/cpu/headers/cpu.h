@@ -43,8 +43,8 @@ MATH1(tan) MATH1(asin) MATH1(acos) MATH1(atan)
 MATH1(sinh) MATH1(cosh) MATH1(asinh) MATH1(acosh) MATH1(atanh)
 //! fabs fabsf floor floorf ceil ceilf trunc truncf rint rintf
 MATH1(fabs) MATH1(floor) MATH1(ceil) MATH1(trunc) MATH1(rint)
-//! fmod fmodf atan2 atan2f copysign copysignf nextafter nextafterf fmax fmaxf fmin fminf
-MATH2(fmod) MATH2(atan2) MATH2(copysign) MATH2(nextafter) MATH2(fmax) MATH2(fmin)
+//! atan2 atan2f copysign copysignf nextafter nextafterf fmax fmaxf fmin fminf
+MATH2(atan2) MATH2(copysign) MATH2(nextafter) MATH2(fmax) MATH2(fmin)
 //! ldexp ldexpf frexp frexpf
 MATH(ldexp, (T x, int n), (x, n)) MATH(frexp, (T x, int* n), (x, n))
 
@@ -59,6 +59,15 @@ inline float fast_reciprocal(float x) { return 1 / x; }
 //! add_product: lacks_fma multiply_add
 // A term of a sum of products. Without the instruction, rounding twice is much faster than the C library.
 template <class T> inline T add_product(T a, T b, T sum) { return lacks_fma() ? a * b + sum : multiply_add(a, b, sum); }
+//! fmod fmodf: copysign fabs fraction_bits lacks_fma multiply_add trunc
+// The C library divides bit by bit. A quotient that fits the mantissa is at most 1 too large, and the rest is exact.
+template <class T> inline T fmod(T a, T b) {
+  const T size = fabs(b), quotient = trunc(fabs(a) / size), rest = multiply_add(-quotient, size, fabs(a));
+  const bool is_exact = !lacks_fma() && quotient < T(1L << fraction_bits<T>()) && rest == rest;
+  if (is_exact) return copysign(rest + (rest < 0) * size, a);
+  return sizeof(T) == 4 ? __builtin_fmodf(a, b) : __builtin_fmod(a, b);
+}
+inline float fmodf(float a, float b) { return fmod(a, b); }
 //! exp: vector_exp
 // The shared helpers call these by their names in the C library.
 template <class... T> inline auto exp(T... x) { return vector_exp(x...); }

@@ -26,7 +26,7 @@ def peel_loops(program: Loops, context: Context) -> Loops:
     return program.map_kernel_bodies(lambda launch: tidy(_cut_loops(launch.body, launch), launch))
 
 
-def _seams(body: Body, lanes: set[Var]) -> list[Below]:
+def seams(body: Body, lanes: set[Var]) -> list[Below]:
     """Where an index goes round the end of its axis, as in `roll`. On either side, it needs no remainder."""
     seams = []
     for node in expressions(body):
@@ -57,7 +57,7 @@ def _cuts(loop: For) -> list[int]:
     if loop.kind == PARALLEL or not lanes:
         return []
     ends = {0, loop.var.extent}
-    for condition in index_conditions(loop.body) + _seams(loop.body, lanes):
+    for condition in index_conditions(loop.body) + seams(loop.body, lanes):
         used, step = variables(condition), stride(condition.operand, loop.var)
         if used & lanes and not used <= own:  # the vectors have to be tested anyway
             return []

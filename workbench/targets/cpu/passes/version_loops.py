@@ -12,15 +12,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from workbench.ir.expr import FALSE, TRUE, Expr, Var, all_of, variables
-from workbench.ir.indices import ZERO, Below, at_least, bounds, number, stride
+from workbench.ir.expr import FALSE, TRUE, Expr, all_of, variables
+from workbench.ir.indices import ZERO, Below, Remainder, at_least, bounds, number, shifted, stride
 from workbench.ir.loops import Launch, Loops
 from workbench.ir.simplify import instantiate, simplify
 from workbench.ir.stmt import Body, For, If, Let, Statement
-from workbench.ir.traversal import index_conditions, map_loops, reads_memory, statements
+from workbench.ir.traversal import expressions, index_conditions, map_loops, reads_memory, statements
 from workbench.passes.framework import Context, compiler_pass
 from workbench.passes.loops.tidy import fold, specialised
-from workbench.targets.cpu.passes.peel_loops import MAX_PIECES
+from workbench.targets.cpu.passes.peel_loops import MAX_PIECES, seams
 
 MIN_SHARE = 16  # a stretch is wide if it has more than one in so many of an index's values
 
@@ -34,11 +34,11 @@ def _by_whole_vectors(launch: Launch, loop: For) -> Sequence[Statement]:
     """A vector that lies within a wide stretch runs a copy of the loop with no conditions. Others go lane by lane."""
     limits: dict[Expr, set[int]] = defaultdict(set)
     bound = {statement.var for statement in statements(loop.body) if isinstance(statement, Let)}
-    for each in index_conditions(loop.body):
+    for each in index_conditions(loop.body) + seams(loop.body, {loop.var}):
         is_data = variables(each) & bound or reads_memory(each)
         if not is_data and stride(each.operand, loop.var) is not None:
             limits[each.operand].add(each.n)
-    choices = itertools.product(*(_stretches(index, sorted(ns), loop.var) for index, ns in limits.items()))
+    choices = itertools.product(*(_stretches(index, sorted(ns), loop) for index, ns in limits.items()))
     cases = []
     for choice in itertools.islice(choices, 4 * MAX_PIECES if limits else 0):
         known = {condition: value for _, values in choice for condition, value in values.items()}
@@ -53,12 +53,15 @@ def _by_whole_vectors(launch: Launch, loop: For) -> Sequence[Statement]:
     return result
 
 
-def _stretches(index: Expr, limits: list[int], lane: Var) -> Iterator[tuple[Expr, dict[Expr, Expr]]]:
-    """For each wide gap between an index's limits: whether all lanes are in it, and what the conditions are then."""
+def _stretches(index: Expr, limits: list[int], loop: For) -> Iterator[tuple[Expr, dict[Expr, Expr]]]:
+    """For each wide gap between an index's limits: whether all lanes are in it, and what is then known."""
+    lane, wraps = loop.var, [x for x in expressions(loop.body) if isinstance(x, Remainder) and x.operand is index]
     ends = [instantiate(index, {lane: end}) for end in (ZERO, number(lane.extent - 1))]
     first, last = ends if (stride(index, lane) or 0) >= 0 else ends[::-1]
     low, high = bounds(index)
     for start, end in itertools.pairwise([low, *limits, high + 1]):
         if (end - start) * MIN_SHARE > high - low:
             inside = all_of(map(simplify, [at_least(first, start), Below(last, end)]))
-            yield inside, {Below(index, n): TRUE if end <= n else FALSE for n in limits}
+            known: dict[Expr, Expr] = {Below(index, n): TRUE if end <= n else FALSE for n in limits}
+            known |= {x: shifted(index, -(start // x.n) * x.n) for x in wraps if start // x.n == (end - 1) // x.n}
+            yield inside, known
