@@ -145,7 +145,7 @@ def report(table):
     over_numpy, over_best = table["numpy us"] / ours, table[[f"{name} us" for name in PEERS]].min(axis=1) / ours
     for name in list(PEERS)[1:]:
         print(f"{name}: {mean(table['numpy us'] / table[f'{name} us']):.2f} times NumPy")
-    for what, ratios, least in ("NumPy", over_numpy, (9, 1.5)), ("the best peer", over_best, (1.15, 1 / 1.15)):
+    for what, ratios, least in ("NumPy", over_numpy, (9, 1.5)), ("the best peer", over_best, (1.7, 0.95)):
         print(f"geometric mean: {mean(ratios):.2f} times {what}", verdict(mean(ratios) >= least[0], f"{least[0]}"))
         worst = f"worst, {ratios.idxmin()}: {ratios.min():.2f} times {what}"
         print(worst, verdict(ratios.min() >= least[1], f"{least[1]:.2f}"))

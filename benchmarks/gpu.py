@@ -121,13 +121,13 @@ def first_calls(peer, workload, arrays, expected):
 
 
 def figures_of_ours(fused, arrays, results, moved):
-    """The figures from machine code are those of the kernel whose arrays are largest."""
+    """The figures from machine code are those of the first kernel, which reads the inputs."""
     peak, lowered = peak_bytes(lambda: fused(*arrays)), run_of(wb.compile(fused, *arrays)).parts[-1].lowered
-    sizes = {launch: sum(tensor.nbytes for tensor in launch.tensors) for launch in lowered.emitted.sources}
-    figures = {"extra_memory": (peak - sum(array.nbytes for array in results)) / moved, "kernels": len(sizes)}
-    if launch := max(sizes, key=sizes.get, default=None):
-        found = pressure(launch, lowered.emitted.sources[launch], lowered.settings.target, False)
-        figures |= pressure_figures(found, launch, sizes[launch])
+    sources = lowered.emitted.sources
+    figures = {"extra_memory": (peak - sum(array.nbytes for array in results)) / moved, "kernels": len(sources)}
+    if launch := next(iter(sources), None):
+        found = pressure(launch, sources[launch], lowered.settings.target, False)
+        figures |= pressure_figures(found, launch, sum(tensor.nbytes for tensor in launch.tensors))
     return figures
 
 

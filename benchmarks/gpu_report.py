@@ -71,7 +71,7 @@ def report(rows):
     own = (
         rows[(rows.peer == OURS) & rows.workload.isin(WORKLOADS)].set_index("workload").reindex(columns=list(PRESSURE))
     )
-    lines += ["The machine code of each workload's largest kernel", own.round(2).to_string(na_rep="-"), ""]
+    lines += ["The machine code of each workload's first kernel", own.round(2).to_string(na_rep="-"), ""]
     others = rows[
         (rows.status == "ok") & (~rows.workload.isin(WORKLOADS) | rows.peer.isin([GENERATED, CUBLAS_AND_KERNEL]))
     ]

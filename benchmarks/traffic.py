@@ -1,6 +1,7 @@
 """What the generated kernels would ask of a GPU's memory, counted by the simulator: `python -m benchmarks.traffic`.
 
 The floor is every input read once and every output written once. Each case starts with its limit, in floors.
+A second table has what the machine code of the workloads says.
 """
 
 import functools
@@ -10,6 +11,9 @@ import numpy as np
 
 import workbench as wb
 from benchmarks.workloads import WORKLOADS
+from workbench.api.compilation import run_of
+from workbench.bench.profile import pressure_figures
+from workbench.targets.cuda.sass import pressure
 
 f16 = np.float16
 W = {name: functools.partial(workload.body, np) for name, workload in WORKLOADS.items()}
@@ -111,8 +115,23 @@ def counted(c, args, results):
     return moved.sum() / floor, (profile.sector_efficiency * moved).sum() / moved.sum(), profile.bank_conflicts.sum()
 
 
+def main_kernel(function, *arrays, **options):
+    """The launch, the pressure and the arrays' bytes of the first kernel, which reads the inputs. It is not run."""
+    program = run_of(wb.compile(function, *arrays, target="sim", **options)).parts[-1].lowered
+    launch, source = next(iter(program.emitted.sources.items()))
+    moved = sum(tensor.nbytes for tensor in launch.tensors)
+    return pressure(launch, source, program.settings.target, False), launch, moved
+
+
+def at_full_size(name):
+    return pressure_figures(*main_kernel(W[name], *(np.empty(s.shape, s.dtype) for s in WORKLOADS[name].specs)))
+
+
 if __name__ == "__main__":
     print("| Program | Kernels | Traffic over the floor | Sector efficiency | Bank conflicts |\n|---|---|---|---|---|")
     for name, (_, function, inputs) in (CASES | LOSSES).items():
         c = wb.compile(function, *(args := inputs()), target="sim", strict=True)
         print("| {} | {} | {:.2f} | {:.2f} | {} |".format(name, len(c.kernels), *counted(c, args, c.run())), flush=True)
+    print("\n| Workload | Instructions a byte | Blocks | Loads in flight | Waves |\n|---|---|---|---|---|")
+    for name in WORKLOADS:
+        print("| `{}` | {:.1f} | {} | {} | {:.1f} |".format(name, *at_full_size(name).values()), flush=True)

@@ -98,7 +98,7 @@ class Session:
     def _offer(self, part: Part, operations: Sequence[Operation], runs_once: bool) -> Offer:
         graph, xp = part.lowered.program.graph, part.lowered.backend.xp
         is_wanted = self.is_forced or (runs_once and self.is_watched)
-        crossing = [each for each in part.arrays if is_array(each) and module_of(each) is not xp]
+        crossing = bool(_bytes_over_the_bus(part))
         rates = profit.HOST if xp is np else profit.GPU
         eager = profit.eager_seconds(operations, profit.HOST if crossing else rates)
 
@@ -125,7 +125,8 @@ class Session:
         if not self.is_strict and len(set(emitted.sources.values())) > MAX_DISTINCT_KERNELS:
             return offer("it needs too many different kernels", lowering)
         fused, overhead = profit.kernel_seconds(stages, rates), profit.overhead_seconds(stages, rates)
-        fused += sum(profit.BUS_COPY + 2 * profit.BUS_BYTE * each.nbytes for each in crossing)
+        if rates is profit.GPU:
+            fused += profit.bus_seconds(stages, _bytes_over_the_bus(part))
         if rates is profit.HOST and sum(each.computes for each in operations) == 1:
             fused *= profit.OVERHEAD_MARGIN  # it saves no traffic, so only a clearly better loop gains
         # A cell's line runs once, so a few microseconds do not count there.
@@ -189,6 +190,15 @@ class Session:
             return results
 
         return run
+
+
+def _bytes_over_the_bus(part: Part) -> list[int]:
+    """The size of each copy between the caller's arrays and the backend's."""
+    program, xp = part.lowered.program, part.lowered.backend.xp
+    inputs = {i: each.nbytes for i, each in enumerate(part.arrays) if is_array(each) and module_of(each) is not xp}
+    outputs = zip(program.graph.outputs, program.modules, strict=True)
+    back = [output.value.nbytes for output, module in outputs if module is not xp]
+    return [*inputs.values(), *(inputs[i] for i in program.written if i in inputs), *back]
 
 
 class _Tally:

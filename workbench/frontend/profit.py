@@ -15,6 +15,7 @@ from workbench.driver.traffic import bytes_moved
 from workbench.frontend.recording import Operation
 from workbench.ir import Call, Graph, Node, Stage, Stages, walk
 from workbench.ir.graph import base_of, views_to
+from workbench.ir.library import needs_numpy
 from workbench.ir.loops import Emitted
 from workbench.ir.ops import CHEAP, POINTWISE
 from workbench.ir.stages import Group, LibraryCall, Nested
@@ -136,6 +137,15 @@ def _stage_seconds(stage: Stage, rates: Rates) -> float:
 def _is_scalar(node: Call) -> bool:
     """Whether a CPU kernel does it for one element at a time."""
     return node.op in _FROM_LIBM + _SCALAR or (node.op in ("maximum", "minimum") and node.dtype.kind == "c")
+
+
+def bus_seconds(program: Stages, crossing: Sequence[int]) -> float:
+    """The copies to and from a GPU: of arrays of these sizes, and around each call that only NumPy can make."""
+    copies = [(nbytes, 1) for nbytes in crossing]
+    for call, trips in _items(program):
+        if isinstance(call, LibraryCall) and needs_numpy(call.function, call.options, call.dtypes):
+            copies += [(tensor.nbytes, trips) for tensor in (*call.operands, *call.tensors)]
+    return sum(trips * (BUS_COPY + BUS_BYTE * nbytes) for nbytes, trips in copies)
 
 
 def library_seconds(program: Stages) -> float:

@@ -87,7 +87,7 @@ def _make_complex(xp: Any, real: Array, imag: Array) -> Array:
 _op("add", b="||", iu="wrapping_add", fc="+")
 _op("subtract", iu="wrapping_subtract", fc="-")
 _op("multiply", b="&&", iu="wrapping_multiply", fc="*")
-_op("multiply_add", CHEAP, lambda xp, a, b, c: a * b + c, f="fma{f}")  # only lowering makes it, for a sum of products
+_op("multiply_add", CHEAP, lambda xp, a, b, c: a * b + c, f="fma{f}")  # only for a term of a sum of products
 _op("negative", iu="wrapping_negative", fc="-")
 _op("positive", iufc="")
 _op("divide", DIVISION, f="/", c="complex_divide")

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from workbench.ir.basics import BOOL, INT64, DType
-from workbench.ir.expr import Expr, call, const
+from workbench.ir.expr import Call, Expr, Named, call, const
 
 State: TypeAlias = tuple[Expr, ...]
 
@@ -27,6 +27,18 @@ class Reducer:
     rounds: bool = False  # whether, on floats, its error grows with the number of terms
     # For a long formula: the device function that takes in another state, and what it is passed of that.
     device_call: Callable[[State], tuple[str, State]] | None = None
+
+
+def summed_product(reducer: Reducer, term: Expr) -> Call | None:
+    """The product that a term is, if the reducer adds floats. Only such a product may be part of a multiply-add."""
+    while isinstance(term, Named):
+        term = term.value
+    is_float_sum = reducer.name == "sum" and term.dtype.char in "fd"
+    return term if is_float_sum and isinstance(term, Call) and term.op in ("multiply", "square") else None
+
+
+def multiply_add(product: Call, total: Expr) -> Expr:
+    return call("multiply_add", product.args[0], product.args[-1], total)
 
 
 def _extreme(dtype: DType, greatest: bool) -> Any:

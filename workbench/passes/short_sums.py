@@ -8,6 +8,7 @@ memory is left alone, since its threads should read neighbouring terms.
 from dataclasses import replace
 
 from workbench.ir.indices import number
+from workbench.ir.reducers import multiply_add, summed_product
 from workbench.ir.simplify import instantiate
 from workbench.ir.stages import MAX_KERNEL_COST, Group, Stage, Stages
 from workbench.passes.framework import Context
@@ -25,7 +26,9 @@ def write_out_short_sums(program: Stages, context: Context) -> Stages:
         (axis,) = stage.reduced
         total = stage.reducer.identity(stage.body[0].dtype)
         for term in range(axis.extent):
-            total = stage.reducer.combine(total, (instantiate(stage.body[0], {axis: number(term)}),))
+            value = instantiate(stage.body[0], {axis: number(term)})
+            product = summed_product(stage.reducer, value)
+            total = (multiply_add(product, total[0]),) if product else stage.reducer.combine(total, (value,))
         terms = f"the {axis.extent} terms of {stage.name}"
         context.remark(f"{terms} are written out, since all pairs share them", stage.origin)
         return replace(stage, body=total, reducer=None, reduced=(), kind="map")

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from workbench.ir.basics import NOWHERE, Origin
-from workbench.ir.expr import Call, Expr, Named, call, walk
+from workbench.ir.expr import Expr, Named, walk
 from workbench.ir.nest import Loop
-from workbench.ir.reducers import Reducer, State
+from workbench.ir.reducers import Reducer, State, multiply_add, summed_product
 from workbench.ir.stmt import Body, Evaluate, For, Load, Statement, Store, effect
 
 
@@ -42,15 +42,10 @@ def within(loops: Sequence[Loop], body: Sequence[Statement]) -> Body:
 def accumulate(accumulator: Accumulator, term: tuple[Expr, ...], others: Iterable[Expr]) -> list[Store | Evaluate]:
     """Take one term into a reduction. `others` are the other formulas of its sweep.
 
-    This forms the only multiply-adds in a kernel. One skips the rounding of its product, so nothing else may see that
+    A multiply-add skips the rounding of its product, so nothing else may see that
     product: with `y = x * 1.1`, the difference `y - y.min()` could be negative. A sum may keep more precision anyway.
     """
-    product = term[0]
-    while isinstance(product, Named):
-        product = product.value
-    is_float_sum = accumulator.reducer.name == "sum" and product.dtype.char in "fd"
-    is_product = isinstance(product, Call) and product.op in ("multiply", "square")
-    if not (is_float_sum and is_product) or product in walk(*others):
+    product = summed_product(accumulator.reducer, term[0])
+    if not product or product in walk(*others):
         return accumulator.taking_in(term)
-    factors = product.children
-    return accumulator.set_to((call("multiply_add", factors[0], factors[-1], accumulator.state[0]),))
+    return accumulator.set_to((multiply_add(product, accumulator.state[0]),))

@@ -6,7 +6,7 @@ holds the result.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import cache
 
 from workbench.ir.basics import BOOL, INT64, NOWHERE
@@ -22,12 +22,25 @@ from workbench.passes.loops.accumulators import Accumulator, within
 
 MAX_SERIAL_VALUES = 8  # with more partial values than this, a second round of shuffles is cheaper than a loop
 
+Slot = Callable[[Load, Expr, Expr], Expr]  # reads a part of a state, from one partial result, under a mask
+
 # Every phase counts with the same variables, so that they keep their plain names.
 _counter = cache(Var)
 
 
 def combine_threads(nest: Nest, accumulators: list[Accumulator]) -> list[Statement]:
     return _within_block(nest, accumulators) + (_across_cluster(nest, accumulators) if nest.cluster else [])
+
+
+def _shuffles(nest: Nest) -> bool:
+    """Whether the lanes of whole warps share rows."""
+    width, whole_warps = nest.extent("threadIdx.x"), iterations(nest.threads) % WARP == 0
+    return width > 1 and nest.threads[-1].reduces and whole_warps and (width % WARP == 0 or WARP % width == 0)
+
+
+def _lane(nest: Nest) -> Expr:
+    thread = nest.threads[-1].var
+    return ContextCall("lane_index", (thread,), INT64) if thread.extent > WARP else thread
 
 
 def _shared_twins(accumulators: list[Accumulator], suffix: str, size: int) -> dict[Load, Buffer]:
@@ -42,12 +55,10 @@ def _within_block(nest: Nest, accumulators: list[Accumulator]) -> list[Statement
     lane: Expr | None = None
 
     width = nest.extent("threadIdx.x")
-    whole_warps = iterations(threads) % WARP == 0
-    if width > 1 and threads[-1].reduces and whole_warps and (width % WARP == 0 or WARP % width == 0):
+    if _shuffles(nest):
         statements += [Comment("combine the lanes of each warp"), *_shuffle(accumulators, rows, min(width, WARP))]
-        thread = threads[-1].var
-        lane, warp = (ContextCall(name, (thread,), INT64) for name in ("lane_index", "warp_index"))
-        lane, sharing[-1] = (lane, (warp, width // WARP)) if width > WARP else (thread, (ZERO, 1))
+        warp = ContextCall("warp_index", (threads[-1].var,), INT64)
+        lane, sharing[-1] = _lane(nest), (warp, width // WARP) if width > WARP else (ZERO, 1)
 
     count = math.prod(n for _, n in sharing)
     if count == 1:
@@ -67,25 +78,28 @@ def _within_block(nest: Nest, accumulators: list[Accumulator]) -> list[Statement
     statements.append(Comment(f"combine the {'warps' if lane else 'threads'} through shared memory"))
     statements += [*map(Declare, shared.values()), *guarded(Below(lane, 1) if lane else TRUE, publish), Barrier()]
 
-    if lane and width >= WARP and count * max(len(each.state) for each in accumulators) > MAX_SERIAL_VALUES:
-        lanes = 1 << (count - 1).bit_length()
-        partial = simplify(Remainder(lane, lanes))
-        valid = simplify(Below(partial, count))
-        for each in accumulators:
-            pairs = zip(each.state, each.identity, strict=True)
-            fetched = tuple(call("where", valid, slot(part, partial, valid), unit) for part, unit in pairs)
-            statements += within(rows, in_sequence([each.set_to(fetched)]))
-        return statements + list(_shuffle(accumulators, rows, lanes))
-    partial = _counter("each", count)
-    others_states = [tuple(slot(part, partial) for part in each.state) for each in accumulators]
-    return statements + list(within(rows, _gather(accumulators, partial, others_states)))
+    return statements + _gather(nest, accumulators, _counter("each", count), slot)
 
 
-def _gather(accumulators: list[Accumulator], partial: Var, states: Sequence[State]) -> list[Statement]:
-    """Start again, and take in every partial result in the same order, so that all threads agree."""
-    restart = in_sequence([each.set_to(each.identity) for each in accumulators])
-    updates = in_sequence([each.taking_in(state) for each, state in zip(accumulators, states, strict=True)])
-    return [*restart, For(partial, "serial", tuple(updates))]
+def _gather(nest: Nest, accumulators: list[Accumulator], partial: Var, slot: Slot) -> list[Statement]:
+    """Start again from the partial results, of which there is one for each value of `partial`."""
+    rows, count = [loop for loop in nest.inner if not loop.reduces], partial.extent
+    fields = max(len(each.state) for each in accumulators)
+    if not (_shuffles(nest) and nest.extent("threadIdx.x") >= WARP and count * fields > MAX_SERIAL_VALUES):
+        # Every thread takes them in the same order, so that all agree.
+        restart = in_sequence([each.set_to(each.identity) for each in accumulators])
+        updates = in_sequence(
+            [each.taking_in(tuple(slot(p, partial, TRUE) for p in each.state)) for each in accumulators]
+        )
+        return list(within(rows, [*restart, For(partial, "serial", tuple(updates))]))
+    lanes, statements = 1 << (count - 1).bit_length(), list[Statement]()
+    mine = simplify(Remainder(_lane(nest), lanes))
+    valid = simplify(Below(mine, count))
+    for each in accumulators:
+        pairs = zip(each.state, each.identity, strict=True)
+        fetched = tuple(call("where", valid, slot(part, mine, valid), unit) for part, unit in pairs)
+        statements += within(rows, in_sequence([each.set_to(fetched)]))
+    return statements + list(_shuffle(accumulators, rows, lanes))
 
 
 def _across_cluster(nest: Nest, accumulators: list[Accumulator]) -> list[Statement]:
@@ -95,13 +109,12 @@ def _across_cluster(nest: Nest, accumulators: list[Accumulator]) -> list[Stateme
     shared = _shared_twins(accumulators, "_of_block", iterations(others))
     slots = {part: buffer[position(others)] for part, buffer in shared.items()}
     leader, rank = all_of(Below(t.var, 1) for t in nest.threads if t.reduces), _counter("rank", nest.cluster.var.extent)
-    states = [tuple(Call("in_block", (slots[p], rank), p.dtype) for p in each.state) for each in accumulators]
     return [
         Comment("combine the blocks of the cluster, which can read each other's shared memory"),
         *map(Declare, shared.values()),
         *guarded(leader, within(rows, [Store(slot, part) for part, slot in slots.items()])),
         Barrier(cluster=True),
-        *within(rows, _gather(accumulators, rank, states)),
+        *_gather(nest, accumulators, rank, lambda part, at, _: Call("in_block", (slots[part], at), part.dtype)),
     ]
 
 

@@ -28,7 +28,7 @@ from workbench.targets.cuda.heuristics.common import (
     trips_for_loads_in_flight,
 )
 
-BLOCKS_PER_MULTIPROCESSOR = 8
+BLOCKS_PER_MULTIPROCESSOR = 4  # so many fit with up to 64 registers for each thread
 MAX_ROW_THREADS = 512  # a larger block would leave each thread only 64 registers
 SCRATCH_REGISTERS = 48  # that a thread needs for addresses and arithmetic
 MAX_CARRIED_REGISTERS = 64
@@ -75,7 +75,8 @@ def reductions(group: Group, context: ScheduleContext, gpu: Gpu, may_spread: boo
         yield _steps(tiling, unroll=False) + chunked + [("cache", name, "chunk") for name in odd]
     steps = _steps(tiling)
     if tiling.steps > MAX_UNROLLED and not (waits_for_a_row(group) and _fits(group, tiling, gpu)):
-        steps += [("split", "step", LOADS_IN_FLIGHT, "batch", "step"), ("unroll", "step")]
+        batch = 2 * trips_for_loads_in_flight(group, 1)  # to save registers, the assembler puts off about half
+        steps += [("split", "step", batch, "batch", "step"), ("unroll", "step")]
     yield steps + _across_phases(group, tiling, context, gpu)
 
 
@@ -125,10 +126,10 @@ def _tile(group: Group, gpu: Gpu, may_spread: bool) -> Tiling:
 
 
 def _spread(tiling: Tiling, gpu: Gpu) -> Tiling:
-    """Enough blocks for each row to fill the chip."""
+    """As many blocks for each row as fill the chip in one wave."""
     threads, lanes = min(tiling.threads, BLOCK), tiling.lanes if tiling.along_rows else 1
     length = ceil(size(tiling.reduced), lanes)
-    wanted = ceil(BLOCKS_PER_MULTIPROCESSOR * gpu.multiprocessors, tiling.blocks)
+    wanted = max(BLOCKS_PER_MULTIPROCESSOR * gpu.multiprocessors // tiling.blocks, 1)
     steps = min(round_up(ceil(length, threads * wanted), 2 * LOADS_IN_FLIGHT), MAX_SERIAL_STEPS)
     steps = max(steps, MIN_PART // (threads * lanes))
     return replace(tiling, threads=threads, steps=steps, parts=ceil(length, threads * steps))
