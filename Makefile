@@ -69,6 +69,7 @@ bench: setup
 	$(RUN) -m benchmarks.traffic
 	$(RUN) benchmarks/softmax.py
 	$(RUN) benchmarks/cpu.py
+	$(RUN) benchmarks/cpu_ops.py
 	$(RUN) benchmarks/run_programs.py
 	$(RUN) benchmarks/graph_break.py
 	$(RUN) benchmarks/cpu_maths.py 10

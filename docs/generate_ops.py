@@ -37,8 +37,7 @@ complex `erf` and `erfc` |
 | reductions | `axis` (tuples too), `keepdims`, `dtype`, `out`, `initial`, `where`, `ddof`, `correction`, `mean` | \
 an `out` that would truncate the running total; `dtype` in a complex variance |
 | `linalg.norm` | every vector norm; the matrix norms `"fro"`, 1, -1, `inf` and `-inf` | 2, -2 and `"nuc"` of a matrix |
-| `linalg.eigh`, `linalg.svd`, `linalg.qr` | NumPy's arrays. \
-NumPy makes the call on a GPU too, so the vectors have its signs | CuPy's arrays; `hermitian`; `mode="raw"` |
+| `linalg.eigh`, `linalg.svd`, `linalg.qr` | NumPy's arrays | CuPy's arrays; `hermitian`; `mode="raw"` |
 | `cross` | vectors of three elements | vectors of two |
 | `special.logsumexp` | `axis` and `keepdims`, in float32 and float64 | `b`; `return_sign`; other dtypes |
 
@@ -46,8 +45,7 @@ NumPy makes the call on a GPU too, so the vectors have its signs | CuPy's arrays
 
 - A ufunc with `where=` and no `out=` gives 0 in the elements that NumPy leaves uninitialised.
 - A float that is NaN or out of range is cast to an integer as NumPy does it on x86-64.
-- On a GPU, other library calls are CuPy's, also for NumPy inputs. \
-An unstable `argsort` may then order ties differently.
+- On a GPU, `sort` may put 0.0 and -0.0 in another order.
 - `fmax`, `fmin` and the `max` and `min` of a row may return either of 0.0 and -0.0 when they tie.
 """
 

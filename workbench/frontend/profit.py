@@ -53,7 +53,8 @@ _NUMPY_CALLS_LIBM = opt_func_info("^arctan$")["arctan"]["dd"]["current"].startsw
 
 _UNTOUCHED = ("empty", "empty_like", "zeros")  # the system gives these their pages when they are first used
 _COPIES = ("copy", "concatenate", "roll", "tile", "repeat", "ones", "ones_like", "full", "full_like")
-_TESTS = "isnan isinf isfinite bitwise_count logical_and logical_or logical_xor".split()  # which need no cast in NumPy
+# NumPy has loops of its own for these on every dtype, where the graph has casts.
+_TESTS = "isnan isinf isfinite bitwise_count logical_and logical_or logical_xor logical_not".split()
 _PRODUCTS = ("matmul", "dot", "inner", "vdot", "vecdot", "tensordot")
 _CALLS_IN = {"reduction": 4, "mean": 8, "var": 24, "gather": 3, "index_put_": 3}  # each is worth so many simple ones
 

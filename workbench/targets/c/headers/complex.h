@@ -9,8 +9,9 @@ template <class T> struct Complex {
   $function Complex operator*(Complex w) const {
     return {real * w.real - imag * w.imag, real * w.imag + imag * w.real};
   }
-  $function bool operator==(Complex w) const { return real == w.real && imag == w.imag; }
-  $function bool operator!=(Complex w) const { return real != w.real || imag != w.imag; }
+  // A test of both parts has no branch, which would keep a loop from being vectorised.
+  $function bool operator==(Complex w) const { return (real == w.real) & (imag == w.imag); }
+  $function bool operator!=(Complex w) const { return (real != w.real) | (imag != w.imag); }
 };
 
 //! scalar_sin: sin
@@ -27,13 +28,13 @@ template <class T> $function T imag_part(Complex<T> z) { return z.imag; }
 //! complex_cast: Complex
 template <class To, class T> $function Complex<To> complex_cast(Complex<T> z) { return {(To)z.real, (To)z.imag}; }
 //! is_nonzero: Complex
-template <class T> $function bool is_nonzero(Complex<T> z) { return z.real != 0 || z.imag != 0; }
+template <class T> $function bool is_nonzero(Complex<T> z) { return (z.real != 0) | (z.imag != 0); }
 //! complex_is_infinite: Complex is_infinite
 template <class T> $function bool complex_is_infinite(Complex<T> z) {
-  return is_infinite(z.real) || is_infinite(z.imag);
+  return is_infinite(z.real) | is_infinite(z.imag);
 }
 //! complex_is_finite: Complex is_finite
-template <class T> $function bool complex_is_finite(Complex<T> z) { return is_finite(z.real) && is_finite(z.imag); }
+template <class T> $function bool complex_is_finite(Complex<T> z) { return is_finite(z.real) & is_finite(z.imag); }
 //! conjugate: Complex
 template <class T> $function Complex<T> conjugate(Complex<T> z) { return {z.real, -z.imag}; }
 //! swap_parts: Complex
