@@ -46,6 +46,17 @@ def test_the_trips_down_a_stencil_share_their_loads():
     assert requests[0] < 0.5 * requests[1]
 
 
+def test_a_stencil_with_a_stream_and_a_ragged_edge_keeps_its_values_in_registers():
+    def edges(u, gain):
+        padded = np.pad(u, 1, mode="edge")
+        return np.hypot(padded[2:, 1:-1] - padded[:-2, 1:-1], padded[1:-1, 2:] - padded[1:-1, :-2]) * gain
+
+    compilation = check(edges, random((201, 190)), random((201, 190), seed=1), target="sim", steps=False)
+    (kernel,) = compilation.kernels
+    assert "gain_ahead" in kernel.source and "_window" in kernel.source and kernel.resources["local_bytes"] == 0
+    assert compilation.profile().bank_conflicts.sum() == 0
+
+
 @pytest.mark.parametrize("width", [1024, 2048, 4096, 8192, 16384])
 def test_the_estimate_is_near_the_published_times_of_layer_norm(width):
     """Liger-Kernel's float32 layer norm of 4,096 rows on an H100 fits 7 us plus its bytes at 3.03 TB/s."""

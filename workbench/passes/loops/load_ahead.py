@@ -49,20 +49,26 @@ Rule = Callable[[Statement, Expr], Sequence[Statement]]  # of a statement, and t
 
 @compiler_pass("loops", requires=["to_loops"], opt_level=2)
 def load_ahead(program: Loops, context: Context) -> Loops:
-    def change(launch: Launch, loop: For) -> Sequence[Statement]:
-        if loop.var in launch.lane_loops or loop.var.extent == 1:
-            return [loop]
-        streams = _Streams(launch, loop)
-        body, tiles = with_windows(streams.loop)
-        if streams.names:
-            context.remark(f"{launch.name}: all {loop.var.extent} trips load {', '.join(streams.names)} at once")
+    def slide(launch: Launch, loop: For) -> Sequence[Statement]:
+        body, tiles = with_windows(loop)
         if tiles:
             context.remark(f"{launch.name}: {loop.var.extent} trips share a window on {', '.join(tiles)}")
-        return [*streams.ahead, *body]
+        return body
 
-    if not context.settings.target.runs_in_order:
-        return program
-    return program.map_kernel_bodies(lambda launch: map_loops(launch.body, "unrolled", partial(change, launch)))
+    def batch(launch: Launch, loop: For) -> Sequence[Statement]:
+        streams = _Streams(launch, loop)
+        if streams.names:
+            context.remark(f"{launch.name}: all {loop.var.extent} trips load {', '.join(streams.names)} at once")
+        return [*streams.ahead, streams.loop]
+
+    def change(launch: Launch) -> Body:
+        def applied(rule: Callable[[Launch, For], Sequence[Statement]], loop: For) -> Sequence[Statement]:
+            return [loop] if loop.var in launch.lane_loops or loop.var.extent == 1 else rule(launch, loop)
+
+        body = map_loops(launch.body, "unrolled", partial(applied, slide))
+        return map_loops(body, "unrolled", partial(applied, batch))
+
+    return program.map_kernel_bodies(change) if context.settings.target.runs_in_order else program
 
 
 def _is_known_ahead(loop: For, *values: Expr) -> bool:
