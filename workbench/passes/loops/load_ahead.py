@@ -24,7 +24,7 @@
 A load from global memory takes hundreds of cycles, and a thread stalls only when it uses the value. The assembler
 moves no load across a branch, and each guard and each division has one. So without this, the trips would wait in turn.
 
-Where one trip reads from a tile what another does, as down a stencil's column, the trips share one *sliding window*.
+Where one trip reads from a tile what another does, as down a stencil's column, the trips share one sliding window.
 A processor that runs out of order looks ahead by itself, so its kernels stay as they are.
 """
 
