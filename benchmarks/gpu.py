@@ -143,6 +143,9 @@ def measure(workload, names, size, bandwidth, keep=lambda rows: None):
         signal.alarm(MOST_SECONDS)  # which ends a process that hangs
         try:
             yield
+        except KeyboardInterrupt:
+            keep([rows[name] | {"status": WAITING} for name in whose])
+            raise
         except Exception:
             traceback.print_exc()
             sys.exit(RESTART)
@@ -252,16 +255,15 @@ def main():
 
 def supervise():
     """Measure in a new process, whose caches are empty before any library is imported. After a crash, start another."""
+    signal.signal(signal.SIGINT, lambda *_: None)  # the worker gets it too, and has its rows to save
     deadline, again = time.monotonic() + 60 * read_options().minutes, []
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as empty:
-        variables = {name: f"{empty}/{name}" for name in CACHES} | {
-            WORKER: "1",
-            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-        }
+        variables = {name: f"{empty}/{name}" for name in CACHES}
+        variables |= {WORKER: "1", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
         for _ in range(MOST_CRASHES):
             command = [sys.executable, *sys.argv, *again, f"--minutes={max(deadline - time.monotonic(), 0) / 60}"]
             status, again = subprocess.run(command, env=os.environ | variables).returncode, ["--resume"]
-            if status >= 0 and status != RESTART:
+            if status == -signal.SIGINT or (status >= 0 and status != RESTART):
                 break
     sys.exit(status)
 

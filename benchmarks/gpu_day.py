@@ -25,6 +25,7 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
 TESTS = ["tests/targets/test_gpu.py", "tests/end_to_end", "tests/interop/test_export.py", "tests/tune"]
 JOBS = min(os.cpu_count() or 1, 16)
+GRACE_SECONDS = 15  # for a process that is interrupted to save what it has
 LAST_WORKLOAD_SECONDS = 90  # the benchmark starts none with less time left
 
 
@@ -32,6 +33,7 @@ class Day:
     def __init__(self, folder, minutes):
         self.folder, self.deadline, self._file = folder, time.monotonic() + 60 * minutes, folder / "state.json"
         self.state = json.loads(self._file.read_text("utf-8")) if self._file.exists() else {}
+        self.is_first_step = True  # what cannot end even with all the time is given up
 
     @property
     def seconds_left(self):
@@ -49,7 +51,11 @@ class Day:
             try:
                 output, _ = process.communicate(timeout=self.seconds_left)
                 return process.returncode, output
-            except subprocess.TimeoutExpired:
+            except (subprocess.TimeoutExpired, KeyboardInterrupt):
+                self.deadline = 0
+                os.killpg(process.pid, signal.SIGINT)
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.communicate(timeout=GRACE_SECONDS)
                 return None, ""
             finally:
                 with contextlib.suppress(ProcessLookupError):
@@ -78,10 +84,8 @@ def tests(day):
         after = read_record(record)
         if status is None:  # the tests that were cut short get another turn, unless nothing else has ended
             ended = {name: result for name, result in after.items() if result[0] != STARTED or name in before}
-            lines = (
-                json.dumps([name, *result]) + "\n" for name, result in (after if ended == before else ended).items()
-            )
-            record.write_text("".join(lines), "utf-8")
+            kept = after if ended == before and day.is_first_step else ended
+            record.write_text("".join(json.dumps([name, *result]) + "\n" for name, result in kept.items()), "utf-8")
             return None
         if after == before:
             break
@@ -124,7 +128,7 @@ def sanitizer(day):
         return "Not run. " + verdicts.popitem()[1]
     with ThreadPoolExecutor(max(JOBS * 3 // 4, 1)) as pool:
         list(pool.map(lambda each: check(*each), wanted))
-    if before < len(verdicts) < len(wanted) or not verdicts:
+    if len(verdicts) < len(wanted) and (len(verdicts) > before or not day.is_first_step or not verdicts):
         return None
     faults = [f"\n{key}\n{verdict}" for key, verdict in verdicts.items() if verdict != "clean"]
     return "\n".join([f"{len(verdicts) - len(faults)} of {len(wanted)} runs are clean.", *faults])
@@ -164,12 +168,13 @@ def main():
         if section is not None:
             day.state[waiting.pop(0)] = section
         day.save()
+        day.is_first_step = False
         if section is None:
             break
     (options.folder / "report.md").write_text(report(day.state), "utf-8")
-    print(
-        f"The report is {options.folder / 'report.md'}.", f"Run this again for: {' '.join(waiting)}" if waiting else ""
-    )
+    print(f"The report is {options.folder / 'report.md'}.")
+    if waiting:
+        print(f"Run this again for: {' '.join(waiting)}")
 
 
 if __name__ == "__main__":

@@ -64,6 +64,16 @@ def test_one_wrong_element_fails_the_run(value, gpu, run, monkeypatch, capsys):
     assert "jacobi under wb.fuse: wrong" in capsys.readouterr().out
 
 
+def test_an_interrupt_is_not_taken_for_a_crash(gpu, run, monkeypatch):
+    def interrupted(workload, arrays):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setitem(gpu.PEERS, "wb.fuse", type(gpu.PEERS["wb.fuse"])(interrupted))
+        run("jacobi")
+    assert list(run("jacobi", "--resume").status) == ["ok", "ok"]
+
+
 CRASHING = """
 import os, sys
 sys.path.insert(0, {benchmarks!r})
@@ -91,10 +101,10 @@ def test_the_day_goes_on_after_a_crashing_test_and_writes_its_report(gpu, tmp_pa
     (tmp_path / "test_some.py").write_text(f"import os\n{cases}")
     monkeypatch.setattr(day, "TESTS", [tmp_path / "test_some.py"])
     monkeypatch.setattr(day, "JOBS", 1)
-    for minutes, left in ("0", "Run this again for: tests"), ("5", "report.md. \n"):
+    for minutes, asks_again in ("0", True), ("5", False):
         monkeypatch.setattr(sys, "argv", ["gpu_day.py", "tests", "--folder", str(tmp_path), "--minutes", minutes])
         day.main()
-        assert left in capsys.readouterr().out
+        assert ("Run this again" in capsys.readouterr().out) == asks_again
     report = (tmp_path / "report.md").read_text()
     assert "2 passed, 1 crashed, 1 failed" in report and "1 + 1" in report and report.count("Not run yet") == 4
 
