@@ -129,10 +129,30 @@ def test_slogdet_gives_the_tuple_of_its_library(xp):
     check(program, OTHERS["a"], xp=xp)
 
 
+DEVICE = SimpleNamespace(asnumpy=lambda held: held[0], asarray=lambda array: [array])  # it has no other functions
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "dtype"),
+    [
+        ("argsort", {}, "f8"),
+        ("percentile", {"q": 30}, "f8"),
+        ("cumsum", {}, "f4"),
+        ("cumprod", {"dtype": np.int8}, "f8"),
+        ("fft.fftn", {"s": (-1, 3), "axes": (0, 1)}, "f8"),
+        ("fft.irfft", {}, "c16"),
+        ("linalg.inv", {}, "f4"),
+    ],
+)
+def test_what_cupy_does_otherwise_comes_back_to_the_host(function, options, dtype):
+    a = OTHERS["a"].astype(dtype)
+    (result,) = library_call(DEVICE, function, tuple(options.items()), [a.dtype])([a])
+    np.testing.assert_array_equal(result, library_function(np, function)(a, **options))
+
+
 @pytest.mark.parametrize("function", ["linalg.eigh", "linalg.svd", "linalg.qr"])
 def test_numpy_decides_the_signs_of_vectors_on_a_device_too(function):
-    device = SimpleNamespace(asnumpy=lambda held: held[0], asarray=lambda array: [array])  # it has no `linalg`
-    results = library_call(device, function, (), [OTHERS["a"].dtype])([OTHERS["a"]])
+    results = library_call(DEVICE, function, (), [OTHERS["a"].dtype])([OTHERS["a"]])
     for (result,), expected in zip(results, library_function(np, function)(OTHERS["a"]), strict=True):
         np.testing.assert_array_equal(result, expected)
 
@@ -191,6 +211,7 @@ def test_numpys_arrays_get_numpys_meaning_on_every_device(dtype):
 def test_calls_that_cupy_would_refuse_or_round():
     cases = """
         np.linalg.solve(a[0], x[:, :, :2]), np.linalg.matrix_power(a[0], np.int64(3))
+        np.fft.fftn(x, (-1, 6), (0, 1)), np.fft.fft2(x[:0]), np.cumsum(x * 300, 1, np.uint8)
         np.interp(x[0].T, np.sort(v), v), np.interp(x, np.sort(v), n[0, 0], left=0.5)
     """
     in_kernels(cases, x=CUBES["C"], **OTHERS)

@@ -3,9 +3,10 @@
 import random
 
 import numpy as np
+import pytest
 
 from workbench.ir.expr import FALSE, TRUE, Var, const
-from workbench.ir.indices import Below, Quotient, Remainder, bounds, flatten, linear, unflatten
+from workbench.ir.indices import Below, Quotient, Remainder, bounds, complexity, flatten, linear, shifted, unflatten
 from workbench.ir.interpret_stages import evaluate
 from workbench.ir.simplify import simplify
 
@@ -57,3 +58,13 @@ def test_expressions_are_equal_by_structure_variables_by_identity_and_constants_
     i, twin, f4 = Var("i", 8), Var("i", 8), np.dtype("f4")
     assert linear([(i, 2), (twin, 1), (twin, -1)]) is linear([(i, 1), (i, 1)]) is not linear([(twin, 2)])
     assert const(0.0, f4) is not const(-0.0, f4) and const(np.nan, f4) is const(np.nan, f4)
+
+
+@pytest.mark.parametrize("shift", [3, 8, -19])
+def test_digits_that_a_shift_has_carried_between_are_joined_again(shift):
+    k = Var("k", 40)
+    low = shifted(Remainder(k, 8), shift)
+    row, column = linear([(Quotient(k, 8), 1), (Quotient(low, 8), 1)]), Remainder(low, 8)
+    address = simplify(linear([(Remainder(row, 5), 8), (column, 1)]))
+    assert complexity(address) == 1
+    np.testing.assert_array_equal(evaluate([address], {k: np.arange(40)}, {})[0], np.roll(np.arange(40), -shift))

@@ -36,6 +36,9 @@ def needs_numpy(function: str, options: Options, dtypes: Iterable[DType]) -> boo
         return False
     if function == "sort" or (function == "argsort" and given.get("kind") == "stable"):
         return not chars.isdisjoint("eFD")
+    # NumPy takes a length of -1 for the whole axis, and casts to `dtype` in its own way.
+    if -1 in (given.get("s") or ()) or given.get("dtype") is not None:
+        return True
     # CuPy compiles its kernels to flush subnormal float32 numbers to zero.
     is_narrow = not chars.isdisjoint("efF")
     return function not in _SCANS + _TRANSFORMS or is_narrow

@@ -189,6 +189,8 @@ def call(name: str, /, *args: Any, **kwargs: Any) -> Any:
     xp = o.module(*operands, out)
     if name in _NUMPY_ONLY and xp is not np:
         raise Unsupported("the layout of CuPy's results is not known ahead")
+    if -1 in (options.get("s") or ()) and xp is not np:
+        raise Unsupported("a length of -1 means something else to CuPy")
     arrays = [o.array(each, xp) for each in operands]
     shape = routine.shape(*(a.shape for a in arrays), **options)
     shapes = shape if isinstance(shape, list) else [shape]
