@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from special_values import DTYPES, calls, check_traced
 from support import check, random, users_line
+from sweeps import sweep
 
 import workbench as wb
 
@@ -129,3 +130,9 @@ def test_errors_that_depend_on_data_name_their_line():
 def test_an_integer_mean_is_not_truncated_on_its_way_to_a_float_output():
     mean = wb.fuse(lambda x, out: x.mean(1, np.int8, out))
     assert mean(np.array([[1, 2]]), np.zeros(1)) == np.array([[1, 2]]).mean(1, np.int8, np.zeros(1))
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.float64])
+def test_the_memory_order_of_a_reduction_over_nothing(dtype):
+    names = "var std mean sum prod any nanvar nanstd nanmean nansum count_nonzero linalg.norm".split()
+    sweep([f"np.{name}(x.T[:0, :-1], axis=0)" for name in names], x=random((3, 5, 4), dtype))

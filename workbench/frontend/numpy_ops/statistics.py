@@ -73,6 +73,8 @@ def variance(rows: Rows, dtype: Any, out: Any, ddof: Any, centre: Any, nan_witho
     if not o.is_number(ddof) or np.iscomplexobj(ddof):
         raise Unsupported("`ddof` is not a real number")
     ddof, result = np.asarray(ddof).item(), np.finfo(operand).dtype
+    if not rows.a.size:  # NumPy sums a new array of squares, and an empty one has no order to pass on
+        rows.order = None
     if rows.mask is None and centre is None and np.can_cast(rows.a.dtype, operand):
         return rows.reduce("var", rows.values(operand), result, ddof=ddof)
 
