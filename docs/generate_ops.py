@@ -45,7 +45,6 @@ an `out` that would truncate the running total; `dtype` in a complex variance |
 
 - A ufunc with `where=` and no `out=` gives 0 in the elements that NumPy leaves uninitialised.
 - A float that is NaN or out of range is cast to an integer as NumPy does it on x86-64.
-- On a GPU, `sort` may put 0.0 and -0.0 in another order.
 - `fmax`, `fmin` and the `max` and `min` of a row may return either of 0.0 and -0.0 when they tie.
 """
 

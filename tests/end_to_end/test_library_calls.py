@@ -135,6 +135,7 @@ DEVICE = SimpleNamespace(asnumpy=lambda held: held[0], asarray=lambda array: [ar
 @pytest.mark.parametrize(
     ("function", "options", "dtype"),
     [
+        ("sort", {}, "f8"),
         ("argsort", {}, "f8"),
         ("percentile", {"q": 30}, "f8"),
         ("cumsum", {}, "f4"),

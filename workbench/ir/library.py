@@ -34,7 +34,9 @@ def needs_numpy(function: str, options: Options, dtypes: Iterable[DType]) -> boo
     given, chars = dict(options), {dtype.char for dtype in dtypes}
     if function == "matmul" or given.get("of_cupy"):
         return False
-    if function == "sort" or (function == "argsort" and given.get("kind") == "stable"):
+    if function == "sort":  # each library has its own order for 0.0 and -0.0
+        return not chars.isdisjoint("efdFD")
+    if function == "argsort" and given.get("kind") == "stable":
         return not chars.isdisjoint("eFD")
     # NumPy takes a length of -1 for the whole axis, and casts to `dtype` in its own way.
     if -1 in (given.get("s") or ()) or given.get("dtype") is not None:
