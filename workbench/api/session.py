@@ -98,7 +98,7 @@ class Session:
     def _offer(self, part: Part, operations: Sequence[Operation], runs_once: bool) -> Offer:
         graph, xp = part.lowered.program.graph, part.lowered.backend.xp
         is_wanted = self.is_forced or (runs_once and self.is_watched)
-        crossing = bool(_bytes_over_the_bus(part))
+        crossing = _bytes_over_the_bus(part)
         rates = profit.HOST if xp is np else profit.GPU
         eager = profit.eager_seconds(operations, profit.HOST if crossing else rates)
 
@@ -126,7 +126,7 @@ class Session:
             return offer("it needs too many different kernels", lowering)
         fused, overhead = profit.kernel_seconds(stages, rates), profit.overhead_seconds(stages, rates)
         if rates is profit.GPU:
-            fused += profit.bus_seconds(stages, _bytes_over_the_bus(part))
+            fused += profit.bus_seconds(stages, crossing)
         if rates is profit.HOST and sum(each.computes for each in operations) == 1:
             fused *= profit.OVERHEAD_MARGIN  # it saves no traffic, so only a clearly better loop gains
         # A cell's line runs once, so a few microseconds do not count there.

@@ -1,4 +1,4 @@
-"""An estimate of a kernel's time from its counts: the slowest of four rates, and the time to start and to end."""
+"""An estimate of a kernel's time from its counts: the slowest of several rates, and the time to start and to end."""
 
 import math
 from dataclasses import dataclass

@@ -7,7 +7,7 @@ import numpy as np
 
 
 def _kernel(source: str, name: str, options: tuple[str, ...]) -> Any:
-    """Like `cp.RawKernel`, but that flushes subnormal float32 numbers to zero."""
+    """In place of `cp.RawKernel`, which would flush subnormal float32 numbers to zero."""
     on_device = {}
 
     def launch(grid: tuple[int, ...], block: tuple[int, ...], args: tuple[Any, ...]) -> None:

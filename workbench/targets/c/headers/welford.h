@@ -21,7 +21,7 @@ template <class T> $function void welford_merge(T* mean, T* error, T* squares, T
 }
 
 //! welford_add: fma is_finite rough_reciprocal
-// The same for one more number, in a third of the instructions.
+// The same for one more number, in half the instructions.
 template <class T> $function void welford_add(T* mean, T* error, T* squares, T* count, T x) {
   const T share = rough_reciprocal(*count + 1), rest = *count * share;
   const T gap = x - *mean, delta = gap - *error, moved = fma(delta, share, *mean);
