@@ -16,7 +16,7 @@ from workbench.runtime import toolchain
 FLAGS = "-O3 -fno-math-errno -fno-trapping-math -fopenmp-simd -ffp-contract=off".split()
 NATIVE = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
 HEADER = (files("workbench.targets.cpu") / "headers" / "vector_math.h").read_text("utf-8")
-FUNCTIONS = "exp log tanh erf sin cos pow hypot".split()
+FUNCTIONS = "exp log log1p tanh erf sin cos pow hypot".split()
 BINARY = ("pow", "hypot")
 RUNS = {"run_of_sin": "sine_run<false>", "run_of_cos": "sine_run<true>"}
 C_TYPES = {"float16": "unsigned short", "float32": "float", "float64": "double"}

@@ -54,7 +54,7 @@ def test_a_row_for_each_step_and_the_first_wrong_one():
 
 def test_code_that_split_has_rows_for_each_part():
     def branches(x):
-        return x + 1 if x.sum() > 0 else x - 1
+        return x + 1 if x.sum() > 0 else x[0] - 1
 
     c = wb.compile(branches, np.arange(4).reshape(2, 2), target="cpu", opt_level=0)
     frame = c.ledger()

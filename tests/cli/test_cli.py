@@ -29,7 +29,7 @@ print("total", total, __name__, sys.argv[1:])
 SPLITTING = """
 @wb.fuse
 def halve(x):
-    return x / 2 if (x + 1).sum() > 1 else x
+    return x / 2 if (x + 1).sum() > 1 else x[:1]
 
 halve(x), halve(x)
 wb.compile(lambda x: x * 3, x, until="trace")

@@ -337,9 +337,7 @@ def test_arithmetic_on_the_index_is_pythons():
         assert blocks_of(interpreted(*collected(expression, np.float32, -4, 5))), expression
 
 
-@pytest.mark.parametrize(
-    "expression", ["x[: i + 1].sum()", "np.roll(x, i)", "x * [1, 2, 3, 4, 5][i]", "x * (2**i)**20"]
-)
+@pytest.mark.parametrize("expression", ["np.roll(x, i)", "x * [1, 2, 3, 4, 5][i]"])
 def test_other_uses_of_the_index_leave_the_loop_to_python(expression):
     falls_back(*collected(expression, np.float32), reason="fori_loop is left to Python")
 
@@ -378,7 +376,7 @@ BRANCHES = [
     lambda p, x: wb.cond(p, np.sin, np.cos, x),
     lambda p, x: wb.cond(p[None], lambda: x, lambda: x[::-1]),
     lambda p, x: wb.cond(p * 0.5, lambda a: a.T, lambda a: a.reshape(6, 5), x),
-    lambda p, x: x * wb.cond(p, lambda: 0.5, lambda: 2.0),
+    lambda p, x: x * wb.cond(p, lambda: x[0] * 0.5, lambda: x[1] + 2.0),
     lambda p, x: x.reshape(wb.cond(p, lambda: (3, x[0]), lambda: (3, x[1]))[0], -1),
     lambda p, x: wb.cond(p, lambda: (1, None, np.int8(2), [x, x]), lambda: (2, None, np.int8(3), [x, -x])),
     lambda p, x: wb.cond(p, lambda: x.fill(1), lambda: None),
@@ -445,22 +443,32 @@ def draws(generator):
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
-        (lambda x: wb.fori_loop(0, 3, lambda i, s: s + 1 if s[0] > 1 else s * 9, x), "Python branches"),
-        (lambda x: wb.fori_loop(0, 9, lambda i, s: np.concatenate([s, x]), x), r"takes .*\[42\] and gives .*\[48\]"),
-        (lambda x: wb.fori_loop(0, (x > 0).sum(), lambda i, s: s + i, x), "value of a bound"),
-        (lambda x: wb.fori_loop(0, 3, lambda i, s: wb.fori_loop(0, i, lambda j, t: t + j, s), x), "value of a bound"),
-        (lambda x: wb.fori_loop(0, 3, lambda i, s: (s[0], s[0](s[1])), (abs, x))[1], "cannot carry"),
+        (lambda x: wb.fori_loop(0, 9, lambda i, s: np.concatenate([s, x]), x), r"would be .*\[\d+\] or .*\[\d+\]"),
         (writes_an_array_that_numpy_made, "NumPy made"),
-        (carries_a_view_of_what_it_writes, "shares memory"),
-        (swallows_everything, "Python branches"),
-        (lambda x: wb.cond(x[0] > 0, lambda: x, lambda: x[1:]), r"one branch gives .*\[6\], and the other .*\[5\]"),
-        (lambda x: wb.cond(x[0] > 0, lambda: x[0], lambda: 0.0), "a Python float"),
-        (lambda x: wb.cond(x[0] > 0, lambda: (x,), lambda: [x]), "different tuples"),
+        (lambda x: wb.cond(x[0] > 0, lambda: x, lambda: x[1:]), r"one way gives .*\[6\], and the other .*\[5\]"),
+        (lambda x: wb.cond(x[0] > 0, lambda: (x,), lambda: [x]), "a tuple of 1, and the other a list"),
         (lambda x: wb.cond(x[0] == x[0], lambda: x.fill(2), lambda: x[9]), "IndexError"),
     ],
 )
 def test_what_cannot_be_a_block_is_a_graph_break_with_the_right_answer(function, reason):
     falls_back(function, X, reason=reason)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: wb.fori_loop(0, 3, lambda i, s: s + 1 if s[0] > 1 else s * 9, x),
+        lambda x: wb.fori_loop(0, (x > 0).sum(), lambda i, s: s + i, x),
+        lambda x: wb.fori_loop(0, 3, lambda i, s: wb.fori_loop(0, i, lambda j, t: t + j, s), x),
+        lambda x: wb.fori_loop(0, 3, lambda i, s: (s[0], s[0](s[1])), (abs, x))[1],
+        lambda x: wb.fori_loop(0, 5, lambda i, s: s + x[: i + 1].sum(), x),
+        lambda x: x * wb.cond(x[0] > 0, lambda: x[0], lambda: 0.5),
+        carries_a_view_of_what_it_writes,
+        swallows_everything,
+    ],
+)
+def test_bodies_and_bounds_may_be_what_pythons_own_may(function):
+    interpreted(function, X)
 
 
 @pytest.mark.parametrize("generator", [np.random.default_rng, python_random.Random])

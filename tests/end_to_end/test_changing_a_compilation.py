@@ -80,7 +80,11 @@ def scatter(x):
         (lambda x: np.sort(np.exp(x), axis=1), "is a call of the library", 2 * X.nbytes),
         (lambda x: x.sum(axis=1)[::-1] + 1, "at elements that other threads compute", 2 * 16 * 4),
         (lambda x: (np.sin(x), np.sin(x[0])), "they run over different axes", X.nbytes),
-        (lambda x: wb.fori_loop(0, 3, lambda i, v: v[::-1] * 2, np.exp(x)), "the host runs a loop", 2 * X.nbytes),
+        (
+            lambda x: wb.fori_loop(0, 3, lambda i, v: v[::-1] * 2, np.exp(x)),
+            "a loop runs between kernels",
+            2 * X.nbytes,
+        ),
         (scatter, "a scatter", 2 * 64 * 4),
     ],
 )

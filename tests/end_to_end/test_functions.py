@@ -230,7 +230,7 @@ def test_several_threads_call_it_at_once():
 def test_a_function_that_splits_follows_its_data():
     def f(x):
         x += 1
-        return x * 2 if x.sum() > 0 else x - 1
+        return x * 2 if x.sum() > 0 else x[1:] - 1
 
     fused = wb.fuse(f)
     for start in (5.0, -5.0):

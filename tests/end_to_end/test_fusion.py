@@ -70,7 +70,7 @@ CASES = {
     "an update in place": (adam, [(1003,), (1003,)], 1),
     "an update of each row's value": (accumulate, [(70, 200), (70,)], 1),
     "an update from its own neighbours": (shifted_update, [(300_000,)], 2),
-    "a swap": (swap_rows, [(3, 5000)], 3),
+    "a swap": (swap_rows, [(3, 5000)], 2),
     "a write after a read": (read_then_write, [(70, 90)], 2),
     "a kernel in between": (kernel_in_between, [(30, 40)], 3),
 }
@@ -107,7 +107,7 @@ def test_rows_too_long_for_registers_are_read_again():
 
 def test_repeated_squaring_does_not_explode():
     def square(y):
-        for _ in range(200):
+        for _ in [None] * 200:  # a loop over a list is unrolled
             y = np.tanh(y * y + y)
         return y
 

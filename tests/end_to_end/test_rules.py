@@ -325,7 +325,7 @@ def test_a_rule_may_fire_all_the_way_down_a_long_sum():
 def test_work_grows_linearly():
     def calls(length):
         def chain(x):
-            for _ in range(length // 2):
+            for _ in [None] * (length // 2):
                 x = np.sin(x * 2)
             return x
 

@@ -150,6 +150,7 @@ def test_explain_gives_each_compilation_with_its_reason():
         y = np.exp(x) + 1
         if y.sum() > 0:
             y = y * 2 + 1
+            SEEN.add(0)
         return y
 
     for size in (4, 4, 5):
@@ -170,6 +171,9 @@ def test_explain_refuses_a_function_that_is_not_fused():
         wb.explain(np.sum)
 
 
+SEEN = set()  # to change it keeps a loop in Python
+
+
 def tiny(x):
     return x[:2] * 2
 
@@ -178,13 +182,14 @@ def element_loop(x):
     y = np.empty(500)
     for i in range(500):
         y[i] = x[i] * 2 + x[i + 1]
+        SEEN.add(i)
     return y
 
 
 def growing(x):
     total = 0
     for n in range(50_000, 50_100):
-        total = total + np.sqrt(x[:n] * 2 + 1).sum()
+        total = total + np.sqrt(np.roll(x[:n], 1) * 2 + 1).sum()
     return total
 
 
@@ -221,7 +226,7 @@ def test_sizes_that_each_come_a_few_times_stop_being_traced():
 
 
 def test_a_size_that_settles_after_many_others_is_compiled():
-    fused = wb.fuse(lambda x: np.tanh(x * 2 + 1) * x, target="cpu")
+    fused = wb.fuse(lambda x: np.tanh(x * 2 + 1) * np.roll(x, 1), target="cpu")  # `roll` needs the size
     for n in [*range(300_000, 300_020), *[400_000] * 8]:
         fused(np.ones(n))
     assert "(400000,)" in events(fused, "compiled").reason.iloc[-1]
@@ -303,6 +308,7 @@ def test_a_long_loops_body_is_compiled_once(trips):
     def relax(u, trips):
         for step in range(trips):
             u = 0.5 * (u + np.roll(u, 1)) + step * 1e-3
+            SEEN.add(step)
         return u
 
     fused, u = wb.fuse(relax, target="cpu"), np.linspace(0, 1, 10_000)

@@ -1,4 +1,4 @@
-"""The long fuzz run: `python tests/fuzz/run.py [PROGRAMS [WITH_KERNELS [FIRST_SEED [SCHEDULES [LARGE [PYTHON]]]]]]`."""
+"""The long fuzz run: `python tests/fuzz/run.py [PROGRAMS [WITH_KERNELS [FIRST_SEED [SCHEDULES [LARGE [PYTHON [LOOPS]]]]]]]`."""
 
 import os
 import random
@@ -12,12 +12,19 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 from frontend.judge import judge as compare_with_python
 from fuzz.judge import judge, refusals
 from fuzz.large import judge_large
+from fuzz.loops import judge_loops
 from fuzz.schedules import judge_schedule
 
 
 def judge_python(source, kernels):
     """No such program may be refused."""
     compare_with_python(source, kernels)
+    return True
+
+
+def judge_loop(source, target):
+    """A graph break is no refusal, since such programs are meant to have some."""
+    judge_loops(source, kernels=bool(target), target=target or "cpu")
     return True
 
 
@@ -29,7 +36,7 @@ def attempt(trial, seed, kernels):
         return f"{trial.__name__}, seed {seed}\n{traceback.format_exc(limit=-3)}"
 
 
-def main(programs=20_000, with_kernels=2_000, first_seed=0, schedules=500, large=300, python=10_000):
+def main(programs=20_000, with_kernels=2_000, first_seed=0, schedules=500, large=300, python=10_000, loops=10_000):
     seeds = range(first_seed, first_seed + programs)
     families = {
         "programs through the interpreters": [(judge, seed, False) for seed in seeds[with_kernels:]],
@@ -37,6 +44,9 @@ def main(programs=20_000, with_kernels=2_000, first_seed=0, schedules=500, large
         "schedules": [(judge_schedule, first_seed + i, True) for i in range(schedules)],
         "large programs": [(judge_large, first_seed + i, True) for i in range(large)],
         "programs of Python around arrays": [(judge_python, first_seed + i, i % 100 == 99) for i in range(python)],
+        "loops through the interpreters": [(judge_loop, first_seed + i, None) for i in range(loops)],
+        "loops on the CPU": [(judge_loop, first_seed + loops + i, "cpu") for i in range(loops // 5)],
+        "loops on the simulator": [(judge_loop, first_seed + 2 * loops + i, "sim") for i in range(loops // 5)],
     }
     faults, too_many_refused = 0, False
     with ProcessPoolExecutor(os.cpu_count()) as pool:

@@ -181,8 +181,8 @@ def test_a_compilation_for_the_cpu_exports_cuda(load):
 
 
 def test_graph_breaks_and_bad_paths_are_refused(tmp_path):
-    with pytest.raises(wb.FuseError, match=r"graph break at line \d+.*wb.cond"):
-        wb.compile(lambda x: x + 1 if x.sum() > 0 else x - 1, X, target="sim").export(tmp_path / "split.py")
+    with pytest.raises(wb.FuseError, match=r"graph break at line \d+.*wb.explain"):
+        wb.compile(lambda x: x + 1 if x.sum() > 0 else x[0], X, target="sim").export(tmp_path / "split.py")
     assert not list(tmp_path.iterdir())
     with pytest.raises(wb.FuseError, match="no such file"):
         wb.compile(halves, X, target="sim").export(tmp_path / "missing" / "module.py")

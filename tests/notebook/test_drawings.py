@@ -95,7 +95,7 @@ def test_cell_text_stays_text(comment):
 
 def test_a_huge_graph_is_folded_to_its_first_change():
     def chain(x):
-        for _ in range(2000):
+        for _ in [None] * 2000:
             x = np.sin(x)
         return np.exp(x) + np.exp(x)
 
@@ -124,7 +124,7 @@ def test_a_diff_marks_the_words_that_changed():
 def test_a_value_that_is_used_all_along_a_chain_loses_its_long_arrows():
     def chain(x):
         y = x
-        for _ in range(100):
+        for _ in [None] * 100:
             y = np.sin(y) + x
         return y
 

@@ -50,7 +50,7 @@ def test_the_summary_says_what_o_would_save_and_what_it_gave_up(shell, run):
     ("cell", "why"),
     [
         ("n = 1 + 1", "since the cell computes with no array"),
-        ("for i in range(len(x)):\n    for j in range(99): x[i, 0] += j", "it works on single elements"),
+        ("for i in range(len(x)):\n    for j in range(99): x[i, 0] += j; set()", "it works on single elements"),
         ("y = np.unique(x)", "graph break at line 1: unique needs the value of an array"),
     ],
 )
@@ -112,7 +112,7 @@ def test_an_edited_schedule_is_used(shell, run):
 
 def test_config_sets_defaults_and_flags_override_them(run):
     run("%config FuseMagics.target = 'sim'\n%config FuseMagics.strict = True")
-    splitting = "\nif x.sum() != 0:\n    y = x + 1"
+    splitting = "\nif x.sum() != 0:\n    y = np.unique(x) + 1"
     assert isinstance(run("%%fuse" + splitting).error_in_exec, wb.FuseError)
     assert run("%%fuse --no-strict" + splitting).success
     assert wb.timings().iloc[-1].target == "sim"
@@ -137,7 +137,7 @@ def test_time_shows_three_variants_and_marks_the_simulated(run):
 
 def test_every_graph_break_is_reported_with_its_line(run):
     _, _, first, second = run(
-        "%%fuse\na = x + 1\nrepr(a)\nfor _ in range(3):\n    a = a * 2\n    bool(a[0, 0])"
+        "%%fuse\na = x + 1\nrepr(a)\nfor _ in range(3):\n    a = a * 2\n    str(a[0, 0])"
     ).text.splitlines()
     assert first.startswith("  graph break at line 2: ") and first.endswith("[repr(a)]")
     assert second.startswith("  3 graph breaks at line 5: ")

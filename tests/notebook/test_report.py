@@ -34,9 +34,9 @@ def test_a_report_has_each_part_and_the_folded_boxes(tmp_path, monkeypatch):
     monkeypatch.setattr("workbench.stepper.report.MAX_ASSEMBLED", 0)
 
     def long(x):
-        for _ in range(70):
+        for _ in [None] * 70:
             x = x + 0.5
-        return x + 1 if x[0, 0] > 0 else x
+        return x + 1 if x[0, 0] > 0 else x[0]
 
     pages = pages_in(wb.compile(long, X, target="sim").to_html(tmp_path / "report.html"))
     (side,) = pages["graphs", 0, 0, False]["sides"]

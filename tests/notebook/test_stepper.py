@@ -115,7 +115,7 @@ def test_the_controls_drive_the_compilation_that_python_holds(shell, run, output
     ask(bundle, "switch", place(bundle, "inline"))
     assert c.skip == {"inline"} and states(bundle)["inline"] == "off"
     ask(bundle, "run_to", place(bundle, "schedule"))
-    assert [step.name for step in c.steps[-3:]] == ["to_stages", "fuse", "schedule"]
+    assert [step.name for step in c.steps[-3:]] == ["fuse", "parallelize", "schedule"]
     assert "Lowering needs" in ask(bundle, "switch", place(bundle, "schedule"))["error"]
     run("c.finish();")
     assert states(bundle)["emit"] == "ran"

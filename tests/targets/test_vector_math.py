@@ -14,7 +14,17 @@ from vector_math import BINARY, FUNCTIONS, any_bits, reference, samples, ulp_err
 
 import workbench as wb
 
-MOST_ULP = {"exp": 1.1, "log": 1.3, "tanh": 2.6, "erf": 2.0, "sin": 1.6, "cos": 1.6, "pow": 1.4, "hypot": 1.1}
+MOST_ULP = {
+    "exp": 1.1,
+    "log": 1.3,
+    "log1p": 2.0,
+    "tanh": 2.6,
+    "erf": 2.0,
+    "sin": 1.6,
+    "cos": 1.6,
+    "pow": 1.4,
+    "hypot": 1.1,
+}
 IS_X86 = platform.machine() == "x86_64"
 DTYPES = ["float32", "float64"]
 

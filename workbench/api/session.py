@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from workbench.api.compilation import Compilation
 from workbench.check.ledger import Finding, findings_of
-from workbench.driver.backends import backend_for
+from workbench.driver.backends import HOST, backend_for
 from workbench.driver.executable import load
 from workbench.driver.inputs import Inputs, Placement
 from workbench.driver.lowered import Lowered, Runnable
@@ -25,6 +26,7 @@ from workbench.frontend.regions.account import Account, Kernels, Offer, graph_br
 from workbench.inspection.step import finish
 from workbench.ir import Graph, Stages
 from workbench.ir.basics import Array
+from workbench.ir.stages import Nested
 from workbench.runtime import interrupts
 from workbench.runtime.arrays import is_array, module_of
 from workbench.targets.backend import Launcher
@@ -32,8 +34,8 @@ from workbench.tune.memory import tune
 
 # Past these, compiling costs more than it can save, so NumPy or CuPy runs the region unless `strict` is set.
 MAX_DISTINCT_KERNELS = 128
-MAX_SMALL_WRITES = 64  # each becomes a new value of its whole array
 MAX_NODES = 2000  # unless the user has asked to see kernels
+ON_THE_CPU = "it runs on the CPU, since its loop takes single elements one after another"
 LONG_SECONDS = 0.25  # a region that may take longer must be able to stop at Ctrl-C
 
 # Each is given every fused function that is made, which then compiles all that it can, and what `wb.compile` returns.
@@ -86,6 +88,11 @@ class Session:
     def is_forced(self) -> bool:
         return self._always or bool(watchers) or backend_for(self.options.target).simulated
 
+    @property
+    def takes_symbolic_inputs(self) -> bool:
+        """A GPU's grid is sized for the capacity of a symbolic axis, and a schedule or a search is for one shape."""
+        return backend_for(self.options.target) is HOST and not (self.options.tune or self.options.schedule.loops)
+
     def offer(self, program: Program, inputs: list[Array], operations: Sequence[Operation], runs_once: bool) -> Offer:
         start = time.perf_counter()
         try:
@@ -105,8 +112,6 @@ class Session:
         def offer(loss: str, lowering: float = 0.0, compiling: float = 0.0, fused: float = 0.0) -> Offer:
             return Offer(eager, fused, lowering, compiling, lambda: self._accept(part), loss)
 
-        if not self.is_strict and profit.small_writes(graph, MAX_SMALL_WRITES) > MAX_SMALL_WRITES:
-            return offer("it writes to too many small pieces of an array")
         if not is_wanted and len(graph.nodes) > MAX_NODES:
             return offer("it is too long to repay compiling")
         if not (is_wanted or runs_once) and eager <= profit.least_fused_seconds(graph, rates):
@@ -122,6 +127,10 @@ class Session:
                 raise
             return offer(f"the compiler could not lower it. {failure}", lowering)
         emitted, stages = part.lowered.emitted, part.lowered.stages
+        is_numpys = {*part.lowered.program.modules, *part.inputs.modules} <= {np}
+        if part.lowered.backend is not HOST and is_numpys and profit.has_serial_scalars(stages):
+            on_host = Lowered.traced(part.lowered.program, Options("cpu", fast_math=self.options.fast_math), self.name)
+            return replace(self._offer(Part(on_host, part.inputs), operations, runs_once), note=ON_THE_CPU)
         if not self.is_strict and len(set(emitted.sources.values())) > MAX_DISTINCT_KERNELS:
             return offer("it needs too many different kernels", lowering)
         fused, overhead = profit.kernel_seconds(stages, rates), profit.overhead_seconds(stages, rates)
@@ -162,7 +171,8 @@ class Session:
         executable = load(part.lowered.emitted, backend, part.lowered.settings, self._kernels)
         crosses = not {*program.modules, *part.inputs.modules} <= {backend.xp}
         # Such a region writes to copies, so that Ctrl-C can end it and leave the user's arrays as they were.
-        seconds = profit.kernel_seconds(stages, profit.HOST) + profit.library_seconds(stages)
+        straight = replace(stages, groups=tuple(each for each in stages.groups if not isinstance(each, Nested)))
+        seconds = profit.kernel_seconds(straight, profit.HOST) + profit.library_seconds(straight)
         copying = 4 * profit.HOST.byte * sum(node.nbytes for node in program.graph.inputs)
         is_long = backend.xp is np and bool(program.written) and seconds > max(LONG_SECONDS, 4 * copying)
         if not (crosses or is_long or self.observation):
@@ -177,13 +187,13 @@ class Session:
             moves = crosses or is_long
             placement = Placement(inputs, program.graph.signature, backend.xp, not is_long) if moves else None
             outputs: list[Array] = []
-            launch = interrupts.allowing(executable) if is_long else executable
             arrays = placement.arrays if placement else inputs
-            if not (observation and tally):
-                outputs = launch(arrays)
-            else:
-                seconds = backend.seconds(lambda: outputs.extend(launch(arrays)))
-                tally.add_to(observation, seconds)
+            with interrupts.Allowed() if is_long else nullcontext():
+                if not (observation and tally):
+                    outputs = executable(arrays)
+                else:
+                    seconds = backend.seconds(lambda: outputs.extend(executable(arrays)))
+                    tally.add_to(observation, seconds)
             results = placement.bring_back(outputs, program.modules, program.written) if placement else outputs
             if observation and crosses:
                 observation.transfer_seconds += time.perf_counter() - start - seconds

@@ -11,7 +11,7 @@ For `np.exp(x)`, it is:
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -20,13 +20,16 @@ import numpy as np
 from workbench.driver.plan_writer import PlanWriter
 from workbench.ir.basics import Array
 from workbench.ir.context import CURRENT_STREAM
+from workbench.ir.control_flow import CheckFailed
 from workbench.ir.expr import Expr
 from workbench.ir.interpret_graph import in_order, quietly
 from workbench.ir.layout import VECTOR_BYTES, Layout, allocate
 from workbench.ir.library import library_call
 from workbench.ir.loops import Allocate, Launch, Loops
-from workbench.ir.stages import LibraryCall, Tensor
+from workbench.ir.sizes import is_symbolic
+from workbench.ir.stages import Check, LibraryCall, Tensor
 from workbench.ir.stmt import Let
+from workbench.runtime import interrupts
 from workbench.runtime.arrays import address
 from workbench.runtime.script import Script
 from workbench.targets.backend import Backend, Launcher
@@ -69,6 +72,9 @@ class HostCode(PlanWriter):
 
     def _allocate(self, step: Allocate) -> str:
         tensor = step.tensor
+        if is_symbolic(tensor.shape):
+            make = self.script.constant(partial(allocate, self._backend.xp, tensor.dtype), "allocate")
+            return self.script.let(tensor.name, f"{make}({self.size_text(tensor.shape)}, {tensor.order})")
         if lender := self._bound.get(step.workspace):  # a workspace that serves one tensor has no `let`
             self._lenders[tensor] = lender
             return self.script.let(tensor.name, f"{lender}.take({self._allocator(tensor)})")
@@ -83,6 +89,13 @@ class HostCode(PlanWriter):
     def _launch(self, launch: Launch, arguments: str) -> None:
         kernel, stream = self.script.constant(self._launchers[launch], "kernel"), self._bound.get(launch.stream)
         self.script.add(f"{stream}({kernel}, {arguments})" if stream else f"{kernel}({arguments})")
+
+    def _fail(self, check: Check, code: str) -> None:
+        failures = self.script.constant(check.failures, "failures")
+        self.script.add(f"raise {self.script.constant(CheckFailed, 'CheckFailed')}(*{failures}[{code} - 1])")
+
+    def _long_work(self) -> AbstractContextManager[object]:
+        return self.script.block(f"with {self.script.constant(interrupts.Allowed, 'interruptible')}():")
 
     def _let(self, step: Let) -> None:
         make = self._backend.current_stream if step.value is CURRENT_STREAM else Workspace

@@ -12,7 +12,8 @@ from workbench.driver.program import Program
 from workbench.errors import FuseError, OutOfMemory
 from workbench.ir.basics import Array, type_text
 from workbench.ir.layout import Input
-from workbench.runtime.arrays import copies, is_array, kernels_can_take, module_of, signature_of, to_module
+from workbench.ir.sizes import with_symbols
+from workbench.runtime.arrays import concrete, copies, is_array, kernels_can_take, module_of, signature_of, to_module
 
 
 class Arguments(Protocol):
@@ -62,8 +63,10 @@ def bind(program: Program, held: Sequence[Array], args: Sequence[Any], shape: Ar
                 "Any other argument was fixed when it was traced; compile again to change one."
             )
         given = dict(zip(names, args, strict=False))
+    binds = (node for node in program.graph.nodes if node.op == "bind" and node.args[0] in inputs)
+    sizes = {node["symbol"]: int(held[inputs.index(node.args[0])]) for node in binds if node["symbol"].number < 0}
     for i, array in given.items():
-        has_changed = (array.dtype, array.shape) != (inputs[i].dtype, inputs[i].shape)
+        has_changed = (array.dtype, array.shape) != (inputs[i].dtype, with_symbols(inputs[i].shape, sizes))
         if has_changed or (i in names and not kernels_can_take(array)):
             traced, found = type_text(inputs[i].dtype, inputs[i].shape), f"{array.dtype}{list(array.shape)}"
             raise FuseError(f"{names[i]} was traced as {traced}, and this is {found}. Compile again.")
@@ -91,7 +94,7 @@ def require_alive(program: Program, held: Sequence[Array]) -> None:
 
 def _check_overlaps(program: Program, arrays: Sequence[Array]) -> None:
     """Inputs that overlapped must do so again in the same way, and one that is written must overlap no others."""
-    both = traced, actual = program.graph.signature, signature_of(arrays)
+    both = traced, actual = concrete(program.graph.signature, arrays), signature_of(arrays)
     for i, first in enumerate(fact.memory for fact in traced):
         then, now = ({k for k, fact in enumerate(facts) if fact.memory == facts[i].memory} for facts in both)
         has_moved = first != i and (first not in now or any(traced[k].layout != actual[k].layout for k in (i, first)))

@@ -22,8 +22,10 @@ from workbench.passes.loops.simplify_indices import simplify_indices
 from workbench.passes.loops.to_loops import to_loops
 from workbench.passes.loops.unroll import unroll
 from workbench.passes.registry import Pipeline
+from workbench.passes.stages.bufferize import bufferize
 from workbench.passes.stages.fuse import fuse
 from workbench.passes.stages.inline import inline
+from workbench.passes.stages.parallelize import parallelize
 from workbench.passes.stages.recompute import recompute
 from workbench.passes.stages.schedule import schedule
 from workbench.passes.stages.to_stages import to_stages
@@ -43,9 +45,11 @@ PIPELINE = Pipeline(
         group_reductions,  # after `cse`, which shows that two reductions read the same array
         dce,  # last of its level, since the others leave behind the nodes that they bypass
         to_stages,
+        bufferize,  # while each read is still where the program has it
         # Inlining decides what is stored at all; fusion then decides which of the rest share a kernel.
         inline,
         fuse,
+        parallelize,
         schedule,
         recompute,  # only a schedule says how many registers a value takes
         to_loops,

@@ -1,11 +1,16 @@
 """Write a host plan as Python. A subclass spells the calls: `host_code.py` for speed, and an export for a reader."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
-from workbench.ir.loops import Allocate, Free, Launch, Loops
-from workbench.ir.stages import LibraryCall, Nested, Tensor
+from workbench.ir.indices import Symbol
+from workbench.ir.loops import Allocate, Free, HostStep, Launch, Loops
+from workbench.ir.sizes import Size, is_symbolic
+from workbench.ir.stages import Bind, Check, LibraryCall, Nested, Swap, Tensor
 from workbench.ir.stmt import Let
+from workbench.ir.text import Printer
 from workbench.runtime.script import Script, tuple_of
 
 
@@ -29,43 +34,72 @@ class PlanWriter(ABC):
     def _free(self, tensor: Tensor, variable: str) -> None:
         self.script.add(f"del {variable}")
 
+    @abstractmethod
+    def _fail(self, check: Check, code: str) -> None:
+        """Raise the error that a code, which is not zero, stands for."""
+
+    def _long_work(self) -> AbstractContextManager[object]:
+        """What stands around a loop of the user's."""
+        return nullcontext()
+
+    def size_text(self, size: Size) -> str:
+        """An expression for a size, or for a tuple of them."""
+        if type(size) is tuple:
+            return tuple_of(map(self.size_text, size))
+        return _SizePrinter(self._names).expr(size) if is_symbolic(size) else str(size)
+
     def write(self, program: Loops, inputs: Sequence[str]) -> list[str]:
         """Write a plan whose inputs are in these variables, and return the variables of its outputs."""
-        names = dict(zip(program.inputs, inputs, strict=True))
+        self._names: dict[Tensor | Symbol, str] = dict(zip(program.inputs, inputs, strict=True))
         for step in program.plan:
-            match step:
-                case Allocate():
-                    names[step.tensor] = self._allocate(step)
-                case Launch():
-                    self._launch(step, f"{step.grid}, {step.block}, {tuple_of(names[t] for t in step.tensors)}")
-                case LibraryCall():
-                    results = self._call_library(step, [names[t] for t in step.operands])
-                    names.update(zip(step.tensors, results, strict=True))
-                case Nested():
-                    names.update(zip(step.tensors, self._nested(step, [names[t] for t in step.operands]), strict=True))
-                case Let():
-                    self._let(step)
-                case Free():
-                    self._free(step.tensor, names[step.tensor])
-        return [names[tensor] for tensor in program.outputs]
+            may_loop = isinstance(step, Nested) or (isinstance(step, Launch) and step.is_nest)
+            with self._long_work() if may_loop else nullcontext():
+                self._step(step)
+        return [self._names[tensor] for tensor in program.outputs]
 
-    def _nested(self, nested: Nested[Loops], operands: list[str]) -> list[str]:
-        script, results = self.script, [self.script.fresh(tensor.name) for tensor in nested.tensors]
+    def _step(self, step: HostStep) -> None:
+        names, script = self._names, self.script
+        match step:
+            case Allocate():
+                names[step.tensor] = self._allocate(step)
+            case Launch():
+                arguments = (f"np.int64({names[t.symbol]})" if t.symbol else names[t] for t in step.tensors)
+                self._launch(step, f"{step.grid}, {step.block}, {tuple_of(arguments)}")
+            case LibraryCall():
+                results = self._call_library(step, [names[t] for t in step.operands])
+                names.update(zip(step.tensors, results, strict=True))
+            case Nested():
+                self._nested(step)
+            case Bind():
+                names[step.symbol] = script.let(step.symbol.name, f"int({names[step.operands[0]]})")
+            case Check():
+                with script.block(f"if {names[step.operands[0]]}:"):
+                    self._fail(step, f"int({names[step.operands[0]]})")
+            case Swap():
+                first, second = (names[tensor] for tensor in step.tensors)
+                script.add(f"{first}, {second} = {second}, {first}")
+            case Let():
+                self._let(step)
+            case Free():
+                self._free(step.tensor, names[step.tensor])
 
-        def suite(header: str, body: Loops, inputs: list[str]) -> None:
-            with script.block(header):
-                outputs = self.write(body, inputs)
-                script.add_all([_assignment(results, outputs), f"del {', '.join(outputs)}"] if outputs else ["pass"])
-
-        if nested.trips is None:
-            suite(f"if {operands[0]}:", nested.bodies[0], operands[1:])
-            suite("else:", nested.bodies[1], operands[1:])
-        else:
-            index, carried, captured = script.fresh("i"), operands[: len(results)], operands[len(results) :]
-            script.add_all([_assignment(results, carried)] if results else [])
-            suite(f"for {index} in map(np.int64, {nested.trips!r}):", nested.bodies[0], [index, *results, *captured])
-        return results
+    def _nested(self, nested: Nested[Loops]) -> None:
+        script, flag = self.script, nested.flag and self._names[nested.flag]
+        heads = [f"if {flag}:", "else:"] if nested.kind == "if" else [f"while not {flag}:"]
+        if trips := nested.trips:
+            self._names[trips.index] = index = script.fresh(trips.index.name)
+            heads = [f"for {index} in range({', '.join(map(self.size_text, trips.ends))}):"]
+        for head, body in zip(heads, nested.bodies, strict=True):
+            with script.block(head):
+                script.add_all([f"if {flag}: break"] if trips and flag else [] if body.plan else ["pass"])
+                for step in body.plan:
+                    self._step(step)
 
 
-def _assignment(targets: list[str], values: list[str]) -> str:
-    return f"{', '.join(targets)} = {', '.join(values)}"
+class _SizePrinter(Printer):
+    def __init__(self, variables: Mapping[Any, str]) -> None:
+        super().__init__()
+        self._variables = variables
+
+    def name(self, thing: Any) -> str:
+        return self._variables[thing]

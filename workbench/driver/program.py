@@ -5,9 +5,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from workbench.ir.basics import Array, Origin
-from workbench.ir.control_flow import written_inputs
+from workbench.ir.control_flow import resolved, written_inputs
 from workbench.ir.graph import Graph
+from workbench.ir.indices import Symbol
 from workbench.ir.node import OPS, Node
 from workbench.runtime.arrays import module_of
 
@@ -21,6 +24,7 @@ class Result:
     is_scalar: bool
     is_number: bool  # a Python one
     indices: tuple[int, ...] = ()  # the outputs that its `select` views take, in order
+    kinds: tuple[type, ...] = ()  # for a scalar whose type depends on data: those that its one index chooses from
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,7 @@ class Program:
     checks: tuple[Check, ...] = ()
     present: Callable[[list[Array]], Any] = lambda results: results[0] if len(results) == 1 else tuple(results)
     tables: Mapping[int, bytes] = field(default_factory=dict)  # the inputs whose values the trace relied on
+    symbols: Mapping[Symbol, int] = field(default_factory=dict)  # those in the results' views, each with its output
 
     @cached_property
     def written(self) -> frozenset[int]:
@@ -74,9 +79,14 @@ class Program:
 
     def assemble(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> list[Array]:
         bases, results = [*inputs, *outputs], []
+        values = {symbol: int(outputs[place]) for symbol, place in self.symbols.items()}
         for result in self.results:
             array, indices = bases[result.base], (outputs[i] for i in result.indices)
-            for view in result.views:
+            if result.kinds:
+                kind = result.kinds[int(next(indices))]
+                results.append(kind((array if np.dtype(kind).kind == "c" else array.real).item()))
+                continue
+            for view in (resolved(each, values) if values else each for each in result.views):
                 array = OPS[view.op].evaluate(module_of(array), view, array, *(next(indices) for _ in view.args[1:]))
             results.append(array.item() if result.is_number else array[()] if result.is_scalar else array)
         return results

@@ -9,9 +9,10 @@ from workbench.driver.lowered import Lowered
 from workbench.driver.program import Break
 from workbench.errors import counted
 from workbench.ir.basics import Array
+from workbench.ir.control_flow import raising_as_numpy
 from workbench.ir.loops import Emitted
 from workbench.passes.framework import IR
-from workbench.runtime.arrays import is_array, module_of, signature_of
+from workbench.runtime.arrays import concrete, is_array, module_of, signature_of
 
 HELD_BYTES = 16_000_000  # of the user's arrays, by a compilation that the user has not named
 
@@ -35,14 +36,15 @@ class Part:
     def run(self, ir: IR, args: Sequence[Any] = ()) -> Any:
         """Run the program as it stands at some step, and return what the code returned."""
         program, arrays = self.lowered.program, self.bind(args)
-        signature, actual = program.graph.signature, signature_of(arrays, program.written)
+        signature, actual = concrete(program.graph.signature, arrays), signature_of(arrays, program.written)
         runnable, xp = self.lowered.runnable(ir)
         placement = Placement(arrays, signature, xp, conform=actual == signature)
         # Results follow the arrays that were passed, which may be on the other side of the bus.
         sides = {module_of(a) for a in arrays if is_array(a)}
         changed = sides != self.inputs.modules and len(sides) == 1
         modules = [*sides] * len(program.modules) if changed else program.modules
-        outputs = placement.bring_back(runnable(placement.arrays), modules, program.written)
+        with raising_as_numpy():
+            outputs = placement.bring_back(runnable(placement.arrays), modules, program.written)
         program.raise_failed_check(outputs)
         return program.present(program.assemble(arrays, outputs))
 

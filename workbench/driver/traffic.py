@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from workbench.ir.stages import LibraryCall, Nested, Stages, Tensor
+from workbench.ir.stages import Group, LibraryCall, Nested, Stages, Tensor
 
 
 def bytes_moved(program: Stages) -> int:
@@ -13,8 +13,8 @@ def bytes_moved(program: Stages) -> int:
         if isinstance(group, LibraryCall):
             touched.update({(tensor, "read"): tensor.size for tensor in group.operands + group.tensors})
         elif isinstance(group, Nested):  # a choice counts as its larger branch
-            total += max(map(bytes_moved, group.bodies)) * (1 if group.trips is None else len(group.trips))
-        else:
+            total += max(map(bytes_moved, group.bodies)) * group.repeats
+        elif isinstance(group, Group):
             for stage in group.all_stages:
                 touched.update({(tensor, "written"): stage.points for tensor in stage.tensors})
                 for read in stage.reads:

@@ -17,15 +17,19 @@ import functools
 import random
 import re
 import reprlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from workbench.frontend.changing_sizes import Axis, ShapeHistory
 from workbench.frontend.key import Key
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.values import ABSENT, Bound, GraphBreak, Host, Outside, Variable, is_immutable
+from workbench.ir.indices import Symbol
+from workbench.ir.layout import Layout
 from workbench.runtime.arrays import kernels_can_take
 from workbench.runtime.script import Script
 
@@ -45,6 +49,7 @@ class Guard:
     subject: str
     expected: str = ""
     is_on_value: bool = False
+    is_on_shape: bool = False
 
     def describe(self, seen: Any) -> str:
         change = f" from {self.expected} to {_shown(seen)}" if self.expected else ""
@@ -63,6 +68,7 @@ class History:
     def __init__(self) -> None:
         self._last: dict[str, str | bytes] = {}
         self.changing: set[str] = set()
+        self.shapes: ShapeHistory | None = None  # if sizes that change may become symbols
 
     def has_changed(self, path: str, value: str | bytes) -> bool:
         if self._last.setdefault(path, value) != value:
@@ -84,6 +90,8 @@ class Guards:
         self.numbers: dict[int, tuple[Any, Host]] = {}  # the kernels' scalar arguments, each under its own id
         self.is_wary = False  # whether to break rather than guard a changing value
         self.overwrites_a_constant = False
+        self.bind_size: Callable[[Any, str, Axis], Symbol]  # the trace's, for the length of an axis that changes
+        self.sizes: dict[Any, tuple[Symbol, Host]] = {}
         self._cheap: int | None = None
         self._seen: dict[str, Any] = {}  # by path, since two variables of one name would seem to change
 
@@ -199,11 +207,43 @@ class Guards:
             "dtype": f"{variable}.dtype is not {dtype} and {variable}.dtype != {dtype}",
             "strides": f"{variable}.strides != {array.strides}",
         }
+        layout = self._symbolic_layout(found)
+        if layout is not None:
+            conditions = {"dtype": conditions["dtype"], "strides": f"not {variable}.flags.c_contiguous"}
         for fact, condition in conditions.items():
-            guard = Guard(f"the {fact} of {path}", _shown(getattr(array, fact)))
+            guard = Guard(f"the {fact} of {path}", _shown(getattr(array, fact)), is_on_shape=fact == "shape")
             self.miss_if(condition, guard, f"{variable}.{fact}", found.is_random)
         self.arrays.append(LazyArray._of(array, name_in(path), found))
+        if layout is not None:
+            self.arrays[-1]._layout = layout
         return self.arrays[-1]
+
+    def _symbolic_layout(self, found: Outside) -> Layout | None:
+        """Guard the shape, if some of its axes get symbols."""
+        array, shapes = found.example, self.history and self.history.shapes
+        axes = shapes.symbolic_axes(found.path, array.shape) if shapes and not found.is_random else {}
+        if not (axes and type(array) is np.ndarray and array.flags.c_contiguous):
+            return None
+        shape, guard = (
+            self.let(f"{found.variable}.shape", "shape"),
+            Guard(f"the shape of {found.path}", _shown(array.shape), is_on_shape=True),
+        )
+        lengths, conditions = list(array.shape), [f"len({shape}) != {array.ndim}"]
+        for place, n in enumerate(array.shape):
+            length, axis = f"{shape}[{place}]", axes.get(place)
+            if axis is None or axis.history in self.sizes:
+                conditions.append(f"{length} != {self.sizes[axis.history][1].variable if axis else n}")
+            else:
+                conditions.append(f"not {axis.low} <= {length} <= {axis.high}")
+                host, scalar = (
+                    Host(length, n, f"{found.path}.shape[{place}]", is_changing=True),
+                    np.array(n, np.int64)[()],
+                )
+                self.numbers[id(scalar)] = scalar, host
+                self.sizes[axis.history] = self.bind_size(scalar, "nmkl"[len(self.sizes) % 4], axis), host
+            lengths[place] = self.sizes[axis.history][0] if axis else n  # type: ignore[call-overload]
+        self.miss_if(" or ".join(conditions), guard, shape)
+        return Layout.dense(array.dtype, tuple(lengths))
 
 
 def _text(example: Any) -> str:

@@ -3,34 +3,16 @@
 from typing import Any
 
 from workbench.frontend import key as plain
-from workbench.frontend.evaluator.arrays import kernel_argument
 from workbench.frontend.evaluator.builtin_calls import follows
 from workbench.frontend.evaluator.host import compute, is_plain
+from workbench.frontend.evaluator.numbers import key_node
 from workbench.frontend.evaluator.operations import known
 from workbench.frontend.key import Key, with_bits
-from workbench.frontend.lazy import LazyArray
 from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.numpy_ops.python_numbers import scalar_of
-from workbench.frontend.trace import current_trace
-from workbench.frontend.values import GraphBreak, Host
+from workbench.frontend.values import Host
 from workbench.ir.node import Node
 from workbench.ir.philox import UINT64
-
-
-def key_node(key: Any) -> Node:
-    """The bits of a key or an integer. Never a constant, so that another key needs no other kernel."""
-    trace = current_trace()
-    if type(key) is Host:
-        if (label := f"the bits of {key.variable}") not in trace.derived:
-            trace.derived[label] = bits = compute(plain.bits_of, [key])
-            bits.parent = key, None
-        return kernel_argument(trace.derived[label], scalar_of, UINT64, "key")._as_node()
-    if is_plain(key):
-        return trace.recording.input(plain.bits_of(key), "key")
-    bits = key._bits if type(key) is Key else key
-    if type(bits) is not LazyArray or bits.shape or bits.dtype.kind not in "iu":
-        raise GraphBreak("a random key is neither a key nor an integer")
-    return o.build().cast(bits._as_node(), UINT64)
 
 
 def _computed_key(node: Node) -> Key:

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from workbench.frontend.recording import Unsupported, current_recording
-from workbench.frontend.values import Variable
+from workbench.frontend.values import GraphBreak, Variable
 from workbench.ir.basics import Array, DType, Shape
 from workbench.ir.layout import Layout
 from workbench.ir.node import Node
@@ -54,6 +54,8 @@ class LazyArray:
         self._is_number = False  # a scalar that stands for a Python number, such as a loop's index
         self._bounds: tuple[int, int] | None = None  # the least and the most that such an integer can be
         self._writeable = True
+        self._kinds: tuple[type, ...] = ()  # for a scalar whose type depends on a loop or a branch: those it may have
+        self._tag: Node | None = None  # which of them it has
 
     @staticmethod
     def _of(array: Array, name: str | None, source: Variable | None = None) -> "LazyArray":
@@ -63,7 +65,7 @@ class LazyArray:
         return lazy
 
     def _as_node(self) -> Node:
-        return self._node or current_recording().input(self._value, self._name)
+        return self._node or current_recording().input(self._value, self._name, self.shape)
 
     @property
     def _variable(self) -> str | None:
@@ -77,6 +79,8 @@ class LazyArray:
     @property
     def _type(self) -> Any:
         """The type of what it stands for."""
+        if self._kinds:
+            raise GraphBreak("the type of a number depends on a loop or a branch", needs_values=True)
         if self._is_number or self._is_python_complex:
             return type(self.dtype.type().item())
         return self.dtype.type if self._is_scalar else self._xp.ndarray
@@ -159,6 +163,8 @@ def spell(name: str, args: Sequence[Any], kwargs: Mapping[str, Any] | None = Non
     spelling, is_outermost, first = SPELLINGS[name], not recording.is_spelling, len(recording.build.nodes)
     recording.is_spelling = True
     try:
+        if is_outermost and (recording.symbols or recording.ahead):
+            SPELLINGS["symbolic sizes"].function(name, args, kwargs)
         if is_outermost and recording.has_numbers:
             args = SPELLINGS["Python's numbers"].function(name, args, kwargs, xp)
         result = spelling.function(*([xp or np] if spelling.makes_arrays else []), *args, **kwargs)

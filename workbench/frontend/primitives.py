@@ -1,22 +1,29 @@
 """`wb.cond` and `wb.fori_loop`: the `if` and the `for` that they stand for, and the nodes made of them."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from types import CodeType
 from typing import Any
 
+import numpy as np
+
 from workbench.errors import FuseError
-from workbench.frontend.branch import traced_cond
+from workbench.frontend.control_flow.branch import branch
 from workbench.frontend.evaluator import operations as ops
-from workbench.frontend.evaluator.arrays import value_of
 from workbench.frontend.evaluator.builtin_calls import follows
+from workbench.frontend.evaluator.containers import opened
+from workbench.frontend.evaluator.counted import called
+from workbench.frontend.evaluator.frames import CONTENTS, new_cell
+from workbench.frontend.evaluator.storage import load, store
+from workbench.frontend.evaluator.syntax import Walker
 from workbench.frontend.lazy import LazyArray
-from workbench.frontend.loop import Loop
 from workbench.frontend.origins import callers_origin
-from workbench.frontend.recording import current_recording
-from workbench.frontend.state import LeftToPython, as_state, repacked, with_new_arrays
 from workbench.frontend.trace import current_trace
+from workbench.frontend.trees import map_leaves, repacked
 from workbench.frontend.values import Closure, GraphBreak, Outside
+from workbench.runtime.arrays import is_array
 
 
 def cond(pred: Any, true_fun: Callable[..., Any], false_fun: Callable[..., Any], *operands: Any) -> Any:
@@ -43,6 +50,18 @@ def fori_loop(lower: Any, upper: Any, body_fun: Callable[[Any, Any], Any], init_
     return with_new_arrays(state)
 
 
+def with_new_arrays(tree: Any) -> Any:
+    """A loop or a branch returns new arrays in C order. Otherwise their aliasing and layout would depend on data."""
+
+    def new(leaf: Any) -> Any:
+        if type(leaf) is Outside and isinstance(leaf.example, np.ndarray):
+            raise GraphBreak(f"it cannot carry this {type(leaf.example).__name__}", needs_values=True)
+        is_mutable = not leaf._is_scalar if type(leaf) is LazyArray else is_array(leaf) or isinstance(leaf, np.ndarray)
+        return leaf.copy() if is_mutable else leaf
+
+    return map_leaves(tree, new)
+
+
 def _bound(name: str, value: Any) -> int:
     try:
         return operator.index(value)
@@ -60,6 +79,11 @@ def _misuse(op: str, problem: str) -> FuseError:
     return FuseError(f"wb.{op} cannot run {callers_origin()}\n{problem}")
 
 
+def _state(value: Any) -> Any:
+    """One of the evaluator's values, in containers of its own."""
+    return repacked(opened(value), current_trace().made)
+
+
 def _followed(function: Any) -> Callable[..., Any]:
     """A function that the evaluator follows, as a body."""
     trace = current_trace()
@@ -68,44 +92,51 @@ def _followed(function: Any) -> Callable[..., Any]:
     origin = trace.position, trace.origin
 
     def call(*args: Any) -> Any:
-        result = as_state(trace.call(function, list(repacked(args, trace.made)), {}))
+        result = _state(trace.call(function, list(_state(args)), {}))
         trace.position, trace.recording.build.origin = origin
         return result
 
     return call
 
 
-def _left_to_python(op: str, refusal: LeftToPython) -> GraphBreak:
-    reason = f"wb.{op} is left to Python ({refusal})"
-    stop = GraphBreak(reason, needs_values=not refusal.is_about_effects, may_be_error=True)
-    stop.is_about_effects = refusal.is_about_effects
-    return stop
+@contextmanager
+def _or_left_to_python(op: str) -> Iterator[None]:
+    trace = current_trace()
+    origin = trace.origin
+    try:
+        yield
+    except Exception as error:
+        is_about_effects = isinstance(error, GraphBreak) and error.is_about_effects
+        why = error.reason if isinstance(error, GraphBreak) else f"its body raises {type(error).__name__}"
+        where = f"line {trace.origin.line}: " if trace.origin != origin else ""
+        stop = GraphBreak(
+            f"wb.{op} is left to Python ({where}{why})", needs_values=not is_about_effects, may_be_error=True
+        )
+        stop.is_about_effects, trace.recording.build.origin = is_about_effects, origin
+        raise stop from None
 
 
 @follows(cond)
 def _cond(pred: Any, true_fun: Any, false_fun: Any, *operands: Any) -> Any:
-    branches, origin = (_followed(true_fun), _followed(false_fun)), current_trace().origin
-    if type(pred) is not LazyArray:
-        return with_new_arrays(branches[not ops.truth(pred)](*as_state(operands)))
-    if pred.size != 1:
+    ways = [partial(_followed(function), *operands) for function in (true_fun, false_fun)]
+    if type(pred) is LazyArray and pred.size != 1:
         raise ValueError("the predicate has several values")
-    try:
-        return repacked(traced_cond(pred, branches, as_state(operands)), current_trace().made)
-    except LeftToPython as refusal:
-        current_recording().build.origin = origin
-        raise _left_to_python("cond", refusal) from None
+    if type(pred) is not LazyArray:
+        return _state(with_new_arrays(ways[not ops.truth(pred)]()))
+    with _or_left_to_python("cond"):
+        return _state(branch(ops.lazy_truth(pred), [lambda way=way: _state(with_new_arrays(way())) for way in ways]))  # type: ignore[misc]
 
 
 @follows(fori_loop)
 def _fori_loop(lower: Any, upper: Any, body_fun: Any, init_val: Any) -> Any:
-    reason, origin = "wb.fori_loop needs the value of a bound", current_trace().origin
-    trips = range(*(value_of(x, reason) if type(x) is LazyArray else ops.known(x) for x in (lower, upper)))
     function = body_fun.example if type(body_fun) is Outside else body_fun
     code = function.code if type(function) is Closure else getattr(function, "__code__", None)
-    names = code.co_varnames[: code.co_argcount] if type(code) is CodeType else ()
-    try:
-        state = Loop(_followed(body_fun), *(*names, "arg", "arg")[:2]).run(trips, as_state(init_val))
-    except LeftToPython as refusal:
-        current_recording().build.origin = origin
-        raise _left_to_python("fori_loop", refusal) from None
-    return repacked(state, current_trace().made)
+    index, name, *_ = (*(code.co_varnames[: code.co_argcount] if type(code) is CodeType else ()), "arg", "arg")
+    source, body, state = called(range, [lower, upper], {}), _followed(body_fun), new_cell(_state(init_val))
+
+    def trip(index: Any) -> None:
+        store(state, CONTENTS, body(index, load(state, CONTENTS, name)), name)
+
+    with _or_left_to_python("fori_loop"):
+        Walker(None).rolled(source.steps, trip, index)  # type: ignore[arg-type]
+        return _state(with_new_arrays(load(state, CONTENTS, name)))

@@ -18,6 +18,7 @@ from workbench.ir.graph import base_of, views_to
 from workbench.ir.library import needs_numpy
 from workbench.ir.loops import Emitted
 from workbench.ir.ops import CHEAP, POINTWISE
+from workbench.ir.sizes import is_symbolic, typical
 from workbench.ir.stages import Group, LibraryCall, Nested
 from workbench.passes.graph.products import expanded
 
@@ -42,12 +43,11 @@ INDEXED_ELEMENT = 2e-9
 LIBM_CALL = 1e-8
 MAX_TEMPORARIES = 3  # of one call that counts as a plain reduction; `logsumexp` and `allclose` make more
 LONG_ROW = 64  # elements, from which the start of NumPy's inner loop hardly counts
+MANY_LAUNCHES = 200
 OVERHEAD_MARGIN = 1.5  # a near tie goes to NumPy, which needs no compiling
 
 # A CPU kernel calls the C library for these, one element at a time. On some processors, NumPy has vector loops.
-_FROM_LIBM = (
-    "exp2 expm1 log2 log10 log1p cbrt tan sinh cosh arcsin arccos arctan arctan2 arcsinh arccosh arctanh".split()
-)
+_FROM_LIBM = "exp2 expm1 log2 log10 cbrt tan sinh cosh arcsin arccos arctan arctan2 arcsinh arccosh arctanh".split()
 _SCALAR = "ldexp mantissa exponent nextafter spacing half_nextafter half_spacing".split()  # in kernels, and in NumPy
 _NUMPY_CALLS_LIBM = opt_func_info("^arctan$")["arctan"]["dd"]["current"].startswith("baseline")
 
@@ -73,7 +73,7 @@ def _operation_seconds(operation: Operation, rates: Rates) -> float:
     if _is_product(operation):  # BLAS stores none of the terms
         operands = {base_of(arg) for node in nodes for arg in node.args} - set(nodes)
         return 2 * rates.call + rates.byte * sum(each.nbytes for each in (*operands, nodes[-1])) / 2
-    if rates is HOST and all((node.args[0] if node.kind == "reduction" else node).size <= 1 for node in nodes):
+    if rates is HOST and all(_size(node.args[0] if node.kind == "reduction" else node) <= 1 for node in nodes):
         return rates.call / 3  # NumPy's scalars have arithmetic of their own
     calls = max(_CALLS_IN.get(node.op) or _CALLS_IN.get(node.kind, 1) for node in nodes)
     return rates.call * calls + sum(_node_seconds(node, rates) for node in nodes)
@@ -84,7 +84,7 @@ def _opened(operation: Operation) -> list[Node]:
 
 
 def _is_work(node: Node) -> bool:
-    return node.kind not in ("view", "source") or node.op.startswith("random")
+    return node.kind not in ("view", "source", "check") or node.op.startswith("random")
 
 
 def _is_from_library(node: Node) -> bool:
@@ -96,20 +96,24 @@ def _is_product(operation: Operation) -> bool:
 
 
 def _node_seconds(node: Node, rates: Rates) -> float:
-    largest = max((node, *node.args), key=lambda each: each.size)
+    largest = max((node, *node.args), key=lambda each: _size(each))
     if node.op in ("gather", "index_put_", "index_add_"):
         moved = node if node.op == "gather" else node.args[1]
-        return rates.byte * 2 * moved.nbytes + (INDEXED_ELEMENT * node.args[-1].size if rates is HOST else 0)
+        return rates.byte * 2 * moved.nbytes + (INDEXED_ELEMENT * _size(node.args[-1]) if rates is HOST else 0)
     passes = {"var": 5}.get(node.op, 1)
     seconds = rates.byte * passes * (node.nbytes + sum(min(arg.nbytes, base_of(arg).nbytes) for arg in node.args))
     op = POINTWISE.get(node.op.removesuffix("_"))
     is_emulated = rates is HOST and largest.dtype.char in "eFD"  # NumPy has no vector loops for most of these
     instructions = op.cost if op else 100 if node.op.startswith("random") else 1
-    seconds += rates.instruction * largest.size * (instructions + (16 if is_emulated else 0))
+    seconds += rates.instruction * _size(largest) * (instructions + (16 if is_emulated else 0))
     if rates is HOST and _NUMPY_CALLS_LIBM and op and op.name in _FROM_LIBM:
-        seconds += LIBM_CALL * largest.size
+        seconds += LIBM_CALL * _size(largest)
     is_in_rows = node.kind == "reduction" or any(arg.kind == "view" for arg in (node, *node.args))
-    return seconds + (ROW * math.prod(largest.shape[:-1]) if is_in_rows and rates is HOST else 0)
+    return seconds + (ROW * typical(math.prod(largest.shape[:-1])) if is_in_rows and rates is HOST else 0)
+
+
+def _size(node: Node) -> int:
+    return typical(node.size)
 
 
 def least_fused_seconds(graph: Graph, rates: Rates) -> float:
@@ -118,8 +122,30 @@ def least_fused_seconds(graph: Graph, rates: Rates) -> float:
 
 
 def overhead_seconds(program: Stages, rates: Rates) -> float:
-    calls = (n * (LIBRARY_CALL if isinstance(each, LibraryCall) else rates.launch) for each, n in _items(program))
-    return OVERHEAD_MARGIN * (REGION + INPUT * len(program.inputs) + sum(calls))
+    return OVERHEAD_MARGIN * (REGION + INPUT * len(program.inputs) + _launch_seconds(program, rates))
+
+
+def _launch_seconds(program: Stages, rates: Rates) -> float:
+    seconds = 0.0
+    for item in program.groups:
+        if not isinstance(item, Nested):
+            seconds += LIBRARY_CALL if isinstance(item, LibraryCall) else rates.launch * isinstance(item, Group)
+        elif rates is HOST and item.kind != "if" and not calls_a_library(item):
+            seconds += rates.launch  # the loop is one kernel
+        else:
+            seconds += item.repeats * max(_launch_seconds(body, rates) for body in item.bodies)
+    return seconds
+
+
+def has_serial_scalars(program: Stages) -> bool:
+    """Whether most of its launches would be in loops, and have so few threads that a GPU idles."""
+    launches = [(max(s.points for s in each.stages), n) for each, n in _items(program) if isinstance(each, Group)]
+    tiny = sum(n for points, n in launches if points == 1)
+    return tiny > max(MANY_LAUNCHES, 8 * (sum(n for _, n in launches) - tiny))
+
+
+def calls_a_library(nested: Nested[Stages]) -> bool:
+    return any(isinstance(item, LibraryCall) for body in nested.bodies for item, _ in _items(body))
 
 
 def kernel_seconds(program: Stages, rates: Rates) -> float:
@@ -160,15 +186,15 @@ def _items(program: Stages, trips: int = 1) -> Iterator[tuple[Group | LibraryCal
     for item in program.groups:
         if isinstance(item, Nested):
             for body in item.bodies:
-                yield from _items(body, trips * (1 if item.trips is None else len(item.trips)))
-        else:
+                yield from _items(body, trips * item.repeats)
+        elif isinstance(item, Group | LibraryCall):
             yield item, trips
 
 
 def has_nothing_to_fuse(operations: Sequence[Operation]) -> bool:
     """Whether it is one operation of a kind at which NumPy's own loops are hard to beat."""
     computing = [each for each in operations if each.computes]
-    if len(computing) != 1 or computing[0].repeats > 1:
+    if len(computing) != 1 or computing[0].repeats > 1 or any(is_symbolic(node.shape) for node in operations[-1].nodes):
         return False
     if _runs_at_the_speed_of_memory(computing[0]):
         return True
@@ -199,16 +225,9 @@ def _runs_at_the_speed_of_memory(operation: Operation) -> bool:
 
 def lowering_seconds(graph: Graph) -> float:
     """The passes."""
-    return 0.01 + 0.0025 * len(graph.nodes)
+    return 0.01 + 0.0025 * sum(node.op != "input" for node in graph.all_nodes)
 
 
 def compile_seconds(emitted: Emitted) -> float:
     """The C++ compiler or NVRTC, on two cores."""
     return 0.14 + 0.09 * len({source.shape for source in emitted.sources.values()})
-
-
-def small_writes(graph: Graph, most: int) -> int:
-    """How many different pieces, each less than one part in `most` of its array, it writes to."""
-    targets = (node.args[0] for node in graph.nodes if node.kind == "inplace")
-    small = (target for target in targets if target.size * most < base_of(target).size)
-    return len({tuple(view.meaning for view in views_to(target)) for target in small})

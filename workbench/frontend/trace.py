@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any, TypeVar
 
@@ -29,9 +29,44 @@ SHORT_LOOPS = Limits(trips=16, nodes=320, steps=20_000)
 ANY_LOOP = Limits(trips=8192, nodes=8192, steps=1_000_000)  # where a loop's body cannot be compiled by itself
 
 
+@dataclass(frozen=True, eq=False)
+class Place:
+    """A variable, or an attribute or an item with a name."""
+
+    holder: Any
+    key: str
+    name: str = ""  # for the IR and for messages
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Place) and self.holder is other.holder and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash((id(self.holder), self.key))
+
+
+@dataclass
+class Scope:
+    """What one body of a loop or a branch has done. Its stores wait here, until the ways through it are merged."""
+
+    young: dict[int, Any] = field(default_factory=dict)  # the mutable objects that it has made, by their id
+    values: dict[Place, Any] = field(default_factory=dict)
+    read: set[Place] = field(default_factory=set)  # before it had set them
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """The numbers that loops and branches have appended to a list; see evaluator/logs.py."""
+
+    container: Any
+    kind: type
+    items: Any  # a lazy array
+    counter: Any
+
+
 class Trace:
     def __init__(self, guards: Guards, call: Callable[..., Any], package: str, limits: Limits) -> None:
         self.recording, self.guards, self.limits = Recording(), guards, limits
+        guards.bind_size = self.recording.bind_size
         self.call = call  # the evaluator's own, which is needed below it by properties and operators
         self.package = package  # the one that the fused code belongs to
         self.position = "", 0  # the file and the line that it has come to
@@ -43,7 +78,12 @@ class Trace:
         self.quiet_depth = 0  # how many `np.errstate` it is inside
         self.prints: list[str] = []
         self.last_update: tuple[Any, Any, str, Any] | None = None  # a result, the number that it came from, and how
-        self._young: list[dict[int, Any]] = []  # for each body that is being recorded, the objects made in it
+        self.scopes: list[Scope] = []  # of the bodies that are being recorded, the innermost last
+        self.loop_depth = 0  # how many of those are loops'
+        self.handler_depth = 0  # how many `try` and `with` it is inside, of those that may catch something
+        self.most_trips = 1  # that those loops can take together
+        self.is_dry_run = False
+        self.logs: list[Log] = []
 
     @property
     def origin(self) -> Origin:
@@ -60,23 +100,23 @@ class Trace:
 
     def made(self, value: Value) -> Value:
         """Note a new mutable object."""
-        if self._young:
-            self._young[-1][id(value)] = value
+        if self.scopes:
+            self.scopes[-1].young[id(value)] = value
         return value
 
     def effect(self, on: Any = None) -> None:
         """A body is traced once and runs many times or never. So it may change only what it made itself."""
-        if self._young and id(on) not in self._young[-1]:
+        if self.is_outside_body(on):
             stop = GraphBreak("it has an effect on something other than an array")
             stop.is_about_effects = True
             raise stop
 
     @property
     def is_in_body(self) -> bool:
-        return bool(self._young)
+        return bool(self.scopes)
 
-    def was_made_in_body(self, value: Any) -> bool:
-        return id(value) in self._young[-1]
+    def is_outside_body(self, value: Any) -> bool:
+        return bool(self.scopes) and id(value) not in self.scopes[-1].young
 
     @property
     def may_have_written(self) -> bool:
@@ -84,14 +124,24 @@ class Trace:
         return bool(self.recording.written) or self.is_in_body
 
     @contextmanager
-    def in_body(self) -> Iterator[None]:
-        self._young.append({})
+    def handling(self) -> Iterator[None]:
+        self.handler_depth += 1
         try:
             yield
         finally:
-            young = self._young.pop()
-            if self._young:
-                self._young[-1] |= young
+            self.handler_depth -= 1
+
+    @contextmanager
+    def in_body(self) -> Iterator[Scope]:
+        self.scopes.append(scope := Scope())
+        quiet_depth = self.quiet_depth
+        try:
+            yield scope
+        finally:
+            self.scopes.pop()
+            self.quiet_depth = quiet_depth  # a body that fails may be inside an `np.errstate`
+            if self.scopes:
+                self.scopes[-1].young |= scope.young
 
 
 def current_trace() -> Trace:

@@ -23,6 +23,15 @@ def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
     return {key: map_leaves(each, change) for key, each in value.items()} if type(value) is dict else change(value)
 
 
+def repacked(tree: Any, note: Callable[[Any], Any] = lambda x: x, change: Callable[[Any], Any] = lambda x: x) -> Any:
+    """Its leaves, or what `change` makes of them, in new containers. Each of those passes through `note`."""
+    if type(tree) is dict:
+        return note({key: repacked(each, note, change) for key, each in tree.items()})
+    if type(tree) is list or is_tuple(tree):
+        return note(like(tree, [repacked(each, note, change) for each in tree]))
+    return change(tree)
+
+
 def leaves_of(value: Any) -> list[Any]:
     found: list[Any] = []
     map_leaves(value, found.append)

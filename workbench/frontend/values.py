@@ -22,6 +22,8 @@ from workbench.ir.basics import NOWHERE, Origin
 
 ABSENT: Any = object()  # in place of a name, key or attribute that does not exist
 
+UNREAD: Any = object()  # in place of an outside variable that the region has neither read nor set
+
 _IMMUTABLE = frozenset(
     [type(None), bool, int, float, complex, str, bytes, range, types.EllipsisType, types.NotImplementedType]
     + [types.UnionType, np.finfo, np.iinfo]
@@ -41,6 +43,17 @@ class GraphBreak(Exception):
         self.is_about_effects = False  # in a loop or a branch, which cannot repeat them
         self.is_long_loop = False  # of array work, whose trips then cannot fuse with each other
         self.origin: Origin = NOWHERE
+
+
+class TypeChanges(GraphBreak):
+    """A variable has no one type where two ways meet. In a loop, that may be true only of the first trips."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason, needs_values=True)
+
+
+class Raises(GraphBreak):
+    """A `raise` statement. On one way of a branch, it becomes a check that the run does not take that way."""
 
 
 def is_immutable(value: Any) -> bool:
@@ -144,3 +157,19 @@ class Iterable(Symbolic):
 
     items: Callable[[], Iterator[Any]]
     is_iterator: bool = True
+
+
+@dataclass(eq=False, repr=False)
+class Maybe(Symbolic):
+    """A variable that a loop or a branch has set to `value` only if `flag` holds. Only variables ever hold one."""
+
+    flag: Any
+    value: Any
+    otherwise: Any
+
+
+@dataclass(eq=False, repr=False)
+class Unusable(Symbolic):
+    """A variable whose value could not be passed out of a loop or a branch."""
+
+    kind: str  # what it would be

@@ -10,8 +10,9 @@ from dataclasses import fields, is_dataclass
 from typing import Any, TypeVar
 
 from workbench.ir.basics import Origin
+from workbench.ir.control_flow import Trips
 from workbench.ir.expr import Expr
-from workbench.ir.indices import Sum
+from workbench.ir.indices import Product, Sum
 from workbench.ir.layout import Input, Layout
 from workbench.ir.loops import Source
 from workbench.ir.reducers import Reducer
@@ -20,7 +21,7 @@ from workbench.ir.stmt import Buffer
 
 T = TypeVar("T")
 
-_PLAIN_VALUES = (Origin, Input, Layout, Reducer, Source)
+_PLAIN_VALUES = (Origin, Input, Layout, Reducer, Source, Trips)
 
 
 def is_node(value: object) -> bool:
@@ -72,7 +73,7 @@ def clone(root: T, known: dict[Any, Any] | None = None) -> T:
         return type(value)(map(copied, value)) if type(value) in (tuple, list, frozenset) else value
 
     for node in sorted(reachable(root, copies), key=_turn):
-        if isinstance(node, Sum):  # it must stay in its canonical form
+        if isinstance(node, Sum | Product):  # it must stay in its canonical form
             copies[node] = node.with_children(copied(node.children))
         elif isinstance(node, Expr):
             copies[node] = type(node)(*map(copied, field_values(node).values()))

@@ -1,29 +1,96 @@
-"""Control flow: `wb.fori_loop` and `wb.cond`, at every level.
+"""Control flow: `for`, `while` and `if`, and the checks that can end a run.
 
-A body is a closed program of the level that it sits in, so every pass runs on it unchanged.
+In a Graph, all three are nodes of one form. A body is a closed graph, so every pass runs on it unchanged.
 
-    fori_loop(*carried, *captured)   one body: (index, *carried, *captured) -> the new carried values
-    cond(predicate, *captured)       two bodies: (*captured) -> results of the same types
+    for(*state, *captured)     one body: (*state, *captured) -> the new state. It sees the loop's index as a symbol
+    while(*state, *captured)   the same, with no index
+    if(*state, *captured)      two bodies of that form. The last operand chooses the first or the second
 
-In a Graph, each is a node with the attribute `bodies` and, for a loop, `start`, `stop` and `step`.
-`part` nodes read its results, which are new arrays. As traced, a body may write to what it captures;
-carried values are passed by value. After `remove_inplace`, whatever it wrote is one more result.
+A loop with the attribute `until` ends as soon as its first state is true. `part` nodes read the final state, which is
+passed by value. As traced, a body may write to what it captures. After `remove_inplace`, that is state too.
+
+    require(failed)            ends the run with `CheckFailed`, before any input has been written
+    bind(value)                gives a symbol its value. A `require` ahead of it has seen to its range
 """
 
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+import itertools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from workbench.ir.basics import Array
 from workbench.ir.graph import Graph, base_of
+from workbench.ir.indices import Symbol
 from workbench.ir.node import Node
+from workbench.ir.sizes import Size, Values, typical, with_symbols
 
-RunBody: TypeAlias = Callable[[Sequence[Array]], list[Array]]
+CONTROL_FLOW = ("for", "while", "if")
+TYPICAL_WHILE = 50  # trips, for cost models
 
 
-def trips_of(control: Node) -> range | None:
-    return range(control["start"], control["stop"], control["step"]) if control.op == "fori_loop" else None
+class CheckFailed(Exception):
+    """NumPy would have raised `error`, or the data is not as the compiler assumed. Python has to run the code."""
+
+    def __init__(self, error: type[Exception], message: str) -> None:
+        super().__init__(error, message)
+        self.error, self.message = error, message
+
+
+@contextmanager
+def raising_as_numpy() -> Iterator[None]:
+    """For a program that is run by itself, with no Python to fall back on."""
+    try:
+        yield
+    except CheckFailed as failure:
+        raise failure.error(failure.message) from None
+
+
+@dataclass(frozen=True)
+class Trips:
+    """`for index in range(start, stop, step)`."""
+
+    index: Symbol
+    start: Size
+    stop: Size
+    step: int = 1
+
+    @property
+    def count(self) -> Size:
+        """It is negative where the range is the wrong way round."""
+        distance = self.stop - self.start if self.step > 0 else self.start - self.stop
+        return (distance + abs(self.step) - 1) // abs(self.step)
+
+    @property
+    def ends(self) -> tuple[Size, ...]:
+        """As `range` would be given them."""
+        if self.step != 1:
+            return self.start, self.stop, self.step
+        return (self.stop,) if self.start == 0 else (self.start, self.stop)
+
+    def __str__(self) -> str:
+        return f"{self.index} in range({', '.join(map(str, self.ends))})"
+
+
+def typical_trips(kind: str, trips: Trips | None) -> int:
+    """How often a cost model takes a body to run."""
+    return 1 if kind == "if" else max(typical(trips.count), 0) if trips else TYPICAL_WHILE
+
+
+def each_trip(trips: Trips | None, values: Values, is_over: Callable[[], object]) -> Iterator[Values]:
+    """What a loop means, for the interpreters: the symbols' values on each trip."""
+    for index in range(*with_symbols(trips.ends, values)) if trips else itertools.count():
+        if is_over():
+            return
+        yield {**values, trips.index: index} if trips else values
+
+
+def resolved(node: Node, values: Values) -> Node:
+    """A node with numbers for the sizes in its shape and its attributes."""
+    attrs = {name: with_symbols(value, values) for name, value in node.attrs.items()}
+    return replace(node, shape=with_symbols(node.shape, values), attrs=attrs)
+
+
+def state_count(control: Node) -> int:
+    return len(control.bodies[0].outputs)
 
 
 def written_by(node: Node) -> list[Node]:
@@ -35,26 +102,9 @@ def written_by(node: Node) -> list[Node]:
 
 def written_operands(control: Node) -> list[int]:
     """The positions of the captured operands that some body writes to."""
-    positions: set[int] = set()
-    for body in control.bodies:
-        first = len(body.outputs) if control.op == "fori_loop" else 1
-        written, shift = written_inputs(body), len(body.inputs) - len(control.args)
-        positions.update(i for i in range(first, len(control.args)) if i + shift in written)
-    return sorted(positions)
+    return sorted({i for body in control.bodies for i in written_inputs(body) if i >= len(body.outputs)})
 
 
 def written_inputs(graph: Graph) -> frozenset[int]:
     bases = {base for node in graph.nodes for base in written_by(node)}
     return frozenset(i for i, node in enumerate(graph.inputs) if node in bases)
-
-
-def run_control_flow(
-    trips: range | None, bodies: Sequence[RunBody], operands: Sequence[Array], results: int
-) -> list[Array]:
-    """What a loop or a branch means. The interpreters and the host plan differ only in how they run a body."""
-    if trips is None:
-        return bodies[0 if operands[0] else 1](operands[1:])
-    carried, captured = list(operands[:results]), operands[results:]
-    for index in trips:
-        carried = bodies[0]([np.int64(index), *carried, *captured])
-    return carried

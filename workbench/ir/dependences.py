@@ -5,11 +5,12 @@ Tensors count by identity, so two of one name stay apart. Only direct edges are 
 
 from bisect import bisect_right
 from collections import defaultdict
+from functools import cached_property
 from typing import TypeAlias
 
-from workbench.ir.stages import Group, LibraryCall, Nested, Stage, Stages, Tensor
+from workbench.ir.stages import Bind, Check, Group, LibraryCall, Nested, Stage, Stages, Swap, Tensor
 
-Step: TypeAlias = Stage | LibraryCall | Nested[Stages]
+Step: TypeAlias = Stage | LibraryCall | Nested[Stages] | Bind | Check | Swap
 
 
 class Dependences:
@@ -57,23 +58,29 @@ class Dependences:
         for reader in readers:
             if isinstance(reader, LibraryCall):
                 return f"the library's {reader.function} reads it"
-            if isinstance(reader, Nested):
-                return "a loop or a branch reads it"
-            if reader.is_write_back:
+            if not isinstance(reader, Stage):
+                return "a loop or a branch reads it" if isinstance(reader, Nested) else "it is read between kernels"
+            if reader.is_update:
                 return f"it goes back into {reader.name}, whose old elements its formula may read"
             if reader.kind == "contraction":
                 return "the tensor cores read it from memory"
         for operand in writer.operands:
             writes = self._writes[operand.memory]
-            if (later := bisect_right(writes, self._place[writer])) < len(writes):
-                # Its readers may be inlined in turn, though never as far as the writes to inputs, which come last.
-                steps = readers if operand.input else self._downstream(tensor)
-                if any(self._place[step] >= writes[later] for step in steps):
-                    return f"its operand {operand.name} is overwritten before {tensor.name} is needed"
+            later = bisect_right(writes, self._place[writer])
+            if later < len(writes) and self._last_moves[tensor] >= writes[later]:
+                return f"its operand {operand.name} is overwritten before {tensor.name} is needed"
         return None
 
-    def _downstream(self, tensor: Tensor) -> list[Step]:
-        steps = list(self.readers.get(tensor, []))
-        for step in steps:  # it grows
-            steps += {reader for each in step.tensors for reader in self.readers.get(each, [])}.difference(steps)
-        return steps
+    @cached_property
+    def _last_moves(self) -> dict[Tensor, int]:
+        """For each tensor, the last place at which its formula could end up, as its readers are inlined in turn."""
+        last: dict[Tensor, int] = defaultdict(int)
+        for step, place in reversed(self._place.items()):
+            may_move = isinstance(step, Stage) and not step.is_update and step.tensors[0] not in self._outputs
+            if may_move and isinstance(step, Stage) and (step.kind == "map" or len(step.reduced) == 1):
+                readers = self.readers.get(step.tensors[0], [])
+                if all(isinstance(reader, Stage) and not reader.is_update for reader in readers):
+                    place = max(place, last[step.tensors[0]])
+            for operand in step.operands:
+                last[operand] = max(last[operand], place)
+        return last

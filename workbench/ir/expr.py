@@ -59,11 +59,20 @@ class Expr(metaclass=_Interned):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Var(Expr):
-    """A value bound by a `let` or, with an extent, an index that runs over range(extent)."""
+    """A value bound by a `let` or, with an extent, an index that runs over range(extent).
+
+    The axis of a symbolic size ends earlier, at `stop`.
+    """
 
     name: str
     extent: int = 0
     dtype: DType = INT64
+    stop: Expr | None = None
+
+    @property
+    def length(self) -> Any:
+        """How many values it takes: a number, or a symbolic size."""
+        return self.stop or self.extent
 
 
 @dataclass(frozen=True, eq=False, repr=False)

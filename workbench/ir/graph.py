@@ -12,10 +12,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from workbench.ir.basics import DTYPES, NOWHERE, SEVERAL, DType, Names, Shape, is_anonymous, require
+from workbench.ir.basics import DTYPES, INT64, NOWHERE, SEVERAL, DType, Names, Shape, is_anonymous, require
 from workbench.ir.layout import Input
 from workbench.ir.lines import Printable
 from workbench.ir.node import OPS, Node, reduced_shape
+from workbench.ir.sizes import Size, is_symbolic, require_same
 
 
 @dataclass(frozen=True)
@@ -55,12 +56,22 @@ class Graph(Printable):
     def roots(self) -> list[Node]:
         """The nodes whose value or effect is seen from outside."""
         written = [node for write in self.writes for node in (write.target, write.value)]
-        return [output.value for output in self.outputs] + written + self.effects
+        return [output.value for output in self.outputs] + written + self.effects + self.checks
 
     @cached_property
     def effects(self) -> list[Node]:
         """The in-place ops, and the loops and branches that hold some."""
         return [node for node in self.nodes if node.kind == "inplace" or any(body.effects for body in node.bodies)]
+
+    @cached_property
+    def checks(self) -> list[Node]:
+        """Each `require` and `bind`, and the loops and branches that hold some. No later node may run before one."""
+        return [node for node in self.nodes if node.kind == "check" or any(body.checks for body in node.bodies)]
+
+    @cached_property
+    def symbolic(self) -> frozenset[Node]:
+        """The nodes with a symbol in their shape or their attributes."""
+        return frozenset(node for node in self.nodes if is_symbolic((node.shape, *node.attrs.values())))
 
     @property
     def all_nodes(self) -> Iterator[Node]:
@@ -77,7 +88,7 @@ class Graph(Printable):
         return Graph(self.inputs, tuple(nodes), outputs, writes)
 
     def map_bodies(self, change: Callable[["Graph"], "Graph"]) -> "Graph":
-        """This graph with `change(body)` for the body of each `wb.cond` and `wb.fori_loop`."""
+        """This graph with `change(body)` for the body of each loop and branch."""
 
         def rule(build: Builder, node: Node) -> Node | None:
             bodies = tuple(map(change, node.bodies))
@@ -122,11 +133,21 @@ def _verify_bodies(node: Node) -> None:
 
     for body in node.bodies:
         body.verify()
-        is_loop, results = node.op == "fori_loop", types(output.value for output in body.outputs)
-        parameters, operands = (body.inputs[1:], node.args) if is_loop else (body.inputs, node.args[1:])
-        require(types(parameters) == types(operands), node, "does not fit its body")
-        expected = node.args[: len(results)] if is_loop else [output.value for output in node.bodies[0].outputs]
-        require(results == types(expected), node, "has a body whose results are of other types")
+        require(types(body.inputs) == types(node.args), node, "does not fit its body")
+        results, state = types(output.value for output in body.outputs), node.args[: len(node.bodies[0].outputs)]
+        require(results == types(state), node, "has a body whose results are of other types")
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    """As NumPy's, for symbolic sizes too. Those must be the very same, or meet an axis of one element."""
+    if not is_symbolic(shapes):
+        return np.broadcast_shapes(*shapes)
+    axes = range(-max(map(len, shapes)), 0)
+    lengths = [[shape[axis] for shape in shapes if len(shape) >= -axis and shape[axis] != 1] or [1] for axis in axes]
+    for first, *others in lengths:
+        for other in others:
+            require_same(first, other)
+    return tuple(each[0] for each in lengths)
 
 
 def views_to(node: Node) -> list[Node]:
@@ -169,14 +190,17 @@ class Builder:
         self.nodes.append(Node(op, tuple(args), dtype, shape, attrs, self.names.fresh(), self.origin, order))
         return self.nodes[-1]
 
-    def constant(self, value: Any, dtype: DType) -> Node:
+    def constant(self, value: Any | Size, dtype: DType) -> Node:
+        """A value that every element and every thread shares: a number, or a symbolic size."""
+        if is_symbolic(value):
+            return self.cast(self.add("size", (), INT64, (), size=value), dtype)
         with np.errstate(all="ignore"):
             return self.add("constant", (), dtype, (), value=np.array(value, dtype)[()])
 
     def pointwise(self, op: str, *args: Node, dtype: DType | None = None, order: Shape | None = None) -> Node:
         """Broadcasts the operands. The result has the last one's dtype, unless `dtype` is given."""
         shapes = {arg.shape for arg in args if arg.shape}
-        shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+        shape = shapes.pop() if len(shapes) == 1 else broadcast_shapes(*shapes)
         operands = [self.broadcast(arg, shape) if arg.shape else arg for arg in args]
         return self.add(op, operands, args[-1].dtype if dtype is None else dtype, shape, order)
 

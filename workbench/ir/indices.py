@@ -7,7 +7,8 @@ a stride or an alignment can be read off the coefficients. Division floors, as i
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from typing import Any
 
 from workbench.ir.basics import BOOL, INT64
 from workbench.ir.context import ContextCall
@@ -87,10 +88,81 @@ class Permuted(Expr):
         return children[1] if children[0] is ZERO else Permuted(self.kind, children[0], children[1], self.n)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Symbol(Expr):
+    """An integer that a whole kernel shares, but that is known only as the program runs; see sizes.py."""
+
+    name: str
+    number: int  # its place among the program's symbols. Its bounds use only earlier ones
+    low: int
+    high: int
+    typical: int
+    lower: tuple[Expr, ...]  # it is at least each of these too
+    upper: tuple[Expr, ...]
+    dtype = INT64
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Product(Expr):
+    """Two atoms multiplied, as an index and a symbolic stride are. Build it with `times`."""
+
+    left: Expr
+    right: Expr
+    dtype = INT64
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return self.left, self.right
+
+    def with_children(self, children: Sequence[Expr]) -> Expr:
+        return times(*children)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Divided(Expr):
+    """`Quotient`, `Remainder` and `Wrapped` for a symbolic divisor. The kinds are "//", "%" and "wrap"."""
+
+    kind: str
+    operand: Expr
+    divisor: Expr
+    dtype = INT64
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return self.operand, self.divisor
+
+    def with_children(self, children: Sequence[Expr]) -> Expr:
+        return Divided(self.kind, *children)
+
+
+def as_index(size: Any) -> Expr:
+    """A number or a symbolic size, as an expression."""
+    return size if isinstance(size, Expr) else number(size)
+
+
+def times(a: Expr, b: Expr) -> Expr:
+    """The product of two indices, multiplied out."""
+    (a_terms, a_constant), (b_terms, b_constant) = parts(a), parts(b)
+    pairs = [(_product(x, y), f * g) for x, f in a_terms for y, g in b_terms]
+    return linear([*pairs, (a, b_constant), (b, a_constant)], -a_constant * b_constant)
+
+
+def _product(*atoms: Expr) -> Expr:
+    def factors(atom: Expr) -> list[Expr]:
+        return [*factors(atom.left), atom.right] if isinstance(atom, Product) else [atom]
+
+    every = (each for atom in atoms for each in factors(atom))
+    return reduce(Product, sorted(every, key=lambda each: (getattr(each, "number", -1), each.serial)))
+
+
 def linear(terms: Iterable[tuple[Expr, int]], constant: int = 0) -> Expr:
-    """The index that is the sum of each `index * factor` and the constant, in canonical form."""
+    """The index that is the sum of each `index * factor` and the constant, in canonical form. Those may be sizes."""
     factors: dict[Expr, int] = {}
+    if isinstance(constant, Expr):
+        terms, constant = [*terms, (constant, 1)], 0
     for index, factor in terms:
+        if isinstance(factor, Expr):
+            index, factor = times(index, factor), 1
         inner, offset = parts(index)
         constant += offset * factor
         for atom, coefficient in inner:
@@ -124,8 +196,20 @@ def shifted(index: Expr, offset: int) -> Expr:
     return linear([(index, 1)], offset)
 
 
+def below(index: Expr, n: int) -> Expr:
+    """The condition `index < n`, for any size."""
+    return Below(shifted(index, -n), 0) if isinstance(n, Expr) else Below(index, n)
+
+
 def at_least(index: Expr, n: int) -> Expr:
-    return call("logical_not", Below(index, n))
+    return call("logical_not", below(index, n))
+
+
+def divided(kind: str, index: Expr, n: int) -> Expr:
+    """`index // n`, `index % n` or the "wrap" of it, for any size."""
+    if isinstance(n, Expr):
+        return Divided(kind, index, n)
+    return {"//": Quotient, "%": Remainder, "wrap": Wrapped}[kind](index, n)
 
 
 def flatten(index: Sequence[Expr], shape: Sequence[int]) -> Expr:
@@ -134,15 +218,8 @@ def flatten(index: Sequence[Expr], shape: Sequence[int]) -> Expr:
 
 
 def unflatten(position: Expr, shape: Sequence[int]) -> tuple[Expr, ...]:
-    quotients = [Quotient(position, math.prod(shape[axis + 1 :])) for axis in range(len(shape))]
-    return tuple(Remainder(q, n) if axis else q for axis, (q, n) in enumerate(zip(quotients, shape, strict=True)))
-
-
-def fresh_index(shape: Sequence[int]) -> tuple[tuple[Expr, ...], tuple[Var, ...]]:
-    """An index over a whole array, and its variables. An axis of one element has none."""
-    names = "ijklmn" if len(shape) <= 6 else [f"i{axis}" for axis in range(len(shape))]
-    index = tuple(Var(name, n) if n > 1 else ZERO for name, n in zip(names, shape, strict=False))
-    return index, tuple(i for i in index if isinstance(i, Var))
+    quotients = [divided("//", position, math.prod(shape[axis + 1 :])) for axis in range(len(shape))]
+    return tuple(divided("%", q, n) if axis else q for axis, (q, n) in enumerate(zip(quotients, shape, strict=True)))
 
 
 def is_index(node: Expr) -> bool:
@@ -150,7 +227,7 @@ def is_index(node: Expr) -> bool:
         return node.extent > 0
     if isinstance(node, ContextCall):
         return node.definition.extent > 0
-    return isinstance(node, Sum | Quotient | Remainder | Wrapped | Permuted)
+    return isinstance(node, Sum | Quotient | Remainder | Wrapped | Permuted | Symbol | Product | Divided)
 
 
 def bounds(index: Expr) -> tuple[int, int]:
@@ -165,6 +242,16 @@ def bounds(index: Expr) -> tuple[int, int]:
             return low // index.n, high // index.n
         case Remainder() | Wrapped() | Permuted():
             return 0, index.n - 1
+        case Symbol():
+            return index.low, index.high
+        case Product():
+            corners = [a * b for a in bounds(index.left) for b in bounds(index.right)]
+            return min(corners), max(corners)
+        case Divided(kind="//"):
+            (low, high), divisor = bounds(index.operand), max(bounds(index.divisor)[0], 1)
+            return min(low // divisor, 0), max(high // divisor, 0)
+        case Divided():
+            return 0, max(bounds(index.divisor)[1] - 1, 0)
         case ContextCall():
             return 0, index.definition.extent - 1
     raise TypeError(f"{type(index).__name__} is not an index")
@@ -190,9 +277,9 @@ def is_aligned_run(index: Expr, lane: Var) -> bool:
 
 def complexity(index: Expr) -> int:
     """How many divisions an index has when it is written out."""
-    if isinstance(index, Quotient | Remainder):
+    if isinstance(index, Quotient | Remainder) or (isinstance(index, Divided) and index.kind != "wrap"):
         return 1 + complexity(index.operand)
-    return sum(map(complexity, index.children)) if isinstance(index, Sum) else 0
+    return sum(map(complexity, index.children)) if isinstance(index, Sum | Product) else 0
 
 
 MAX_COMPLEXITY = 48  # past it, a chain of reshapes and transposes is stored rather than composed further

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from workbench.errors import ignoring
 from workbench.ir.basics import Array, Shape
-from workbench.ir.control_flow import run_control_flow, trips_of
+from workbench.ir.control_flow import each_trip, resolved
 from workbench.ir.graph import Graph, base_of
 from workbench.ir.layout import Layout, allocate
 from workbench.ir.node import OPS, Node
+from workbench.ir.sizes import Values
 
 Evaluate = Callable[[Any, Node, list[Array]], Array]
 
@@ -26,18 +26,27 @@ def quietly() -> Iterator[None]:
 
 def run_graph(graph: Graph, inputs: Sequence[Array], xp: Any = np, instead: Evaluate | None = None) -> list[Array]:
     """Return the outputs. Writes go into `inputs`. Ops are evaluated by `instead`, if it is given."""
+    with quietly():
+        return _run(graph, inputs, xp, instead, {})
+
+
+def _run(graph: Graph, inputs: Sequence[Array], xp: Any, instead: Evaluate | None, outer: Values) -> list[Array]:
     values = {node: xp.asarray(array) for node, array in zip(graph.inputs, inputs, strict=True)}
     last_reader = {arg: node for node in graph.nodes for arg in node.args}
-    kept = set(graph.roots)
-    with quietly():
-        for node in graph.nodes:
-            operands = [values[arg] for arg in node.args]
-            run = partial(_run_control_flow, instead=instead) if node.bodies else instead or evaluate
-            values[node] = run(xp, node, operands)
-            del operands
-            for arg in set(node.args) - kept:
-                if last_reader[arg] is node:
-                    del values[arg]
+    kept, symbols = set(graph.roots), dict(outer)
+    for node in graph.nodes:
+        operands = [values[arg] for arg in node.args]
+        if node.op == "bind":
+            values[node] = symbols[node["symbol"]] = int(operands[0])
+        elif node.bodies:
+            values[node] = _run_control_flow(xp, node, operands, instead, symbols)
+        else:
+            known = resolved(node, symbols) if node in graph.symbolic else node
+            values[node] = (instead or evaluate)(xp, known, operands)
+        del operands
+        for arg in set(node.args) - kept:
+            if last_reader[arg] is node:
+                del values[arg]
 
     outputs, claimed = [], set()
     for output in graph.outputs:
@@ -64,12 +73,17 @@ def evaluate(xp: Any, node: Node, operands: list[Array]) -> Array:
     return in_order(xp, value, node.order, copy=shared and any(xp.may_share_memory(value, x) for x in operands))
 
 
-def _run_control_flow(xp: Any, control: Node, operands: list[Array], instead: Evaluate | None) -> list[Array]:
-    outputs = control.bodies[0].outputs
-    if control.op == "fori_loop":  # the body may write to what it carries
-        operands[: len(outputs)] = [in_order(xp, x, out.order, True) for x, out in zip(operands, outputs, strict=False)]
-    bodies = [partial(run_graph, body, xp=xp, instead=instead) for body in control.bodies]
-    return run_control_flow(trips_of(control), bodies, operands, len(outputs))
+def _run_control_flow(
+    xp: Any, control: Node, operands: list[Array], instead: Evaluate | None, symbols: Values
+) -> list[Array]:
+    body = control.bodies[0]
+    state = [in_order(xp, x, out.order, True) for x, out in zip(operands, body.outputs, strict=False)]
+    captured = operands[len(state) :]
+    if control.op == "if":
+        return _run(control.bodies[0 if operands[-1] else 1], state + captured, xp, instead, symbols)
+    for values in each_trip(control.attrs.get("trips"), symbols, lambda: "until" in control.attrs and state[0]):
+        state = _run(body, state + captured, xp, instead, values)
+    return state
 
 
 def in_order(xp: Any, value: Array, order: Shape | None, copy: bool) -> Array:

@@ -3,70 +3,95 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from workbench.ir.basics import Array
 from workbench.ir.context import ContextCall
-from workbench.ir.control_flow import run_control_flow
+from workbench.ir.control_flow import CheckFailed, each_trip
 from workbench.ir.expr import TRUE, Call, Const, Expr, Named, Var, walk
-from workbench.ir.indices import Below, Permuted, Quotient, Remainder, Sum, Wrapped
+from workbench.ir.indices import Below, Divided, Permuted, Product, Quotient, Remainder, Sum, Symbol, Wrapped
 from workbench.ir.interpret_graph import quietly
 from workbench.ir.layout import allocate
 from workbench.ir.library import library_call
 from workbench.ir.ops import POINTWISE
 from workbench.ir.reducers import Reducer
-from workbench.ir.stages import LibraryCall, Nested, Read, Stage, Stages, Tensor
+from workbench.ir.sizes import Values, with_symbols
+from workbench.ir.stages import Bind, Check, Item, LibraryCall, Nested, Read, Stage, Stages, Swap, Tensor
 
 
 class _Memory(dict[Tensor, Array]):
+    symbols: dict[Symbol, int]
+
     def __missing__(self, tensor: Tensor) -> Array:
-        self[tensor] = allocate(np, tensor.dtype, tensor.shape, tensor.order)
+        self[tensor] = allocate(np, tensor.dtype, with_symbols(tensor.shape, self.symbols), tensor.order)
         return self[tensor]
 
 
 def run_stages(program: Stages, inputs: Sequence[Array]) -> list[Array]:
     """Return the outputs. Writes go into `inputs`."""
     memory = _Memory(zip(program.inputs, map(np.asarray, inputs), strict=True))
-    last_user = {tensor: group for group in program.groups for tensor in group.operands + group.tensors}
     with quietly():
-        for group in program.groups:
-            if isinstance(group, LibraryCall):
-                function = library_call(np, group.function, group.options, group.dtypes)
-                value = function(*(memory[tensor] for tensor in group.operands))
-                for tensor, result in zip(group.tensors, [value[i] for i in group.parts] or [value], strict=True):
-                    memory[tensor][...] = result
-            elif isinstance(group, Nested):
-                bodies = [partial(run_stages, body) for body in group.bodies]
-                results = run_control_flow(group.trips, bodies, [memory[t] for t in group.operands], len(group.tensors))
-                memory.update(zip(group.tensors, results, strict=True))
-            else:
-                for stage in group.all_stages:
-                    _run_stage(stage, memory)
-            for tensor in group.operands + group.tensors:
-                if last_user[tensor] is group and tensor not in program.outputs:
-                    memory.pop(tensor, None)
+        _run(program, memory, {})
     return [memory[tensor] for tensor in program.outputs]
 
 
+def _run(program: Stages, memory: _Memory, outer: Values) -> None:
+    last_user = {tensor: item for item in program.groups for tensor in item.operands + item.tensors}
+    kept, symbols = {*program.inputs, *program.outputs}, dict(outer)
+    for item in program.groups:
+        memory.symbols = symbols
+        _run_item(item, memory)
+        for tensor in item.operands + item.tensors:
+            if last_user[tensor] is item and tensor not in kept:
+                memory.pop(tensor, None)
+    memory.symbols = symbols
+
+
+def _run_item(item: Item, memory: _Memory) -> None:
+    match item:
+        case LibraryCall():
+            value = library_call(np, item.function, item.options, item.dtypes)(*(memory[t] for t in item.operands))
+            for tensor, result in zip(item.tensors, [value[i] for i in item.parts] or [value], strict=True):
+                memory[tensor][...] = result
+        case Nested(kind="if"):
+            _run(item.bodies[0 if item.flag and memory[item.flag] else 1], memory, memory.symbols)
+        case Nested():
+            for values in each_trip(item.trips, memory.symbols, lambda: item.flag and memory[item.flag]):
+                _run(item.bodies[0], memory, values)
+        case Bind():
+            memory.symbols[item.symbol] = int(memory[item.operands[0]])
+        case Check():
+            if failure := int(memory[item.operands[0]]):
+                raise CheckFailed(*item.failures[failure - 1])
+        case Swap(tensors=(first, second)):
+            memory[first], memory[second] = memory[second], memory[first]
+        case _:
+            for stage in item.all_stages:
+                _run_stage(stage, memory)
+
+
 def _run_stage(stage: Stage, memory: _Memory) -> None:
+    def lengths(axes: Sequence[Var]) -> tuple[int, ...]:
+        return tuple(with_symbols(axis.length, memory.symbols) for axis in axes)
+
     def grid(axes: Sequence[Var]) -> dict[Expr, Array]:
-        return dict(zip(axes, np.indices([axis.extent for axis in axes], sparse=True), strict=True))
+        return {**memory.symbols, **dict(zip(axes, np.indices(lengths(axes), sparse=True), strict=True))}
 
     *values, guard = evaluate([*stage.body, stage.guard], grid(stage.domain), memory)
-    shape = tuple(axis.extent for axis in stage.axes)
+    shape = lengths(stage.axes)
     if stage.reducer and stage.reduced:
         identity = evaluate(stage.reducer.identity(stage.body[0].dtype), {}, memory)
         for tensor, unit in zip(stage.tensors, identity, strict=True):
             memory[tensor][...] = unit  # of several partial results, the first takes all the terms
-        full = tuple(axis.extent for axis in stage.domain)
+        full = lengths(stage.domain)
+        if 0 in full:
+            return
         values = [np.where(guard, value, unit) for value, unit in zip(values, identity, strict=True)]
         values = _reduce(stage.reducer, [np.broadcast_to(v, full).reshape(math.prod(shape), -1) for v in values])
         values = [value.reshape(shape) for value in values]
         guard = True
-
     chosen = ... if stage.reduced or stage.guard is TRUE else np.broadcast_to(guard, shape)
     index = tuple(np.broadcast_to(i, shape)[chosen] for i in evaluate(stage.index, grid(stage.axes), memory))
     for tensor, value in zip(stage.tensors, values, strict=True):
@@ -115,14 +140,19 @@ def _evaluate_node(node: Expr, operands: list[Array], memory: Mapping[Tensor, Ar
         case Call():
             return POINTWISE[node.op].evaluate(np, node.dtype, *operands)
         case Read():
-            index = (np.clip(i, 0, n - 1) for i, n in zip(operands, node.tensor.shape, strict=True))
-            return memory[node.tensor][tuple(index)]
+            array = memory[node.tensor]
+            index = (np.clip(i, 0, n - 1) for i, n in zip(operands, array.shape, strict=True))
+            return array[tuple(index)] if array.size else np.zeros((), array.dtype)
         case Sum():
             return sum((x * factor for x, (_, factor) in zip(operands, node.terms, strict=True)), node.constant)
         case Quotient():
             return operands[0] // node.n
         case Remainder() | Wrapped():
             return operands[0] % node.n
+        case Product():
+            return operands[0] * operands[1]
+        case Divided():
+            return np.divmod(operands[0], np.maximum(operands[1], 1))[node.kind != "//"]
         case Below():
             return operands[0] < node.n
         case Permuted():

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.ir.basics import Array, DType, Shape
+from workbench.ir.sizes import is_symbolic, magnitude
 
 VECTOR_BYTES = 16  # the widest access that one thread can make
 
@@ -24,7 +25,7 @@ class Layout:
         strides, step = [0] * len(shape), dtype.itemsize
         for axis in reversed(order or range(len(shape))):
             strides[axis] = step
-            step *= max(shape[axis], 1)
+            step *= shape[axis] if is_symbolic(shape[axis]) else max(shape[axis], 1)
         return Layout(dtype, shape, tuple(strides))
 
     @property
@@ -33,7 +34,7 @@ class Layout:
 
     @property
     def order(self) -> Shape:
-        return tuple(sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis])))
+        return tuple(sorted(range(len(self.shape)), key=lambda axis: -magnitude(self.strides[axis])))
 
     @property
     def span(self) -> tuple[int, int]:

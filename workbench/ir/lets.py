@@ -1,7 +1,7 @@
 """Turn a DAG of expressions into lines that a person can read."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 
 from workbench.ir.basics import NOWHERE, Origin, is_anonymous
@@ -54,11 +54,11 @@ def _hint(value: Expr) -> str:
     return f"{value.buffer.name}_value" if isinstance(value, Load) and not is_anonymous(value.buffer.name) else "t"
 
 
-def in_sequence(assignments: Sequence[Sequence[Store | Evaluate]]) -> list[Statement]:
-    """Each list of assignments after the lets that it needs. Inputs are overwritten last, when all has read them."""
+def in_sequence(assignments: Sequence[Sequence[Store | Evaluate]], updated: Container[object] = ()) -> list[Statement]:
+    """Each list of assignments after the lets that it needs. The `updated` tensors come last, when all has read them."""
     lets = Lets(root for each in assignments for statement in each for root in _operands(statement))
     body: list[Statement] = []
-    write_backs: list[Statement] = []
+    updates: list[Statement] = []
     for each in assignments:
         bound: list[Statement] = []
         for statement in each:
@@ -69,9 +69,8 @@ def in_sequence(assignments: Sequence[Sequence[Store | Evaluate]]) -> list[State
             else:
                 args = (*statement.call.args[: statement.addresses], *values)
                 bound.append(replace(statement, call=Call(statement.call.op, args, statement.call.dtype)))
-        tensor = written_elements(each[0])[0].buffer.tensor
-        (write_backs if tensor and tensor.input else body).extend(bound)
-    return body + write_backs
+        (updates if written_elements(each[0])[0].buffer.tensor in updated else body).extend(bound)
+    return body + updates
 
 
 def _operands(statement: Store | Evaluate) -> tuple[Expr, ...]:

@@ -32,7 +32,7 @@ def keywords_of(options: Options) -> dict[str, Any]:
 def needs_numpy(function: str, options: Options, dtypes: Iterable[DType]) -> bool:
     """Whether a call has to come back to the host when the arrays around it are on a device."""
     given, chars = dict(options), {dtype.char for dtype in dtypes}
-    if function == "matmul" or given.get("of_cupy"):
+    if function in ("matmul", "flatnonzero") or given.get("of_cupy"):
         return False
     if function == "sort":  # each library has its own order for 0.0 and -0.0
         return not chars.isdisjoint("efdFD")

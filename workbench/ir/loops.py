@@ -15,8 +15,8 @@ from workbench.ir.context import CURRENT_STREAM
 from workbench.ir.expr import Expr, Var, walk
 from workbench.ir.lines import Line, Printable
 from workbench.ir.nest import BLOCKS, PARALLEL, THREADS
-from workbench.ir.stages import LibraryCall, Nested, Tensor
-from workbench.ir.stmt import Barrier, Body, Buffer, Declare, For, If, Let, Load, PolyFor, Store
+from workbench.ir.stages import Bind, Check, LibraryCall, Nested, Swap, Tensor
+from workbench.ir.stmt import Barrier, Body, Buffer, Declare, For, If, Let, Load, PolyFor, Repeat, Store
 from workbench.ir.traversal import statements, written_elements
 
 
@@ -63,6 +63,11 @@ class Launch:
         return frozenset(buffer for buffer in self.parameters if buffer.tensor and buffer.tensor.memory not in written)
 
     @property
+    def is_nest(self) -> bool:
+        """Whether it holds loops of the user's."""
+        return any(isinstance(statement, Repeat) for statement in statements(self.body))
+
+    @property
     def scratch_bytes(self) -> int:
         placed = (s for s in statements(self.body) if isinstance(s, Declare) and s.scratch)
         return max((s.offset + s.buffer.nbytes for s in placed), default=0)
@@ -85,7 +90,7 @@ class Free:
     tensor: Tensor
 
 
-HostStep: TypeAlias = Allocate | Launch | LibraryCall | Nested["Loops"] | Let | Free
+HostStep: TypeAlias = Allocate | Launch | LibraryCall | Nested["Loops"] | Bind | Check | Swap | Let | Free
 
 
 def tensors_of(step: HostStep) -> tuple[Tensor, ...]:
@@ -121,7 +126,7 @@ class Loops(Printable):
         return [step for step in self.all_steps if isinstance(step, Launch)]
 
     def map_bodies(self, change: Callable[["Loops"], "Loops"]) -> "Loops":
-        """This program with `change(body)` for the body of each `wb.cond` and `wb.fori_loop`."""
+        """This program with `change(body)` for the body of each loop and branch."""
         plan = tuple(step.map(change) if isinstance(step, Nested) else step for step in self.plan)
         return self if plan == self.plan else replace(self, plan=plan)
 
@@ -133,23 +138,23 @@ class Loops(Printable):
         """This program with `change(launch)` as the body of each launch."""
         return self.map_kernels(lambda launch: replace(launch, body=change(launch)))
 
-    def verify(self, bound: frozenset[Var] = frozenset()) -> None:
+    def verify(self, bound: frozenset[Var] = frozenset(), outer: frozenset[Tensor] = frozenset()) -> None:
         """Raise an error that names the fault, if the program is ill-formed."""
         planned = self.is_planned
-        live = set(self.inputs)
+        live = {*self.inputs, *outer}
         for step in self.plan:
             context = step.stream if isinstance(step, Launch) else getattr(step, "workspace", None)
             require(not isinstance(context, Var) or context in bound, "plan", "uses a value before its `let`")
             if isinstance(step, Let):
                 bound |= {step.var}
             for body in step.bodies if isinstance(step, Nested) else ():
-                body.verify(bound)
+                body.verify(bound, frozenset(body.outputs))
             if isinstance(step, Allocate):
                 live.add(step.tensor)
-            if isinstance(step, LibraryCall | Nested):  # they bring their results with them
+            if isinstance(step, LibraryCall):  # it brings its results with it
                 live.update(step.tensors)
             for tensor in tensors_of(step):
-                require(tensor in live or not planned, tensor, "is used while it is not allocated")
+                require(tensor in live or tensor.symbol or not planned, tensor, "is used while it is not allocated")
             if isinstance(step, Free):
                 live.remove(step.tensor)
             if isinstance(step, Launch):

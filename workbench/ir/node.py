@@ -7,10 +7,12 @@ from typing import Any, Literal, TypeAlias
 
 from workbench.ir.basics import NOWHERE, SEVERAL, Array, DType, Origin, Shape, require, type_text
 from workbench.ir.expr import Expr
+from workbench.ir.sizes import typical
 
 Kind = Literal[
-    "source", "pointwise", "view", "assembly", "reduction", "contraction", "library", "multiple", "part", "inplace"
-]
+    "source", "pointwise", "view", "assembly", "reduction", "contraction", "library", "multiple", "part", "inplace",
+    "check",
+]  # fmt: skip
 Index: TypeAlias = tuple[Expr, ...]
 Reader: TypeAlias = Callable[["Node", Sequence[Expr]], Expr]  # gives an element of an operand
 
@@ -73,8 +75,8 @@ class Node:
 
     @property
     def nbytes(self) -> int:
-        """What it would take in memory."""
-        return self.size * self.dtype.itemsize
+        """What it would take in memory: typically, if its size is symbolic."""
+        return typical(self.size) * self.dtype.itemsize
 
     @property
     def bodies(self) -> tuple[Any, ...]:
@@ -97,11 +99,12 @@ class Node:
     @property
     def call_text(self) -> str:
         """Its op and operands, as they are printed."""
-        attrs = [f"{key}={value}" for key, value in self.attrs.items() if key not in ("bodies", "dtypes")]
+        shown = {key: value for key, value in self.attrs.items() if key not in ("bodies", "dtypes", "failure")}
+        attrs = [str(value) if key in ("trips", "size") else f"{key}={value}" for key, value in shown.items()]
         return f"{self.op}({', '.join([arg.label for arg in self.args] + attrs)})"
 
     def __repr__(self) -> str:
-        if self.op in OPS and self.kind == "inplace":
+        if self.op in OPS and self.kind in ("inplace", "check"):
             return self.call_text
         typed = "" if self.dtype == SEVERAL else f": {type_text(self.dtype, self.shape)}"
         return f"{self.name}{typed} = {self.call_text}"

@@ -49,7 +49,7 @@ def phases_of(group: Group) -> dict[Stage, Phase]:
         needed = min((phases[reader] for reader in readers[stage]), default=last.next)
         if group.per_row(stage):
             phases[stage] = Phase(needed.step, False)
-        elif stage.is_write_back:  # every other stage reads the old values
+        elif stage.is_update:  # every other stage reads the old values
             phases[stage] = last
         elif readers[stage] and not stage.reduced:
             is_load = isinstance(stage.body[0], Read) and not group.producers.keys() & stage.operands
@@ -64,7 +64,7 @@ def live_ranges(group: Group) -> dict[Read, tuple[Phase, Phase]]:
     needed: dict[Read, list[Phase]] = {}
     for stage in group.stages:
         if not group.per_row(stage):
-            own = () if stage.reduced or stage.is_write_back else stage.targets
+            own = () if stage.reduced or stage.is_update else stage.targets
             for read in (*own, *stage.reads):
                 if not _is_row_value(group, read.tensor):
                     needed.setdefault(read, []).append(phases[stage])

@@ -12,11 +12,14 @@ from workbench.ir.expr import FALSE, TRUE, Call, Expr, Var, substitute, transfor
 from workbench.ir.indices import (
     ZERO,
     Below,
+    Divided,
     Quotient,
     Remainder,
     Sum,
+    Symbol,
     bounds,
     complexity,
+    divided,
     linear,
     parts,
     shifted,
@@ -54,6 +57,10 @@ def _simplify_node(node: Expr) -> Expr:
             return _below(node.operand, node.n)
         case Sum():
             return _recombine(node)
+        case Divided(divisor=Sum(terms=()) as known):
+            return _simplify_node(divided(node.kind, node.operand, max(known.constant, 1)))
+        case Divided(kind="//" | "%") if node.operand is ZERO:
+            return ZERO
     return node
 
 
@@ -110,9 +117,17 @@ def _below(index: Expr, n: int) -> Expr:
     index, n = linear(terms), n - constant
     if isinstance(index, Quotient):
         return _below(index.operand, n * index.n)
+    divisions = [(atom, factor) for atom, factor in terms if not _is_size(atom)]
+    if len(divisions) == 1 < len(terms) and isinstance(quotient := divisions[0][0], Quotient) and divisions[0][1] == 1:
+        rest = linear([(index, 1), (quotient, -1)], -n)  # k // 8 < size,  which is  k < 8 * size
+        return _below(linear([(quotient.operand, 1), (rest, quotient.n)]), 0)
     if digits := next(_digits(index, n), None):  # the low digit cannot carry the sum across n
         index = linear([(digits[1], digits[0])])
     return Below(index, n)
+
+
+def _is_size(atom: Expr) -> bool:
+    return isinstance(atom, Symbol) or (bool(atom.children) and all(map(_is_size, atom.children)))
 
 
 def _recombine(index: Expr) -> Expr:

@@ -8,19 +8,21 @@ has no variable: its index is 0.
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Generic, Literal, TypeAlias, TypeVar
 
-from workbench.ir.basics import NOWHERE, DType, Origin, Shape, require
+from workbench.ir.basics import INT64, NOWHERE, DType, Origin, Shape, require
+from workbench.ir.control_flow import Trips, typical_trips
 from workbench.ir.expr import TRUE, Call, Expr, Var, substitute, variables, walk
-from workbench.ir.indices import Quotient, Remainder, linear
+from workbench.ir.indices import ZERO, Quotient, Remainder, Symbol, linear
 from workbench.ir.layout import VECTOR_BYTES, Input, Layout
 from workbench.ir.lines import Printable
 from workbench.ir.nest import Loop, Nest, ScheduleStep
 from workbench.ir.ops import POINTWISE
 from workbench.ir.reducers import Reducer
+from workbench.ir.sizes import capacity, is_symbolic, symbols_in, typical
 
 Program = TypeVar("Program")
 Other = TypeVar("Other")
@@ -37,6 +39,11 @@ class Tensor:
     shape: Shape
     order: Shape | None = None
     input: Input | None = None
+    symbol: Symbol | None = None  # if it is only the argument by which a kernel is given that
+
+    @staticmethod
+    def argument_for(symbol: Symbol) -> "Tensor":
+        return Tensor(symbol.name, INT64, (), None, Input(Layout.dense(INT64, ()), -1, by_value=True), symbol)
 
     @cached_property
     def layout(self) -> Layout:
@@ -53,7 +60,8 @@ class Tensor:
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        """The number of its elements: the typical one, if its shape is symbolic."""
+        return math.prod(map(typical, self.shape))
 
     @property
     def nbytes(self) -> int:
@@ -88,6 +96,16 @@ class Read(Expr):
         return linear(zip(self.index, steps, strict=True))
 
 
+def fresh_index(shape: Shape, taken: Container[str] = ()) -> tuple[Expr, ...]:
+    """An index over a whole array. An axis of one element has no variable."""
+    names = [name for name in "ijklmn" if name not in taken] if len(shape) <= 6 else []
+    names += [f"i{axis}" for axis in range(len(names), len(shape))]
+    axes = zip(names, shape, strict=False)
+    return tuple(
+        Var(name, capacity(n), INT64, n if is_symbolic(n) else None) if n != 1 and n else ZERO for name, n in axes
+    )
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Stage:
     """For all `axes`: `tensors[index] = body`, reduced over `reduced`, wherever `guard` holds.
@@ -95,6 +113,7 @@ class Stage:
     A reducer's state has a tensor and a formula for each of its fields. `kind` says what the stage does:
 
         map           one value for each point
+        update        the same, into a tensor that has a value already: an input, or the state of a loop
         reduce        the reducer combines the values along `reduced`
         contraction   a reduction that sums products of two tensors' elements, for a matrix unit
         scatter       the reducer combines each value, atomically, with what the tensor holds at a computed index
@@ -108,7 +127,7 @@ class Stage:
     reducer: Reducer | None = None
     reduced: tuple[Var, ...] = ()
     guard: Expr = TRUE
-    kind: Literal["map", "reduce", "contraction", "scatter"] = "map"
+    kind: Literal["map", "update", "reduce", "contraction", "scatter"] = "map"
 
     @property
     def name(self) -> str:
@@ -127,8 +146,8 @@ class Stage:
 
     @property
     def points(self) -> int:
-        """How often its formula is evaluated."""
-        return math.prod(axis.extent for axis in self.domain)
+        """How often its formula is evaluated: typically, if an axis is symbolic."""
+        return math.prod(typical(axis.length) for axis in self.domain)
 
     @property
     def is_scatter(self) -> bool:
@@ -136,9 +155,15 @@ class Stage:
         return self.kind == "scatter"
 
     @property
-    def is_write_back(self) -> bool:
-        """Whether it copies a new value into an input. Such stages come last."""
-        return self.tensors[0].input is not None
+    def is_update(self) -> bool:
+        """Whether it overwrites elements that earlier stages may read. In a kernel, such stages come last."""
+        return self.kind == "update"
+
+    @cached_property
+    def symbols(self) -> list[Symbol]:
+        """Those in its formulas, and in the shapes of its axes and its tensors."""
+        layouts = tuple(tensor.shape for tensor in (*self.tensors, *self.operands))
+        return symbols_in(self.body, self.index, self.guard, tuple(axis.stop for axis in self.domain), layouts)
 
     @cached_property
     def reads(self) -> tuple[Read, ...]:
@@ -237,6 +262,10 @@ class Group:
         """The reductions that do not end here, such as column sums. Once scheduled, they write partial results."""
         return tuple(stage for stage in self.reductions if set(stage.reduced) != set(self.reduced))
 
+    @cached_property
+    def is_symbolic(self) -> bool:
+        return any(stage.symbols for stage in self.stages)
+
     @property
     def is_product(self) -> bool:
         return any(stage.kind == "contraction" for stage in self.stages)
@@ -248,7 +277,7 @@ class Group:
     @cached_property
     def producers(self) -> dict[Tensor, Stage]:
         """The stage that computes each of the group's own values."""
-        own = (stage for stage in self.stages if not (stage.is_write_back or stage.is_scatter))
+        own = (stage for stage in self.stages if not (stage.is_update or stage.is_scatter))
         return {tensor: stage for stage in own if stage not in self.cross_row_reductions for tensor in stage.tensors}
 
     @cached_property
@@ -285,16 +314,63 @@ class LibraryCall:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Nested(Generic[Program]):
-    """A loop over `trips` or, with none, a choice between two bodies. The host runs it; see control_flow.py."""
+    """A loop or a branch. A body's inputs are the outer tensors that it reads, and its outputs those that it updates."""
 
-    trips: range | None
+    kind: Literal["for", "while", "if"]
     bodies: tuple[Program, ...]
-    operands: tuple[Tensor, ...]
-    tensors: tuple[Tensor, ...]
+    trips: Trips | None = None
+    flag: Tensor | None = None  # chooses a branch's first body, or ends a loop
     origin: Origin = NOWHERE
 
+    @cached_property
+    def operands(self) -> tuple[Tensor, ...]:
+        read = (tensor for body in self.bodies for tensor in body.inputs)  # type: ignore[attr-defined]
+        return tuple(dict.fromkeys([*([self.flag] if self.flag else []), *read]))
+
+    @cached_property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return tuple(dict.fromkeys(t for body in self.bodies for t in body.outputs))  # type: ignore[attr-defined]
+
+    @property
+    def repeats(self) -> int:
+        """How often a cost model takes a body to run."""
+        return typical_trips(self.kind, self.trips)
+
     def map(self, change: Callable[[Program], Other]) -> "Nested[Other]":
-        return Nested(self.trips, tuple(map(change, self.bodies)), self.operands, self.tensors, self.origin)
+        return Nested(self.kind, tuple(map(change, self.bodies)), self.trips, self.flag, self.origin)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bind:
+    """Gives a symbol the value of a scalar, for the rest of the body."""
+
+    symbol: Symbol
+    operands: tuple[Tensor]
+    origin: Origin = NOWHERE
+    tensors: ClassVar[tuple[Tensor, ...]] = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Check:
+    """Ends the run unless its operand is zero. One picks the first of the `failures`, two the second, and so on."""
+
+    operands: tuple[Tensor]
+    failures: tuple[tuple[type[Exception], str], ...]
+    origin: Origin = NOWHERE
+    guards_sizes: bool = False  # so later kernels could go out of range without it
+    tensors: ClassVar[tuple[Tensor, ...]] = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Swap:
+    """Two tensors of one layout exchange their memory. So the first gets the second's value, and nothing is copied."""
+
+    tensors: tuple[Tensor, Tensor]
+    origin: Origin = NOWHERE
+
+    @property
+    def operands(self) -> tuple[Tensor, ...]:
+        return self.tensors[1:]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -315,14 +391,15 @@ class Stages(Printable):
     @cached_property
     def stored(self) -> frozenset[Tensor]:
         """The tensors that live in global memory. All others stay in registers."""
-        return frozenset(self.inputs + self.outputs).union(*(group.operands for group in self.groups))
+        updated = (stage.tensors for stage in self.stages if stage.is_update)
+        return frozenset(self.inputs + self.outputs).union(*updated, *(group.operands for group in self.groups))
 
     @property
     def tensor_names(self) -> list[str]:
         """The names of all tensors, inside loops and branches too."""
         bodies = (body for group in self.groups if isinstance(group, Nested) for body in group.bodies)
         own = [tensor.name for tensor in self.inputs] + [t.name for group in self.groups for t in group.tensors]
-        return own + [name for body in bodies for name in body.tensor_names]
+        return list(dict.fromkeys(own + [name for body in bodies for name in body.tensor_names]))
 
     @property
     def kernels(self) -> Iterator[Group]:
@@ -342,7 +419,7 @@ class Stages(Printable):
         return self.map_kernels(lambda group: replace(group, stages=tuple(map(change, group.stages))))
 
     def map_bodies(self, change: Callable[["Stages"], "Stages"]) -> "Stages":
-        """This program with `change(body)` for the body of each `wb.cond` and `wb.fori_loop`."""
+        """This program with `change(body)` for the body of each loop and branch."""
         groups = tuple(g.map(change) if isinstance(g, Nested) else g for g in self.groups)
         return self if groups == self.groups else replace(self, groups=groups)
 
@@ -351,8 +428,8 @@ class Stages(Printable):
         defined = set(self.inputs)
         for group in self.groups:
             if not isinstance(group, Group):
+                defined.update(group.tensors)  # a loop's state may start empty
                 require(all(t in defined or not t.size for t in group.operands), group.tensors, "reads too early")
-                defined.update(group.tensors)
                 for body in group.bodies if isinstance(group, Nested) else ():
                     body.verify()
                 continue
@@ -366,11 +443,11 @@ class Stages(Printable):
             require(tensor in defined or not tensor.size, tensor, "is returned, but never computed")
 
 
-Item: TypeAlias = Group | LibraryCall | Nested[Stages]
+Item: TypeAlias = Group | LibraryCall | Nested[Stages] | Bind | Check | Swap
 
 
 def _verify_stage(stage: Stage, group: Group) -> None:
-    has = {"map": (False, False), "scatter": (True, False)}.get(stage.kind, (True, True))
+    has = {"map": (False, False), "update": (False, False), "scatter": (True, False)}.get(stage.kind, (True, True))
     require((bool(stage.reducer), bool(stage.reduced)) == has, stage.name, f"is no {stage.kind} stage, as it says")
     free = variables(*stage.body, *stage.index, stage.guard)
     for stray in free.difference(stage.domain):

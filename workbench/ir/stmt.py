@@ -9,7 +9,8 @@ from functools import cached_property
 from typing import Any, Literal, Self, TypeAlias
 
 from workbench.ir.basics import BOOL, NOWHERE, DType, Origin
-from workbench.ir.expr import TRUE, Call, Expr, Var
+from workbench.ir.expr import FALSE, TRUE, Call, Expr, Var
+from workbench.ir.indices import ZERO, Symbol
 from workbench.ir.stages import Tensor
 
 Space: TypeAlias = Literal["global", "argument", "shared", "local"]
@@ -36,6 +37,11 @@ class Buffer:
     @property
     def is_scalar(self) -> bool:
         return self.space == "argument" or (self.space == "local" and self.size == 1)
+
+
+def named_by(thing: Any) -> Any:
+    """A symbol and the argument that brings it to a kernel have one name."""
+    return thing.tensor.symbol if isinstance(thing, Buffer) and thing.tensor and thing.tensor.symbol else thing
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,6 +96,33 @@ class For(Statement):
     var: Var
     kind: str  # as in nest.Loop, or "unrolled"
     body: Body
+    stop: Expr | None = None  # a symbolic size, from which on its iterations do nothing
+
+
+@dataclass(frozen=True, eq=False)
+class Repeat(Statement):
+    """One of the user's loops, inside a kernel: over `range(start, stop, step)` or, with no index, for ever."""
+
+    body: Body
+    var: Symbol | None = None
+    start: Expr = ZERO
+    stop: Expr = ZERO
+    step: int = 1
+    until: Expr = FALSE  # is tested ahead of each trip
+    work: int = 0  # if it may run long, the operations that each trip counts toward the next look for Ctrl-C
+
+
+@dataclass(frozen=True, eq=False)
+class Return(Statement):
+    """Leaves the kernel."""
+
+
+@dataclass(frozen=True, eq=False)
+class Exchange(Statement):
+    """Two buffers exchange their addresses."""
+
+    first: Load
+    second: Load
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,7 +30,7 @@ def replace_variables(ir: T, replacements: Mapping[Var, Expr], only_in: Target |
     bound = {node for node in reachable(ir) if isinstance(node, Var)} - free
     renames = {old: new for old, new in replacements.items() if old in bound and isinstance(new, Var)}
     for old, new in renames.items() if only_in is None else ():
-        if (old.extent, old.dtype) != (new.extent, new.dtype):
+        if (old.length, old.dtype) != (new.length, new.dtype):
             raise FuseError(f"Cannot rename {old.name} to {new.name}, which has another range or dtype.")
     values = {old: new for old, new in replacements.items() if old in free}
     result = _Substitution(only_in, {}).apply(ir, values, {})
@@ -156,7 +156,7 @@ class _Substitution:
             if var in self._renames:
                 renamed[var] = self._renames[var]
             elif var in incoming:
-                renamed[var] = Var(var.name, var.extent, var.dtype)
+                renamed[var] = Var(var.name, var.extent, var.dtype, var.stop)
         return values, renamed
 
     def _expr(self, root: Expr, values: dict[Var, Expr], renamed: dict[Var, Var]) -> Expr:

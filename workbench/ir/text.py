@@ -6,15 +6,17 @@ from typing import Any
 from workbench.ir import stmt
 from workbench.ir.basics import Names, type_text
 from workbench.ir.context import ContextCall
-from workbench.ir.expr import TRUE, Call, Const, Expr, Named, Var, walk
+from workbench.ir.control_flow import Trips
+from workbench.ir.expr import FALSE, TRUE, Call, Const, Expr, Named, Var, walk
 from workbench.ir.graph import Graph
-from workbench.ir.indices import Below, Permuted, Quotient, Remainder, Sum, Wrapped
+from workbench.ir.indices import Below, Divided, Permuted, Product, Quotient, Remainder, Sum, Symbol, Wrapped
 from workbench.ir.lets import Lets
 from workbench.ir.lines import Line, indented, lines_of
 from workbench.ir.loops import Allocate, Emitted, Free, HostStep, Launch, Loops
 from workbench.ir.nest import Nest
 from workbench.ir.simplify import simplify
-from workbench.ir.stages import Group, LibraryCall, Nested, Read, Stage, Stages, Tensor
+from workbench.ir.sizes import as_size, sides_of
+from workbench.ir.stages import Bind, Check, Group, Item, LibraryCall, Nested, Read, Stage, Stages, Swap, Tensor
 
 OR, AND, NOT, COMPARE, ADD, MULTIPLY, UNARY, ATOM = range(8)  # how tightly each binds
 MAX_BRIEF_NODES = 32
@@ -39,10 +41,11 @@ class Printer:
 
     def __init__(self) -> None:
         self._names = Names()
-        self._named: dict[Var | stmt.Buffer, str] = {}
+        self._named: dict[Var | Symbol | stmt.Buffer, str] = {}
         self._origins_of = stmt.Attribution()
 
-    def name(self, thing: Var | stmt.Buffer) -> str:
+    def name(self, thing: Var | Symbol | stmt.Buffer) -> str:
+        thing = stmt.named_by(thing)
         if thing not in self._named:
             self._named[thing] = self._names.fresh(thing.name)
         return self._named[thing]
@@ -53,7 +56,7 @@ class Printer:
 
     def _expr(self, node: Expr) -> tuple[str, int]:
         match node:
-            case Var():
+            case Var() | Symbol():
                 return self.name(node), ATOM
             case Const():
                 return str(node.value), ATOM
@@ -70,8 +73,14 @@ class Printer:
                 return f"{self.expr(node.operand, MULTIPLY)} {symbol} {node.n}", MULTIPLY
             case Wrapped():
                 return f"wrap({self.expr(node.operand)}, {node.n})", ATOM
+            case Product():
+                return f"{self.expr(node.left, MULTIPLY)} * {self.expr(node.right, UNARY)}", MULTIPLY
+            case Divided(kind="wrap"):
+                return f"wrap({self.expr(node.operand)}, {self.expr(node.divisor)})", ATOM
+            case Divided():
+                return f"{self.expr(node.operand, MULTIPLY)} {node.kind} {self.expr(node.divisor, UNARY)}", MULTIPLY
             case Below():
-                return f"{self.expr(node.operand, ADD)} < {node.n}", COMPARE
+                return " < ".join(self.expr(side, ADD) for side in sides_of(node)), COMPARE
             case Permuted():
                 return f"{node.kind}({self.expr(node.column)}, by={self.expr(node.row)}, of={node.n})", ATOM
             case ContextCall():
@@ -79,7 +88,7 @@ class Printer:
             case Named():
                 return self._expr(node.value)
             case Call(op="logical_not", args=(Below() as below,)):
-                return f"{self.expr(below.operand, ADD)} >= {below.n}", COMPARE
+                return " >= ".join(self.expr(side, ADD) for side in sides_of(below)), COMPARE
             case Call(op="logical_not"):
                 return f"not {self.expr(node.args[0], NOT)}", NOT
             case Call(op="negative"):
@@ -100,7 +109,16 @@ class Printer:
     def _head(self, statement: stmt.Statement) -> str:
         match statement:
             case stmt.For(var=var, kind=kind):
-                return f"for {self.name(var)} in {'range' if kind == 'serial' else kind}({var.extent}):"
+                length = f"min({var.extent}, {self.expr(statement.stop)})" if statement.stop else var.length
+                return f"for {self.name(var)} in {'range' if kind == 'serial' else kind}({length}):"
+            case stmt.Repeat(var=index):
+                ends = as_size(statement.start), as_size(statement.stop), statement.step
+                until = None if statement.until is FALSE else self.expr(statement.until)
+                return _loop_head(Trips(index, *ends) if index else None, until)
+            case stmt.Return():
+                return "return"
+            case stmt.Exchange():
+                return f"swap({self.name(statement.first.buffer)}, {self.name(statement.second.buffer)})"
             case stmt.PolyFor(var=var, kind=kind):
                 start, condition, step = map(self.expr, (statement.start, statement.condition, statement.step))
                 head = f"for {self.name(var)} = {start}; {condition}; {self.name(var)} = {step}:"
@@ -148,13 +166,13 @@ def element_text(name: str, index: list[str]) -> str:
 
 
 def ranges_text(axes: tuple[Var, ...]) -> str:
-    return ", ".join(f"{axis.name} < {axis.extent}" for axis in axes)
+    return ", ".join(f"{axis.name} < {axis.length}" for axis in axes)
 
 
 def stage_lines(stage: Stage) -> list[str]:
     """A stage's formula, then the values that it names or shares."""
     printer, roots = Printer(), (*stage.index, *stage.body)
-    for axis in stage.domain:
+    for axis in (*stage.symbols, *stage.domain):
         printer.name(axis)
     binder = Lets(roots)
     bound = [binder.bind(root, stage.origin) for root in roots]
@@ -204,15 +222,35 @@ def library_text(call: LibraryCall) -> str:
     return Line(f"{targets} = library.{call.function}({', '.join(arguments)})", [call.origin])
 
 
-def nested_text(control: Nested[Any]) -> str:
-    arguments = [tensor.name for tensor in control.operands]
-    op, arguments = ("cond", arguments) if control.trips is None else ("fori_loop", [str(control.trips), *arguments])
-    call = f"{op}({', '.join(arguments)})"
-    return Line(" = ".join(filter(None, [", ".join(t.name for t in control.tensors), call])) + ":", [control.origin])
+def _loop_head(trips: Trips | None, until: str | None) -> str:
+    if trips is None:
+        return f"while not {until}:"
+    return f"for {trips}{f', until {until}' if until else ''}:"
+
+
+def item_text(item: Item | Nested[Any]) -> str:
+    """The line of anything but a kernel. That of a loop or a branch is its head."""
+    match item:
+        case Nested(kind="if"):
+            text = f"if {item.flag}:"
+        case Nested():
+            text = _loop_head(item.trips, item.flag and item.flag.name)
+        case Bind():
+            text = f"bind {item.symbol} = {item.operands[0]}"
+        case Check():
+            text = f"fail if {item.operands[0]}"
+        case Swap():
+            text = f"swap({item.tensors[0]}, {item.tensors[1]})"
+        case _:
+            assert isinstance(item, LibraryCall)
+            return library_text(item)
+    return Line(text, [item.origin])
 
 
 def _bodies(control: Nested[Any]) -> list[str]:
-    return indented([line for body in control.bodies for line in lines_of(body)])
+    """A body's tensors are those of the program around it, so it needs no head and no `return`."""
+    first, *others = (lines_of(body)[1:-1] for body in control.bodies)
+    return [*(first or indented(["pass"])), *(line for lines in others if lines for line in ["else:", *lines])]
 
 
 def group_head(group: Group) -> str:
@@ -228,10 +266,8 @@ def tensors_text(tensors: tuple[Tensor, ...]) -> str:
 def _stages_lines(program: Stages) -> list[str]:
     lines = []
     for group in program.groups:
-        if isinstance(group, LibraryCall):
-            lines.append(library_text(group))
-        elif isinstance(group, Nested):
-            lines += [nested_text(group), *_bodies(group)]
+        if not isinstance(group, Group):
+            lines += [item_text(group), *(_bodies(group) if isinstance(group, Nested) else ())]
         else:
             nest = nest_lines(group.nest) if group.nest else []
             stages = [line for stage in group.all_stages for line in placement_lines(group, stage) + stage_lines(stage)]
@@ -247,14 +283,12 @@ def host_text(step: HostStep) -> str:
             return f"allocate {tensors_text((step.tensor,))}{source}"
         case stmt.Let():
             return Printer().head(step)
-        case Nested():
-            return nested_text(step)
         case Free():
             return f"free {step.tensor.name}"
         case Launch():
             arguments = ", ".join(tensor.name for tensor in step.tensors)
             return f"launch {step.name}({arguments}) on {Printer().expr(step.stream)}, {step.index_bits}-bit indices:"
-    return library_text(step)
+    return item_text(step)
 
 
 @lines_of.register

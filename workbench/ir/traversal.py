@@ -5,7 +5,7 @@ from functools import partial
 
 from workbench.ir.expr import Expr, walk
 from workbench.ir.indices import Below
-from workbench.ir.stmt import Body, Evaluate, For, Load, Statement, Store, VectorCopy
+from workbench.ir.stmt import Body, Evaluate, Exchange, For, Load, Statement, Store, VectorCopy
 
 
 def statements(body: Body) -> Iterator[Statement]:
@@ -38,6 +38,8 @@ def written_elements(statement: Statement) -> list[Load]:
     """Where each write of a statement starts."""
     if isinstance(statement, Evaluate):
         return [arg for arg in statement.call.args[: statement.outputs] if isinstance(arg, Load)]
+    if isinstance(statement, Exchange):
+        return [statement.first, statement.second]
     return [statement.target] if isinstance(statement, Store | VectorCopy) else []
 
 

@@ -102,7 +102,7 @@ def compiler_pass(
 
     `level` is "graph", "stages" or "loops". The passes in `requires` must run before it, and those in
     `precedes` after it. It is left out below its `opt_level`. It is also called on the body of each
-    `wb.cond` and `wb.fori_loop`, unless it takes the `whole_program`. Its docstring, or else its
+    loop and branch, unless it takes the `whole_program`. Its docstring, or else its
     module's, is what the stepper shows, with what it says through `context.remark(text, node.origin)`.
     """
     if callable(level):

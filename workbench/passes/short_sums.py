@@ -37,7 +37,7 @@ def write_out_short_sums(program: Stages, context: Context) -> Stages:
 
 
 def _is_short(stage: Stage) -> bool:
-    if stage.kind != "reduce" or len(stage.reduced) != 1 or len(stage.tensors) > 1:
+    if stage.kind != "reduce" or len(stage.reduced) != 1 or len(stage.tensors) > 1 or stage.reduced[0].stop:
         return False
     terms = stage.reduced[0].extent
     is_small = terms <= MAX_TERMS and terms * stage.cost <= MAX_KERNEL_COST // 2

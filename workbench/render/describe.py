@@ -11,6 +11,7 @@ from workbench.ir.array_ops.views import slices
 from workbench.ir.basics import type_text
 from workbench.ir.lines import Line, lines_of, origins_of
 from workbench.ir.loops import Emitted, HostStep, Launch, Source
+from workbench.ir.sizes import is_symbolic
 from workbench.ir.stages import Group, LibraryCall, Nested, Tensor
 from workbench.ir.stmt import Body, Comment
 from workbench.ir.text import Printer
@@ -69,6 +70,8 @@ def _operation(node: Node) -> Box:
     text = Line(call if node.kind == "inplace" else f"{node.name} = {call}", [node.origin])
     if node.bodies:
         return _with_bodies(node.name, text, node.bodies)
+    if node.kind == "check":
+        return Box("value", node.name, (Line(call, [node.origin]),), "check")
     if node.kind in ("multiple", "inplace"):
         return Box("value", node.name, (text,), "in place" if node.kind == "inplace" else "several results")
     return Box("view" if node.kind == "view" else "value", node.name, (text,), _type(node))
@@ -76,6 +79,10 @@ def _operation(node: Node) -> Box:
 
 def _subscript(node: Node) -> str:
     """`x[:, 1:9]` takes a third of the width of the printer's call, and a stencil has many side by side."""
+    if is_symbolic((node.shape, node["starts"], node.args[0].shape)):
+        parts = zip(node["starts"], node["steps"], node.shape, strict=True)
+        texts = (f"{start}:{start + n * step}{f':{step}' * (step != 1)}" for start, step, n in parts)
+        return f"{node.args[0].label}[{', '.join(texts)}]"
     axes = []
     for each, size in zip(slices(node["starts"], node["steps"], node.shape), node.args[0].shape, strict=False):
         start = each.start if each.start or each.step < 0 else ""
@@ -99,8 +106,9 @@ def _stages(program: Stages) -> Picture:
             call = Box("value", group.tensors[0].name, (ir_text.library_text(group),), types)
             boxes.append(connected(call, group.operands, group.tensors))
             continue
-        if isinstance(group, Nested):
-            control = _with_bodies(str(group.tensors), ir_text.nested_text(group), group.bodies)
+        if not isinstance(group, Group):
+            text = ir_text.item_text(group)
+            control = _with_bodies(text, text, group.bodies) if isinstance(group, Nested) else _line("value", text)
             boxes.append(connected(control, group.operands, group.tensors))
             continue
         children = list(_schedule(group))
@@ -143,7 +151,7 @@ def _host_step(step: HostStep, sources: Mapping[Launch, Source]) -> Box:
         steps = (tuple(_host_step(each, sources) for each in body.plan) for body in step.bodies)
         heads = (f"plan({ir_text.tensors_text(body.inputs)}):" for body in step.bodies)
         bodies = (_line("nest", head, inner) for head, inner in zip(heads, steps, strict=True))
-        return _line("launch", ir_text.nested_text(step), tuple(bodies))
+        return _line("launch", ir_text.item_text(step), tuple(bodies))
     if not isinstance(step, Launch):
         return _line("value", ir_text.host_text(step))
     if step in sources:

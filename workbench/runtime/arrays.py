@@ -11,6 +11,7 @@ import numpy as np
 
 from workbench.ir.basics import DTYPES, Array
 from workbench.ir.layout import VECTOR_BYTES, Input, Layout, inverse
+from workbench.ir.sizes import is_symbolic
 
 
 def module_of(array: Array) -> Any:
@@ -103,11 +104,24 @@ def to_module(array: Array, xp: Any) -> Array:
     return (in_order.get() if xp is np else xp.asarray(in_order, blocking=True)).transpose(inverse(order))
 
 
+def concrete(signature: Sequence[Input], arrays: Sequence[Array]) -> tuple[Input, ...]:
+    """The facts, with each symbolic shape as these arrays have it."""
+
+    def known(fact: Input, array: Array) -> Input:
+        dense = Layout.dense(fact.layout.dtype, array.shape)
+        return replace(fact, layout=replace(dense, offset=fact.layout.offset))
+
+    return tuple(
+        known(f, array) if is_symbolic(f.layout.shape) else f for f, array in zip(signature, arrays, strict=True)
+    )
+
+
 def copies(arrays: Sequence[Array], signature: Sequence[Input], xp: Any = None) -> list[Array]:
     """New arrays with these values, and the strides, alignment and overlaps of `signature`.
 
     They belong to the module `xp` or, by default, each to its original's.
     """
+    signature = concrete(signature, arrays)
     sizes: dict[int, int] = {}
     for fact in signature:
         sizes[fact.memory] = max(sizes.get(fact.memory, 0), fact.layout.span[1])

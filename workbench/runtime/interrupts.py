@@ -2,7 +2,6 @@
 
 import _signal  # `signal` converts each handler to an enum, which takes longer than a small kernel
 import threading
-from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
@@ -34,15 +33,14 @@ def release() -> None:
         handler(_signal.SIGINT, frame)
 
 
-def allowing(work: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """Let Ctrl-C through during long work that changes nothing of the user's."""
+class Allowed:
+    """Lets Ctrl-C through during long work that changes nothing of the user's."""
 
-    def run(argument: Any) -> Any:
-        if not _held or threading.get_ident() != threading.main_thread().ident:
-            return work(argument)
-        release()
-        result = work(argument)
-        hold()
-        return result
+    def __enter__(self) -> None:
+        self._was_held = bool(_held) and threading.get_ident() == threading.main_thread().ident
+        if self._was_held:
+            release()
 
-    return run
+    def __exit__(self, kind: type | None, *_: object) -> None:
+        if self._was_held and kind is None:
+            hold()

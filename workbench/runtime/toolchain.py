@@ -203,7 +203,8 @@ class Library:
     def address(self, name: str) -> int:
         return ctypes.addressof(ctypes.c_char.in_dll(self._library, name))
 
-    def function(self, name: str, result: Any, *parameters: Any) -> Callable[..., Any]:
-        function: Any = ctypes.CFUNCTYPE(result, *parameters)(self.address(name))
+    def function(self, name: str, result: Any, *parameters: Any, holds_gil: bool = False) -> Callable[..., Any]:
+        """A function that `holds_gil` is called as one of Python's own, and may raise an exception."""
+        function: Any = (ctypes.PYFUNCTYPE if holds_gil else ctypes.CFUNCTYPE)(result, *parameters)(self.address(name))
         function.library = self
         return function

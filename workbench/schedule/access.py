@@ -2,15 +2,26 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from workbench.ir.expr import Expr, Var, variables, walk
-from workbench.ir.indices import Below, Remainder, bounds, is_aligned_run, linear, parts, shifted, stride, unflatten
+from workbench.ir.indices import (
+    Below,
+    Product,
+    Remainder,
+    bounds,
+    is_aligned_run,
+    linear,
+    parts,
+    shifted,
+    stride,
+    unflatten,
+)
 from workbench.ir.layout import VECTOR_BYTES
 from workbench.ir.nest import SECTOR_BYTES
 from workbench.ir.simplify import instantiate
+from workbench.ir.sizes import Size, proves, symbols_in, typical
 from workbench.ir.stages import Group, Read, Stage, Tensor
-from workbench.schedule.shorthand import size
 
 MAX_PIECES = 4  # of a concatenation, that one thread takes
 MAX_REACH = 8  # how far apart the neighbours that a stencil reads may lie
@@ -32,8 +43,12 @@ def streams(group: Group) -> list[Read]:
 
 def is_all_pairs(group: Group, reuse: int = 2) -> bool:
     """Whether each element that it touches is needed at least `reuse` times, as when points meet centroids."""
-    touched = [min(access.tensor.size, size(variables(access))) for access in traffic(group)]
-    return bool(touched) and max(touched) * reuse <= size(group.domain)
+    touched = [min(access.tensor.size, _points(variables(access))) for access in traffic(group)]
+    return bool(touched) and max(touched) * reuse <= _points(group.domain)
+
+
+def _points(axes: Iterable[Var]) -> int:
+    return math.prod(typical(axis.length) for axis in axes)
 
 
 def memory_order(group: Group) -> list[Var]:
@@ -43,7 +58,8 @@ def memory_order(group: Group) -> list[Var]:
     for access in streams(group):
         steps: dict[Var, int] = {}
         for atom, factor in parts(access.address)[0]:
-            steps.update(dict.fromkeys(variables(atom), abs(factor)))  # the terms come largest first
+            scale = math.prod(symbol.high for symbol in symbols_in(atom)) if isinstance(atom, Product) else 1
+            steps.update(dict.fromkeys(variables(atom), abs(factor) * scale))  # the terms come largest first
         votes[tuple(sorted(axes, key=lambda axis: -steps.get(axis, math.inf)))] += access.dtype.itemsize
     return list(votes.most_common(1)[0][0]) if votes else axes
 
@@ -80,6 +96,22 @@ def unwrapped(index: Expr, n: int) -> Expr:
             if low >= -MAX_REACH and high < n + MAX_REACH:
                 return straight
     return index
+
+
+def are_apart(read: Read, write: Read) -> bool:
+    """Whether two accesses to one tensor never meet, since along some axis one lies wholly before the other."""
+
+    def ends(index: Expr) -> tuple[Size, Size] | None:
+        terms, constant = parts(index)
+        axes = [(atom, factor) for atom, factor in terms if isinstance(atom, Var)]
+        start = linear((term for term in terms if term not in axes), constant)
+        if any(isinstance(node, Var | Read) for node in walk(start)):
+            return None
+        reaches = [((axis.length - 1) * factor, factor) for axis, factor in axes]
+        return sum((r for r, f in reaches if f < 0), start), sum((r for r, f in reaches if f > 0), start)
+
+    pairs = zip(map(ends, read.index), map(ends, write.index), strict=True) if read.tensor is write.tensor else ()
+    return any(a and b and (proves(a[1] + 1, b[0]) or proves(b[1] + 1, a[0])) for a, b in pairs)
 
 
 def fastest_axis(access: Read, axes: Sequence[Var]) -> Var | None:

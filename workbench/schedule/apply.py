@@ -121,6 +121,9 @@ def _apply(state: _Steps, step: ScheduleStep) -> None:
         raise FuseError('a step is a tuple of names and numbers, such as ("bind", "i", "blockIdx.x")')
     if step[0] not in STEPS:
         raise unknown("step", step[0], (*STEPS, *DECISIONS))
+    is_tile = step[0] == "cache" and len(step) > 2 and step[2] not in storage.STORAGE
+    if (is_tile or step[0] in ("compute_at", "align", "tensorize")) and state._group.is_symbolic:
+        raise FuseError("it needs sizes and offsets that are known, and this kernel's are symbolic")
     method = getattr(state, step[0])
     try:
         inspect.signature(method).bind(*step[1:])

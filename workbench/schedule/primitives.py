@@ -7,6 +7,7 @@ from workbench.ir import indices
 from workbench.ir.expr import Expr, Var, substitute
 from workbench.ir.indices import Below, Permuted, Quotient, Remainder
 from workbench.ir.nest import Loop, Nest
+from workbench.ir.sizes import least
 from workbench.ir.stages import Group
 
 SWIZZLES = ("xor", "zigzag", "transpose", "shift")
@@ -15,7 +16,8 @@ SWIZZLES = ("xor", "zigzag", "transpose", "shift")
 def naive(group: Group) -> Nest:
     """One thread runs a loop for each axis."""
     loops = [Loop(axis, False) for axis in group.rows] + [Loop(axis, True) for axis in group.reduced]
-    return Nest(tuple(loops), {loop.var: loop.var for loop in loops})
+    guards = tuple(indices.below(axis, axis.length) for axis in group.domain if axis.stop)
+    return Nest(tuple(loops), {loop.var: loop.var for loop in loops}, guards)
 
 
 def split(nest: Nest, axis: str, factor: int, outer: str, inner: str, side: str = "inner") -> Nest:
@@ -36,7 +38,7 @@ def _stops_at_extent(guard: Expr, var: Var) -> bool:
     """Whether a guard already fails once `var` passes its end."""
     if not isinstance(guard, Below) or not (step := indices.stride(guard.operand, var)) or step < 0:
         return False
-    return indices.bounds(indices.linear([(guard.operand, 1), (var, -step)]))[0] + step * var.extent >= guard.n
+    return least(indices.linear([(guard.operand, 1), (var, -step)])) + step * var.extent >= guard.n
 
 
 def merge(nest: Nest, outer: str, inner: str, merged: str) -> Nest:

@@ -63,7 +63,7 @@ def recompute(group: Group, context: ScheduleContext, tensor: str, reader: str |
     for readers in later.values():
         copies = _copied(group, chain, context)
         # The copies need the inputs' old values.
-        first = next(i for i, stage in enumerate(stages) if stage is readers[0] or stage.is_write_back)
+        first = next(i for i, stage in enumerate(stages) if stage is readers[0] or stage.is_update)
         values = {producer.targets[0]: copies[-1].targets[0]}
         stages = [stage.with_reads(values) if stage in readers else stage for stage in stages]
         stages[first:first] = copies

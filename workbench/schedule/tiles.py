@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from workbench.errors import FuseError, unknown
-from workbench.ir.expr import Expr, transform
-from workbench.ir.indices import Remainder, fresh_index, shifted
+from workbench.ir.expr import Expr, Var, transform
+from workbench.ir.indices import Remainder, shifted
 from workbench.ir.nest import Nest, ScheduleStep
-from workbench.ir.stages import Group, Read, Stage, Tensor, Tile
+from workbench.ir.stages import Group, Read, Stage, Tensor, Tile, fresh_index
 from workbench.ir.substitution import indices_read
 from workbench.schedule.access import MAX_REACH, neighbour_axes, unwrapped
 from workbench.schedule.context import ScheduleContext
@@ -40,7 +40,8 @@ def cache_at(group: Group, context: ScheduleContext, nest: Nest, name: str, loop
         stage = stage.map(lambda value: transform(value, redirect))
         return replace(stage, tensors=tuple(inner if each is tensor else each for each in stage.tensors))
 
-    index, axes = fresh_index(shape)
+    index = fresh_index(shape)
+    axes = tuple(i for i in index if isinstance(i, Var))
     tiles = [replace(tile, stage=changed(tile.stage)) for tile in group.tiles]
     if tensor in results:
         tiles.append(Tile(Stage((tensor,), index, axes, (inner[index],)), loop, name, drains=True))

@@ -10,7 +10,8 @@ import numpy as np
 
 from workbench.ir.expr import walk
 from workbench.ir.loops import Launch, Source
-from workbench.ir.stmt import Body, For, PolyFor
+from workbench.ir.sizes import most
+from workbench.ir.stmt import Body, For, PolyFor, Repeat
 from workbench.passes.target import Target
 
 Launcher: TypeAlias = Callable[..., None]  # takes the grid, the block and the arguments, and uses the current stream
@@ -62,6 +63,9 @@ def operations(body: Body) -> int:
     for statement in body:
         trips = _UNKNOWN_TRIPS if isinstance(statement, PolyFor) else 1
         trips = statement.var.extent if isinstance(statement, For) else trips
+        if isinstance(statement, Repeat):  # one that counts for itself adds nothing
+            count = most(statement.stop - statement.start if statement.step > 0 else statement.start - statement.stop)  # type: ignore[operator]
+            trips = 0 if statement.work else max(count // abs(statement.step), 1)
         own = sum(1 for _ in walk(*statement.exprs.values()))
         total += trips * (1 + own + sum(map(operations, statement.bodies.values())))
     return total

@@ -9,20 +9,25 @@ from typing import Any
 
 import numpy as np
 
+from workbench.frontend.control_flow.branch import branch
+from workbench.frontend.evaluator import scalars
 from workbench.frontend.evaluator.containers import opened
 from workbench.frontend.evaluator.host import compute, example_of, fixed, flags_of, is_constant, text_of
+from workbench.frontend.evaluator.numbers import as_operand, of_kind
 from workbench.frontend.guards import Guard
 from workbench.frontend.lazy import LazyArray, spell
-from workbench.frontend.numpy_ops.nodes import copied
-from workbench.frontend.numpy_ops.python_numbers import number_of, scalar_of
+from workbench.frontend.numpy_ops import symbols
+from workbench.frontend.numpy_ops.python_numbers import from_size, number_of
 from workbench.frontend.numpy_ops.selection import has_ellipsis, is_basic
 from workbench.frontend.recording import Unsupported, current_recording
 from workbench.frontend.trace import current_trace
 from workbench.frontend.trees import leaves_of, map_leaves
 from workbench.frontend.values import GraphBreak, Host, Symbolic, Variable
-from workbench.ir.basics import DTYPES
+from workbench.ir.basics import BOOL
 from workbench.ir.graph import Graph, Output, base_of, needed_by
 from workbench.ir.interpret_graph import run_graph
+from workbench.ir.node import Node
+from workbench.ir.sizes import Mismatch, Undecided, is_symbolic, symbols_in
 
 MAX_TABLE = 256  # elements of an array of integers whose values may be guarded
 MAX_ELEMENTS_LOOPED_OVER = 16
@@ -43,22 +48,63 @@ def record(name: str, apply: Callable[..., Any], args: Sequence[Any], kwargs: Ma
     for leaf in leaves_of(operands):
         if not (type(leaf) in (LazyArray, Host) or is_constant(leaf)):
             raise foreign_operand(name, leaf)
+    for mixed in (leaf for leaf in leaves_of(operands) if type(leaf) is LazyArray and leaf._kinds):
+
+        def with_kind(scalar: LazyArray, mixed: LazyArray = mixed) -> Any:
+            return record(name, apply, *map_leaves(operands, lambda leaf: scalar if leaf is mixed else leaf))
+
+        return for_each_kind(mixed, with_kind)
     xp = next((leaf._xp for leaf in leaves_of(operands) if type(leaf) is LazyArray and not leaf._is_scalar), np)
     for convert in (functools.partial(as_operand, xp=xp), _with_value):
-        undo = trace.recording.checkpoint()
+        undo, trace.recording.may_bind = trace.recording.checkpoint(), trace.is_in_body or convert is _with_value
         try:
-            given, keywords = map_leaves(operands, convert)
-            return apply(*given, **keywords)
+            result = _with_sizes_matched(apply, *map_leaves(operands, convert))
+            return map_leaves(result, from_size) if is_symbolic(result) else result
         except GraphBreak:
             raise
         except Exception as error:
             undo()
             refusal = error
-    is_lacking = isinstance(refusal, Unsupported) or _is_about_arguments(refusal)
+    is_lacking = isinstance(refusal, Unsupported | Undecided) or _is_about_arguments(refusal)
     if not is_lacking:
         raise refusal
     detail = " with these arguments" if _is_about_arguments(refusal) else f": {refusal}" if str(refusal) else ""
     raise GraphBreak(f"{name} is not compiled{detail}", needs_values=True, may_be_error=True)
+
+
+def for_each_kind(mixed: LazyArray, use: Callable[[LazyArray], Any], first: int = 0) -> Any:
+    """`use` a scalar as each of the types that it may have. Those ways often come to the same, and are then merged."""
+
+    def way() -> Any:
+        return use(of_kind(mixed._as_node(), mixed._kinds[first], mixed._bounds))
+
+    if first == len(mixed._kinds) - 1:
+        return way()
+    build, tag = current_recording().build, mixed._tag
+    assert tag is not None
+    has_kind = of_kind(build.pointwise("equal", tag, build.constant(first, tag.dtype), dtype=BOOL), bool)
+    return branch(has_kind, (way, functools.partial(for_each_kind, mixed, use, first + 1)), is_one_operation=True)
+
+
+def _with_sizes_matched(
+    apply: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], tries: int = 8
+) -> Any:
+    """Where two symbolic sizes have to be equal, that is checked, and the arrays of one are viewed with the other."""
+    try:
+        return apply(*args, **kwargs)
+    except Mismatch as mismatch:
+        # The nodes so far stay, since they may have bound one of the sizes. None of them is a write.
+        kept, replaced = sorted(mismatch.sizes, key=lambda size: [each.number for each in symbols_in(size)][::-1])
+    symbols.require_equal(kept, replaced)
+    arrays = {id(x): x for x in leaves_of((args, kwargs)) if type(x) is LazyArray and replaced in x.shape}
+    if not arrays:  # one is the size of a piece that the operation itself has cut out
+        kept, replaced = replaced, kept
+        arrays = {id(x): x for x in leaves_of((args, kwargs)) if type(x) is LazyArray and replaced in x.shape}
+    if not (arrays and tries):
+        raise Unsupported(f"the sizes {kept} and {replaced} may differ")
+    views = {key: symbols.resized(array, replaced, kept) for key, array in arrays.items()}
+    result = _with_sizes_matched(apply, *map_leaves((args, kwargs), lambda leaf: views.get(id(leaf), leaf)), tries - 1)
+    return next((arrays[key] for key, view in views.items() if view is result), result)  # as `x += y` gives `x`
 
 
 def foreign_operand(name: str, operand: Any) -> GraphBreak:
@@ -88,36 +134,6 @@ def as_exponent(exponent: Any) -> Any:
     return fixed(exponent) if is_cheap else exponent
 
 
-def as_operand(value: Any, xp: Any = np) -> Any:
-    if type(value) is not Host:
-        return value
-    example = value.example
-    is_number = type(example) in (bool, int, float, complex) or isinstance(example, np.number | np.bool_)
-    if value.is_fixed or not (value.is_changing and is_number) or np.asarray(example).dtype not in DTYPES:
-        return fixed(value)
-    if not isinstance(example, np.generic):
-        return kernel_argument(value, scalar_of if type(example) is bool else number_of, np.dtype(type(example)))
-    scalar = kernel_argument(value, scalar_of, example.dtype)
-    return scalar if xp is np else copied(scalar._as_node(), xp)
-
-
-def kernel_argument(value: Host, make: Callable[..., LazyArray], dtype: Any, name: str = "scalar") -> LazyArray:
-    """A lazy scalar that is passed by value."""
-    trace = current_trace()
-    known = (scalar for scalar, source in trace.guards.numbers.values() if source is value)
-    scalar = next(known, None)
-    if scalar is None:
-        scalar = np.array(value.example, dtype)[()]
-        trace.guards.numbers[id(scalar)] = scalar, value
-        if type(value.example) is int:
-            limits, guard = np.iinfo(dtype), Guard(f"whether {value.path} fits in 64 bits")
-            condition = f"not {limits.min} <= {value.variable} <= {limits.max}"
-            trace.guards.miss_if(condition, guard, is_random=value.is_random)
-    lazy = make(trace.recording.input(scalar, name))
-    lazy._source = value
-    return lazy
-
-
 def _with_value(value: Any) -> Any:
     if type(value) is LazyArray and value._is_scalar and (known := table_value(value)) is not None:
         return known
@@ -132,11 +148,18 @@ def table_value(lazy: LazyArray) -> Any:
     trace = current_trace()
     recording, guards, history = trace.recording, trace.guards, trace.guards.history
     is_float_input = lazy._node is None and lazy.dtype.kind not in "biu"
-    if trace.is_in_body or lazy.size > MAX_TABLE or lazy._xp is not np or is_float_input:
+    if (
+        trace.is_in_body
+        or lazy._kinds
+        or is_symbolic(lazy.shape)
+        or lazy.size > MAX_TABLE
+        or lazy._xp is not np
+        or is_float_input
+    ):
         return None
     needed = needed_by([node := lazy._as_node()])
     written = {base_of(each.args[0]) for each in recording.build.nodes if each.kind == "inplace"}
-    if needed & written or any(n.size > MAX_TABLE or n.kind not in _TABLE_OPS for n in needed):
+    if needed & written or any(_is_dynamic(n) or n.size > MAX_TABLE or n.kind not in _TABLE_OPS for n in needed):
         return None
     inputs = [each for each in needed if each.op == "input"]
     tables = [table for table in guards.arrays if any(recording.arrays.get(each) is table._value for each in inputs)]
@@ -160,6 +183,10 @@ def table_value(lazy: LazyArray) -> Any:
     return value.item() if lazy._is_number else value[()] if lazy._is_scalar else value
 
 
+def _is_dynamic(node: Node) -> bool:
+    return is_symbolic((node.shape, *node.attrs.values()))
+
+
 def value_of(lazy: LazyArray, reason: str) -> Any:
     """What Python needs in order to go on."""
     value = table_value(lazy)
@@ -170,16 +197,18 @@ def value_of(lazy: LazyArray, reason: str) -> Any:
 
 def as_python_number(lazy: LazyArray, kind: type) -> Any:
     """`float(x)` and `int(x)`. The kernel computes it, and Python converts it once the region has run."""
-    is_exact = lazy.dtype.kind in ("biuf" if kind is float else "bi") or (kind is int and lazy.dtype.char in "BHI")
-    if (value := table_value(lazy)) is not None or lazy.shape or not is_exact:
+    if (value := table_value(lazy)) is not None or lazy.shape or lazy.dtype.kind == "c":
         return kind(value_of(lazy, "Python needs the number in an array") if value is None else value)
-    dtype = np.dtype(kind)
-    op = "copy" if dtype == lazy.dtype else "cast"
-    return number_of(current_recording().build.add(op, [lazy._as_node()], dtype, ()))
+    if kind is int and not np.can_cast(lazy.dtype, int):
+        return record("int", functools.partial(scalars.rounded, int), [lazy])
+    dtype, node = np.dtype(kind), lazy._as_node()
+    if not (lazy._is_scalar and node.op == "size" and kind is int):
+        node = current_recording().build.add("copy" if dtype == lazy.dtype else "cast", [node], dtype, ())
+    return number_of(node, lazy._bounds if kind is int else None)
 
 
 def rows_of(array: LazyArray) -> Any:
-    if array.ndim == 1 and array.size > MAX_ELEMENTS_LOOPED_OVER:
+    if is_symbolic(array.shape[:1]) or (array.ndim == 1 and array.size > MAX_ELEMENTS_LOOPED_OVER):
         raise GraphBreak("Python loops over the elements of an array", needs_values=True)
     return (get_item(array, index) for index in range(len(array)))
 
@@ -189,24 +218,34 @@ class Selected(Symbolic):
     """The left side of `a[mask] += b`. With a scalar `b`, updating every element needs no shape that data decides."""
 
     whole: LazyArray
+    mask: LazyArray
 
-    def updated(self, name: str, function: Callable[..., Any], other: Any) -> "Selected":
+    def updated(self, name: str, function: Callable[..., Any], other: Any) -> Any:
         is_scalar = not other.shape if type(other) is LazyArray else np.isscalar(example_of(other))
         # A negative integer power is an error only if something is selected.
         may_raise = function is operator.imatmul or (function is operator.ipow and self.whole.dtype.kind not in "fc")
         if not is_scalar or may_raise:
-            reason = "the shape of a boolean selection depends on data"
-            raise GraphBreak(reason, needs_values=True, may_be_error=True)
-        return Selected(record(name, function, (self.whole, other)))
+            return record(name, function, (get_item(self.whole, self.mask), other))
+        return Selected(record(name, function, (self.whole, other)), self.mask)
 
 
 def get_item(array: LazyArray, key: Any, for_update: bool = False) -> Any:
     is_mask = type(key) is LazyArray and key.dtype == bool and key.ndim > 0 and key.shape == array.shape[: key.ndim]
     if for_update and is_mask and array._can_be_written:
-        return Selected(record_call(".copy", [array], {}))
+        return Selected(record_call(".copy", [array], {}), key)
     if (view := _view_on_host(array, key, may_read=True)) is not None:
         return view
-    return record("indexing", operator.getitem, (array, key))
+    return record("indexing", operator.getitem, (array, _as_index(key)))
+
+
+def _as_index(key: Any) -> Any:
+    """An integer indexes in the same way, whichever type it has."""
+
+    def plain(leaf: Any) -> Any:
+        is_mixed = type(leaf) is LazyArray and leaf._kinds and all(np.dtype(k).kind in "iu" for k in leaf._kinds)
+        return of_kind(leaf._as_node(), np.int64, leaf._bounds) if is_mixed else leaf
+
+    return map_leaves(key, plain) if has_arrays(key) else key
 
 
 def set_item(array: LazyArray, key: Any, value: Any) -> None:
@@ -214,7 +253,7 @@ def set_item(array: LazyArray, key: Any, value: Any) -> None:
         mask = key[(..., *[None] * (array.ndim - key.ndim))]
         record_call("copyto", [array, value.whole], {"where": mask})
     elif (view := _view_on_host(array, key, may_read=False)) is None:
-        record("assignment", operator.setitem, (array, key, value))
+        record("assignment", operator.setitem, (array, _as_index(key), value))
     elif view is not value:  # `x[i] += 1` ends with `x[i] = x[i]`
         record("assignment", operator.setitem, (view, ... if view.shape else (), value))
 

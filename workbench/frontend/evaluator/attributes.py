@@ -13,10 +13,13 @@ import numpy as np
 from workbench.frontend import values
 from workbench.frontend.evaluator import arrays, containers
 from workbench.frontend.evaluator.host import compute, is_constant
+from workbench.frontend.evaluator.numbers import of_kind
 from workbench.frontend.evaluator.storage import load, load_slot, store
 from workbench.frontend.guards import DRAWS, GENERATORS, Guard
 from workbench.frontend.lazy import LazyArray
+from workbench.frontend.numpy_ops.python_numbers import from_size
 from workbench.frontend.trace import current_trace
+from workbench.frontend.trees import map_leaves
 from workbench.frontend.values import ABSENT, Bound, GraphBreak, Host, Instance, Outside, Symbolic
 
 _IMMUTABLE_TYPE = 1 << 8  # the flag of a class whose attributes cannot be set
@@ -129,14 +132,20 @@ def _require_ordinary(kind: type, hook: str) -> None:
 
 
 def _of_array(array: LazyArray, name: str) -> Any:
+    if array._kinds and name in ("real", "imag"):
+        return arrays.for_each_kind(array, lambda each: get_attribute(each, name))
     if not hasattr(array._type, name):
         return ABSENT
     if name == "__class__":
         return array._type
+    if array._type in (int, float) and name in ("real", "imag"):
+        return array if name == "real" else array._type(0)
+    if array._type is complex and name in ("real", "imag"):
+        return of_kind(current_trace().recording.build.pointwise(name, array._as_node(), dtype=np.dtype(float)), float)
     if array._is_number or array._is_python_complex:
         raise GraphBreak("Python needs the number in an array", needs_values=True)
     if name in _FACTS:
-        return getattr(array, name)
+        return map_leaves(getattr(array, name), from_size)
     if name == "device":
         return _device_of(array)
     return Bound(array, name) if callable(getattr(array._type, name)) else arrays.record_call(f".{name}", [array], {})

@@ -11,7 +11,7 @@ import types
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from workbench.frontend.evaluator import arrays, attributes, containers, contexts
+from workbench.frontend.evaluator import arrays, attributes, containers, contexts, scalars
 from workbench.frontend.evaluator import operations as ops
 from workbench.frontend.evaluator.attributes import Super, type_of
 from workbench.frontend.evaluator.host import call_text, compute, example_of, fixed, is_constant, is_plain, source_of
@@ -54,11 +54,22 @@ def on_host(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return compute(function, *map_leaves(containers.opened((args, kwargs)), plain))
 
 
+def _in_kernel_or_on_host(function: Any, in_kernel: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    is_computed = any(type(each) is LazyArray and arrays.table_value(each) is None for each in args)
+    return (
+        arrays.record(function.__name__, in_kernel, args, kwargs) if is_computed else on_host(function, *args, **kwargs)
+    )
+
+
 for _module in (math, cmath):
     for _function in filter(callable, vars(_module).values()):
         if type(_function) is types.BuiltinFunctionType:
             follows(_function)(functools.partial(on_host, _function))
-for _function in (range, complex, round, chr, ord, bin, hex, sorted, operator.index):
+_IN_KERNELS: dict[Any, Any] = {each: functools.partial(scalars.rounded, each) for each in scalars.ROUNDINGS}
+_IN_KERNELS |= {getattr(math, name): functools.partial(scalars.math_function, name) for name in scalars.MATH_OPS}
+for _function, _in_kernel in (_IN_KERNELS | {complex: scalars.complex_number}).items():
+    follows(_function)(functools.partial(_in_kernel_or_on_host, _function, _in_kernel))
+for _function in (range, chr, ord, bin, hex, sorted, operator.index):
     follows(_function)(functools.partial(on_host, _function))
 for _symbol, _name in (ops.ARITHMETIC | ops.COMPARISONS).items():
     follows(getattr(operator, f"__{_name}__"))(functools.partial(ops.binary, _symbol))
@@ -71,7 +82,7 @@ for _function, _handler in contexts.MANAGERS.items():
 
 follows(abs)(functools.partial(ops.unary, "abs"))
 follows(len)(ops.length)
-follows(bool, operator.truth)(lambda value=False, /: ops.truth(value))
+follows(bool, operator.truth)(lambda value=False, /: ops.condition(value))
 follows(pow)(lambda base, exponent, /: ops.binary("**", base, exponent))
 follows(operator.getitem)(lambda container, key, /: ops.get_item(container, key))
 follows(operator.setitem)(lambda container, key, value, /: ops.set_item(container, key, value))
@@ -268,10 +279,13 @@ def _extreme(function: Callable[..., Any], /, *args: Any, key: Any = None) -> An
     if key is None and all(type(each) is Host or is_constant(each) for each in items):
         return compute(function, [items])
     keys = items if key is None else [current_trace().call(key, [item], {}) for item in items]
-    best = 0
-    for index in range(1, len(items)):
-        best = index if ops.truth(ops.binary("<" if function is min else ">", keys[index], keys[best])) else best
-    return items[best]
+    best, *others = zip(keys, items, strict=True)
+    for other in others:
+        wins = ops.condition(ops.binary("<" if function is min else ">", other[0], best[0]))
+        ways = (functools.partial(operator.getitem, pair, 1 if key is None else slice(None)) for pair in (other, best))
+        best = ops.choose(wins, *ways)
+        best = (best, best) if key is None else best
+    return best[1]
 
 
 follows(min)(functools.partial(_extreme, min))

@@ -140,8 +140,7 @@ def _walk(frame: Frame, node: Any, parameters: list[Any], free: list[Any]) -> An
     frame.cells |= dict(zip(parameter_names(code), map(new_cell, parameters), strict=True))
     frame.cells |= dict(zip(code.co_freevars, free, strict=True))
     walker = Walker(frame)
-    walker.run(source.statements_of(node))
-    return walker.result
+    return walker.returned(walker.run(source.statements_of(node)))
 
 
 def _construct(kind: type, args: list[Any], kwargs: dict[str, Any]) -> Any:

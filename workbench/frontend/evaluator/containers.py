@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from workbench.frontend.evaluator.host import compute, example_of, fixed, holds, is_constant
+from workbench.frontend.evaluator.logs import log_of
 from workbench.frontend.evaluator.storage import load, load_original, original_length, position_in, store
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.trace import current_trace
@@ -21,6 +22,8 @@ _SEQUENCE_METHODS = ("__getitem__", "__iter__", "__len__", "__contains__", "__ad
 
 
 def _real(value: Any) -> Any:
+    if current_trace().logs and log_of(value):
+        raise GraphBreak("it uses a list that a loop or a branch has appended to")
     return value.example if type(value) is Outside else value
 
 

@@ -60,11 +60,11 @@ class Frame:
         return bound(found, name)
 
     def store(self, name: str, value: Any) -> None:
-        store(*self._place(name), self.named(name, value))
+        store(*self._place(name), self.named(name, value), name)
 
     def delete(self, name: str) -> None:
         bound(load(*self._place(name), name), name)
-        store(*self._place(name), ABSENT)
+        store(*self._place(name), ABSENT, name)
 
     def named(self, name: str, value: Any) -> Any:
         """The IR and the kernels call an array what the user first did."""

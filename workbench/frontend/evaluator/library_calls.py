@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.frontend.evaluator import arrays, containers
+from workbench.frontend.evaluator import arrays, containers, logs
 from workbench.frontend.evaluator import operations as ops
 from workbench.frontend.evaluator.attributes import pandas_types, read_from_pandas, type_of
 from workbench.frontend.evaluator.builtin_calls import follows, on_host
@@ -100,6 +100,8 @@ def method(owner: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> An
     """Call a built-in method."""
     if type(owner) is LazyArray:
         return _array_method(owner, name, args, kwargs)
+    if name == "append" and len(args) == 1 and not kwargs and logs.takes_a_log(owner):
+        return logs.append(owner, args[0])
     if type(owner) is Host or is_immutable(owner):
         return on_host(_call_method, owner, name, *args, **kwargs)
     if type(owner) is Outside and type_of(owner) in GENERATORS and name in DRAWS:

@@ -6,20 +6,25 @@ from typing import Any
 
 import numpy as np
 
+from workbench.frontend.control_flow.branch import branch
 from workbench.frontend.evaluator import arrays, attributes, containers
 from workbench.frontend.evaluator.arrays import Selected
 from workbench.frontend.evaluator.attributes import type_of
 from workbench.frontend.evaluator.containers import MAX_ITEMS, is_dict, is_list, is_sequence, items_of, opened
 from workbench.frontend.evaluator.host import compute, example_of, fixed, holds, is_constant, is_plain, source_of
+from workbench.frontend.evaluator.numbers import of_kind
 from workbench.frontend.lazy import LazyArray
+from workbench.frontend.numpy_ops.python_numbers import from_size
 from workbench.frontend.trace import current_trace
 from workbench.frontend.trees import map_leaves
 from workbench.frontend.values import ABSENT, Bound, GraphBreak, Host, Instance, Iterable, Outside, is_immutable
+from workbench.ir.basics import BOOL
 
 ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow"}
 ARITHMETIC |= {"@": "matmul", "<<": "lshift", ">>": "rshift", "&": "and", "|": "or", "^": "xor"}
 COMPARISONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
 UNARY = {"-": "neg", "+": "pos", "~": "invert", "abs": "abs"}
+BRANCHES = "Python branches on the value of an array"
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
@@ -116,9 +121,46 @@ def call_special(value: Any, name: str, *args: Any) -> Any:
     return current_trace().call(method, list(args), {})
 
 
+def condition(value: Any) -> Any:
+    """The truth of a value: a bool or, if a kernel computes it, a lazy one."""
+    if type(value) is not LazyArray or value.size != 1 or arrays.table_value(value) is not None:
+        return truth(value)
+    return lazy_truth(value)
+
+
+def lazy_truth(value: LazyArray) -> LazyArray:
+    build = current_trace().recording.build
+    flag = build.cast(build.reshape(value._as_node(), ()), BOOL)
+    return of_kind(flag if value._is_scalar else build.add("copy", [flag], BOOL, ()), bool)
+
+
+def negated(test: Any) -> Any:
+    if type(test) is bool:
+        return not test
+    return of_kind(current_trace().recording.build.pointwise("logical_not", test._as_node()), bool)
+
+
+def choose(test: Any, first: Callable[[], Any], second: Callable[[], Any]) -> Any:
+    """`first() if test else second()`, for what `condition` gives."""
+    if type(test) is bool:
+        return first() if test else second()
+    trace = current_trace()
+    position, origin = trace.position, trace.origin
+    try:
+        return branch(test, (first, second))
+    except Exception as error:
+        why = error.reason if isinstance(error, GraphBreak) else f"it may raise {type(error).__name__}"
+        where = f"line {trace.origin.line}: " if trace.origin != origin else ""
+        stop = error if isinstance(error, GraphBreak) else GraphBreak(why)
+        stop.needs_values = True
+        stop.reason = why if why.startswith(BRANCHES) else f"{BRANCHES} ({where}{why})"
+        trace.position, trace.recording.build.origin = position, origin
+        raise stop from None
+
+
 def truth(value: Any) -> bool:
     if type(value) is LazyArray:
-        return bool(arrays.value_of(value, "Python branches on the value of an array"))
+        return bool(arrays.value_of(value, BRANCHES))
     if type(value) is Host:
         return bool(fixed(value)) if type(value.example) in (bool, np.bool_) else holds("not not {}", bool, value)
     if is_sequence(value) or is_dict(value):
@@ -142,7 +184,7 @@ def is_identical(a: Any, b: Any) -> bool:
         if a is None or b is None:
             return False
         raise GraphBreak("it asks for the identity of a method")
-    if type_of(a) is not type_of(b):
+    if ((a is None or b is None) and LazyArray in (type(a), type(b))) or type_of(a) is not type_of(b):
         return False
     if all(source_of(each) is not None or is_constant(each) for each in (a, b)):
         if type(example_of(a)) not in (bool, type(None)) and is_immutable(example_of(a)):
@@ -169,7 +211,7 @@ def contains(container: Any, item: Any) -> bool:
 
 def length(value: Any) -> Any:
     if type(value) is LazyArray:
-        return len(value)
+        return from_size(value.__len__())
     if is_sequence(value) or is_dict(value):
         return containers.length(value)
     if type(value) is Iterable and not value.is_iterator:

@@ -10,9 +10,20 @@ from typing import Any
 from workbench.frontend.evaluator.host import compute, example_of, flags_of, holds, source_of, text_of
 from workbench.frontend.guards import Guard
 from workbench.frontend.lazy import LazyArray
-from workbench.frontend.trace import current_trace
+from workbench.frontend.trace import Place, current_trace
 from workbench.frontend.trees import leaves_of
-from workbench.frontend.values import ABSENT, GraphBreak, Host, Instance, Outside, Store
+from workbench.frontend.values import (
+    ABSENT,
+    UNREAD,
+    GraphBreak,
+    Host,
+    Instance,
+    Maybe,
+    Outside,
+    Store,
+    TypeChanges,
+    Unusable,
+)
 
 
 def has_items(holder: Outside) -> bool:
@@ -29,11 +40,39 @@ def slot_or_absent(holder: Any, name: str) -> Any:
 
 def load(holder: Outside | Instance, key: Any, path: str | None = None) -> Any:
     """The value under a key, or ABSENT. The index of a list must be in range."""
+    value = peek(Place(holder, key)) if type(key) is str else _stored(holder, key)
+    if value is UNREAD:
+        assert isinstance(holder, Outside)
+        return load_original(holder, key, path)
+    if type(value) is Unusable:
+        raise TypeChanges(f"after a loop or a branch, {path or 'a value'} would be {value.kind}")
+    if type(value) is Maybe:
+        is_unread = value.otherwise is UNREAD and isinstance(holder, Outside)
+        if (load_original(holder, key, path) if is_unread else value.otherwise) is not ABSENT:  # type: ignore[arg-type]
+            raise TypeChanges(f"the type of {path or 'a value'} depends on a loop or a branch")
+        recording = current_trace().recording
+        recording.require(
+            recording.build.pointwise("logical_not", value.flag._as_node()), NameError, f"{path} is unbound"
+        )
+        return value.value
+    return value
+
+
+def peek(place: Place, is_read: bool = True) -> Any:
+    """What a variable holds, with no new guard: UNREAD if that is not yet known."""
+    for scope in reversed(current_trace().scopes):
+        if place in scope.values:
+            return scope.values[place]
+        if is_read:
+            scope.read.add(place)
+    return _stored(place.holder, place.key)
+
+
+def _stored(holder: Outside | Instance, key: Any) -> Any:
     if isinstance(holder, Instance):
         return holder.attributes.get(key, ABSENT)
-    if (stored := _store_for(holder, key)) is not None:
-        return stored.value
-    return load_original(holder, key, path)
+    stored = _store_for(holder, key)
+    return holder.reads.get(_identity(key), UNREAD) if stored is None else stored.value
 
 
 def load_original(holder: Outside, key: Any, path: str | None = None) -> Any:
@@ -86,9 +125,15 @@ def _store_for(holder: Outside, key: Any) -> Store | None:
     return None
 
 
-def store(holder: Outside | Instance, key: Any, value: Any) -> None:
-    """Set a key or, to ABSENT, delete it."""
-    current_trace().effect(holder)
+def store(holder: Outside | Instance, key: Any, value: Any, variable: str = "") -> None:
+    """Set a key or, to ABSENT, delete it. `variable` is its name, if it is a variable and no attribute or item."""
+    trace = current_trace()
+    if trace.is_outside_body(holder) and type(key) is str:
+        # A dict that gained or lost a key in a body could no longer be listed.
+        if variable or isinstance(holder, Instance) or not (value is ABSENT or load_original(holder, key) is ABSENT):
+            trace.scopes[-1].values[Place(holder, key, variable or key)] = value
+            return
+    trace.effect(holder)
     if isinstance(holder, Instance):
         holder.attributes[key] = value
         if value is ABSENT:

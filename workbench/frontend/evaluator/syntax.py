@@ -1,54 +1,33 @@
 """Follow statements and expressions in the syntax tree."""
 
 import ast
-import enum
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from workbench.frontend.evaluator import contexts
+from workbench.frontend.evaluator import contexts, counted
 from workbench.frontend.evaluator import operations as ops
 from workbench.frontend.evaluator.attributes import get_attribute, set_attribute
 from workbench.frontend.evaluator.containers import get_item, is_dict, items_of
-from workbench.frontend.evaluator.frames import Frame, imported, imported_from, new_cell
-from workbench.frontend.evaluator.host import example_of
+from workbench.frontend.evaluator.flow import Exit, Flow, Outcome, Undecided, planned_trips
+from workbench.frontend.evaluator.frames import imported, imported_from, new_cell
 from workbench.frontend.source import nested_code
-from workbench.frontend.trace import current_trace
-from workbench.frontend.values import ABSENT, Closure, GraphBreak
+from workbench.frontend.values import ABSENT, Closure, GraphBreak, Raises
 
 _SYMBOLS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"}
 _SYMBOLS |= {ast.MatMult: "@", ast.LShift: "<<", ast.RShift: ">>", ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^"}
 _SYMBOLS |= {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
 _SYMBOLS |= {ast.Pow: "**", ast.USub: "-", ast.UAdd: "+", ast.Invert: "~"}
 _CONVERSIONS = {-1: None, ord("s"): str, ord("r"): repr, ord("a"): ascii}
-PLAIN_TRIPS = 256  # of a loop with no array work, which adds nothing to the kernels
 
 
-class Exit(enum.IntEnum):
-    """The ways to leave a suite early."""
-
-    RETURN = -1
-    BREAK = -2
-    CONTINUE = -3
-
-
-class Walker:
+class Walker(Flow):
     """Follows the statements of one frame."""
 
-    def __init__(self, frame: Frame) -> None:
-        self._frame, self._trace = frame, current_trace()
-        self.result: Any = None  # of a `return`
-
-    def run(self, statements: Sequence[ast.stmt]) -> Exit | None:
-        for statement in statements:
-            self._trace.step()
-            self._frame.at(statement.lineno)
-            if (exit := self._statement(statement)) is not None:
-                return exit
-        return None
-
-    def _statement(self, node: ast.stmt) -> Exit | None:
+    def _statement(self, node: ast.stmt) -> Outcome:
         frame = self._frame
         match node:
             case ast.Assign():
@@ -73,7 +52,7 @@ class Walker:
             case ast.Continue():
                 return Exit.CONTINUE
             case ast.If():
-                return self.run(node.body if self._test(node.test) else node.orelse)
+                return self._either(self._test(node.test), partial(self.run, node.body), partial(self.run, node.orelse))
             case ast.For() | ast.While():
                 return self._loop(node)
             case ast.Try():
@@ -81,8 +60,7 @@ class Walker:
             case ast.With():
                 return self._with(node.items, node.body)
             case ast.Assert():
-                if __debug__ and not self._test(node.test):
-                    raise AssertionError
+                ops.choose(not __debug__ or self._test(node.test), lambda: None, _fail)
             case ast.FunctionDef():
                 decorators, function = [self.value(each) for each in node.decorator_list], self._closure(node)
                 for decorator in reversed(decorators):
@@ -97,7 +75,7 @@ class Walker:
             case ast.Pass() | ast.Global() | ast.Nonlocal():
                 pass
             case ast.Raise():
-                raise GraphBreak("it raises an exception")
+                raise Raises("it raises an exception")
             case _:
                 raise GraphBreak(f"a `{type(node).__name__}` statement is not followed")
         return None
@@ -134,57 +112,45 @@ class Walker:
                 container, key = self.value(node.target.value), self.value(node.target.slice)
                 ops.set_item(container, key, updated(ops.get_item(container, key, for_update=True)))
 
-    def _loop(self, node: ast.For | ast.While) -> Exit | None:
-        def trips_of_while(test: ast.expr) -> Iterator[None]:
-            while self._test(test):
-                yield None
-
-        if isinstance(node, ast.For):
-            source = self.value(node.iter)
-            trips = self._unrolled(ops.iterate(source), node, source, self._trace.limits.trips)
-        else:
-            trips = self._unrolled(trips_of_while(node.test), node, None, self._trace.limits.trips)
-        for item in trips:
-            if isinstance(node, ast.For):
-                self._assign(node.target, item)
-            exit = self.run(node.body)
-            if exit in (Exit.BREAK, Exit.RETURN):
-                return None if exit is Exit.BREAK else exit
-        return self.run(node.orelse)
-
-    def _unrolled(self, items: Iterator[Any], node: Any, source: Any, most: int) -> Iterator[Any]:
-        """A short loop is unrolled. A long one stays in Python, where its body is a region of its own."""
-        first, example = self._trace.node_count, example_of(source) if type(source) is not list else source
-        planned = len(example) if type(example) in (range, list, tuple) else 0
-        for trips, item in enumerate(items, 1):
-            nodes = self._trace.node_count - first
-            if max(trips, planned) > (most if nodes else max(most, PLAIN_TRIPS)) or nodes > self._trace.limits.nodes:
+    def _source(self, node: ast.expr) -> Any:
+        is_simple = isinstance(node, ast.Call) and not any(isinstance(each, ast.Starred) for each in node.args)
+        if (
+            isinstance(node, ast.Call)
+            and is_simple
+            and isinstance(node.func, ast.Name)
+            and all(k.arg for k in node.keywords)
+        ):
+            function = self.value(node.func)
+            if any(function is each for each in (range, enumerate, zip, reversed)):
+                args = [(self.value if function is range else self._source)(each) for each in node.args]
+                keywords = {str(each.arg): self.value(each.value) for each in node.keywords}
                 self._frame.at(node.lineno)
-                body = ", and its body is compiled on its own" if nodes else ""
-                stop = GraphBreak(f"the loop is long, so Python runs it{body}")
-                stop.is_long_loop = nodes > 0
-                raise stop
-            yield item
+                return counted.called(function, args, keywords)
+        return counted.counted(self.value(node))
 
-    def _try(self, node: ast.Try) -> Exit | None:
+    def _try(self, node: ast.Try) -> Outcome:
         """If the body would raise, Python runs the statement. So no handler is ever needed."""
         self._trace.has_handlers = True
-        exit = self.run(node.body)
-        exit = self.run(node.orelse) if exit is None else exit
+        with self._trace.handling():
+            outcome = self._unless(self.run(node.body), partial(self.run, node.orelse))
         result = self.result
-        if (last := self.run(node.finalbody)) is None:
+        if type(last := self.run(node.finalbody)) is Undecided:
+            raise GraphBreak(ops.BRANCHES, needs_values=True)
+        if last is None:
             self.result = result
-        return exit if last is None else last
+        return outcome if last is None else last
 
-    def _with(self, items: Sequence[ast.withitem], body: Sequence[ast.stmt]) -> Exit | None:
+    def _with(self, items: Sequence[ast.withitem], body: Sequence[ast.stmt]) -> Outcome:
         if not items:
             return self.run(body)
         entered = contexts.enter(manager := self.value(items[0].context_expr))
         if items[0].optional_vars:
             self._assign(items[0].optional_vars, entered)
-        exit = self._with(items[1:], body)
+        is_errstate = type(manager) is contexts.Manager and manager.is_errstate
+        with nullcontext() if is_errstate else self._trace.handling():
+            outcome = self._with(items[1:], body)
         contexts.leave(manager)
-        return exit
+        return outcome
 
     def _closure(self, node: ast.FunctionDef | ast.Lambda) -> Closure:
         frame, parameters = self._frame, node.args
@@ -200,16 +166,23 @@ class Walker:
         cells = tuple(frame.cells[name] for name in code.co_freevars)
         return Closure(code, node, frame.namespace, cells, defaults, keywords, bool(annotations))
 
-    def _test(self, node: ast.expr) -> bool:
+    def _test(self, node: ast.expr) -> Any:
         """As in Python, each operand of a condition is tested only once."""
         match node:
-            case ast.BoolOp():
-                return (all if isinstance(node.op, ast.And) else any)(map(self._test, node.values))
+            case ast.BoolOp(values=[first, *rest]):
+                others = partial(self._test, ast.BoolOp(node.op, rest) if rest[1:] else rest[0])
+                ways = (others, lambda: False) if isinstance(node.op, ast.And) else (lambda: True, others)
+                return ops.choose(self._test(first), *ways)
             case ast.UnaryOp(op=ast.Not()):
-                return not self._test(node.operand)
+                return ops.negated(self._test(node.operand))
         value = self.value(node)
         self._frame.at(node.lineno)
-        return ops.truth(value)
+        return ops.condition(value)
+
+    def _short_circuit(self, is_or: bool, first: Any, rest: Callable[[], Any]) -> Any:
+        """`first or rest()`, or `first and rest()`."""
+        ways = (lambda: first), rest
+        return ops.choose(ops.condition(first), *(ways if is_or else ways[::-1]))
 
     def value(self, node: ast.expr) -> Any:
         frame, made = self._frame, self._trace.made
@@ -230,15 +203,15 @@ class Walker:
                 return self._test(node)
             case ast.UnaryOp():
                 return ops.unary(_SYMBOLS[type(node.op)], self.value(node.operand))
-            case ast.BoolOp():
-                for operand in node.values[:-1]:
-                    if ops.truth(value := self.value(operand)) == isinstance(node.op, ast.Or):
-                        return value
-                return self.value(node.values[-1])
+            case ast.BoolOp(values=[first, *rest]):
+                others = partial(self.value, ast.BoolOp(node.op, rest) if rest[1:] else rest[0])
+                return self._short_circuit(isinstance(node.op, ast.Or), self.value(first), others)
             case ast.Compare():
-                return self._comparison(node)
+                return self._comparison(self.value(node.left), list(zip(node.ops, node.comparators, strict=True)))
             case ast.IfExp():
-                return self.value(node.body if self._test(node.test) else node.orelse)
+                return ops.choose(
+                    self._test(node.test), partial(self.value, node.body), partial(self.value, node.orelse)
+                )
             case ast.Call():
                 return self._call(node)
             case ast.Tuple():
@@ -278,22 +251,18 @@ class Walker:
             value = ops.binary(_SYMBOLS[type(each.op)], value, operand)
         return value
 
-    def _comparison(self, node: ast.Compare) -> Any:
-        left, result = self.value(node.left), None
-        for position, (op, operand) in enumerate(zip(node.ops, node.comparators, strict=True)):
-            if position and not ops.truth(result):
-                break
-            is_search = isinstance(op, ast.In | ast.NotIn)
-            is_set = is_search and isinstance(operand, ast.Set)
-            right = frozenset(ops.known(self._items(operand.elts))) if is_set else self.value(operand)  # type: ignore[attr-defined]
-            if is_search:
-                result = ops.contains(right, left) == isinstance(op, ast.In)
-            elif isinstance(op, ast.Is | ast.IsNot):
-                result = ops.is_identical(left, right) == isinstance(op, ast.Is)
-            else:
-                result = ops.binary(_SYMBOLS[type(op)], left, right)
-            left = right
-        return result
+    def _comparison(self, left: Any, links: Sequence[tuple[ast.cmpop, ast.expr]]) -> Any:
+        (op, operand), *rest = links
+        is_search = isinstance(op, ast.In | ast.NotIn)
+        is_set = is_search and isinstance(operand, ast.Set)
+        right = frozenset(ops.known(self._items(operand.elts))) if is_set else self.value(operand)  # type: ignore[attr-defined]
+        if is_search:
+            result = ops.contains(right, left) == isinstance(op, ast.In)
+        elif isinstance(op, ast.Is | ast.IsNot):
+            result = ops.is_identical(left, right) == isinstance(op, ast.Is)
+        else:
+            result = ops.binary(_SYMBOLS[type(op)], left, right)
+        return self._short_circuit(False, result, partial(self._comparison, right, rest)) if rest else result
 
     def _call(self, node: ast.Call) -> Any:
         function, args = self.value(node.func), self._items(node.args)
@@ -332,15 +301,20 @@ class Walker:
         def items(walker: Walker, clause: ast.comprehension) -> Iterator[Any]:
             source = walker.value(clause.iter)
             # Its body cannot be a region of its own, so more of it is unrolled.
-            return self._unrolled(ops.iterate(source), node, source, 4 * self._trace.limits.trips)
+            limits = replace(self._trace.limits, trips=4 * self._trace.limits.trips)
+            return self._unrolled(ops.iterate(source), node, planned_trips(source), limits)
 
         def trips(first: Iterator[Any], clause: ast.comprehension, *rest: ast.comprehension) -> Iterator[Walker]:
             for item in first:
                 inner._assign(clause.target, item)
-                if all(map(inner._test, clause.ifs)):
+                if all(ops.truth(inner._test(each)) for each in clause.ifs):
                     yield from trips(items(inner, rest[0]), *rest) if rest else [inner]
 
         return trips(items(self, node.generators[0]), *node.generators)
+
+
+def _fail() -> None:
+    raise AssertionError
 
 
 def _is_stored(node: ast.AST) -> bool:

@@ -91,12 +91,12 @@ def _put_masked(selection: Selection, mask: LazyArray, value: Any) -> None:
     target, build = selection.target, o.build()
     try:
         node = _assigned(value, target, selection.shape)
-    except Unsupported as refusal:
-        raise Unsupported("a boolean selection is given a value for each element") from refusal
+    except Unsupported:  # there is a value for each element
+        return _put(selection.by_position(), value)
     if node.shape:
         node = build.reshape(selection.with_index_axes_first(node), selection.rest)
     chosen = build.reshape(mask._as_node(), mask.shape + (1,) * len(selection.rest))
-    o.write("masked_fill_", target, o.fitted(node, target.shape), o.fitted(chosen, target.shape))
+    return o.write("masked_fill_", target, o.fitted(node, target.shape), o.fitted(chosen, target.shape))
 
 
 def _put(selection: Selection, value: Any) -> None:
@@ -105,7 +105,8 @@ def _put(selection: Selection, value: Any) -> None:
     if target._xp is np and not selection.index_shape:
         return fill_with(selection.row_view(), value)
     node, indices = _for_each_index(selection, _assigned(value, target, selection.shape)), selection.index_nodes()
-    return o.write("index_put_", target, node, *indices) if node.size else None
+    attrs = {"is_unique": True} if selection.is_unique else {}
+    return o.write("index_put_", target, node, *indices, **attrs) if node.size else None
 
 
 def _for_each_index(selection: Selection, value: Node) -> Node:

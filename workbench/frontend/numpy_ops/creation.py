@@ -15,6 +15,7 @@ from workbench.frontend.numpy_ops.views import moveaxis
 from workbench.frontend.recording import Unsupported
 from workbench.ir.basics import BOOL, FLOAT16, FLOAT32, INT64, Shape
 from workbench.ir.node import Node
+from workbench.ir.sizes import capacity, is_symbolic
 
 
 def _filled(xp: Any, shape: Shape, value: Any, dtype: Any, order: Shape | None) -> LazyArray:
@@ -36,7 +37,7 @@ def _c_or_fortran(order: str, ndim: int) -> Shape | None:
 def full(xp: Any, shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> LazyArray:
     if dtype is None:
         dtype = np.asarray(fill_value).dtype if o.is_number(fill_value) else o.array(fill_value, xp).dtype
-    shape = o.shape_only(shape).shape
+    shape = o.checked_shape(shape)
     return _filled(xp, shape, fill_value, dtype, _c_or_fortran(order, len(shape)))
 
 
@@ -85,6 +86,11 @@ def arange(xp: Any, *args: Any, dtype: Any = None, **named: Any) -> LazyArray:
         *args, dtype = args  # type: ignore[assignment]
     args = (0, *args) if len(args) == 1 and "stop" not in named else args
     start, stop, step = _range(*args, **named)
+    if is_symbolic((start, stop)) and step == 1 and (dtype is None or np.dtype(dtype).char in "ld"):
+        position = counting(*o.checked_shape(stop - start))
+        return o.new(
+            o.build().cast(_with("add", position, start) if start != 0 else position, np.dtype(dtype or int)), xp
+        )
     if not all(o.is_number(each) and np.asarray(each).dtype.kind in "iuf" for each in (start, stop, step)):
         raise Unsupported("its length depends on data")
     if dtype is None:
@@ -154,8 +160,8 @@ def linspace(
 
 def _banded(op: str, xp: Any, rows: int, columns: int | None, k: int, dtype: Any, order: str) -> LazyArray:
     """Compares each element's column with its row plus `k`."""
-    rows, columns = o.shape_only((rows, rows if columns is None else columns)).shape
-    offset = max(-rows, min(operator.index(k), columns))
+    rows, columns = o.checked_shape((rows, rows if columns is None else columns))
+    offset = max(-capacity(rows), min(operator.index(k), capacity(columns)))
     row = _with("add", counting(rows, 1), offset) if offset else counting(rows, 1)
     band = o.build().pointwise(op, counting(columns), row, dtype=BOOL)
     return copied(o.build().cast(band, o.checked_dtype(dtype)), xp, _c_or_fortran(order, 2))

@@ -10,6 +10,7 @@ from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.numpy_ops.nodes import joined
 from workbench.frontend.numpy_ops.pointwise import as_operand, astype
 from workbench.frontend.recording import Unsupported
+from workbench.ir.sizes import is_symbolic
 
 _FIRST, _INSIDE, _LAST = range(3)
 
@@ -47,7 +48,7 @@ def _derivative(f: LazyArray, axis: int, spacing: Any, edge_order: int) -> LazyA
         gaps = gaps.reshape(-1, *[1] * (f.ndim - axis - 1))
 
     parts = []
-    for place in (_FIRST, _INSIDE, _LAST) if f.shape[axis] > 2 else (_FIRST, _LAST):
+    for place in (_FIRST, _INSIDE, _LAST) if is_symbolic(f.shape[axis]) or f.shape[axis] > 2 else (_FIRST, _LAST):
         points = 3 if place == _INSIDE else edge_order + 1
         count = f.shape[axis] - 2 if place == _INSIDE else 1
         start = f.shape[axis] - points if place == _LAST else 0

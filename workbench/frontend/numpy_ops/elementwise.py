@@ -56,7 +56,7 @@ def clip_method(a: Any, /, min: Any = None, max: Any = None, out: Any = None, **
 @spelling("round", "around", ".round")
 def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     a, decimals = o.own(a), operator.index(decimals)
-    if pointwise.overflows(decimals, np.dtype(np.int32)) or (a.dtype.kind == "b" and decimals):
+    if o.is_out_of_range(decimals, np.dtype(np.int32)) or (a.dtype.kind == "b" and decimals):
         raise Unsupported
     if out is not None and (o.own(out).dtype, out.shape) != (a.dtype, a.shape):
         raise Unsupported("`out=` has another dtype or shape")

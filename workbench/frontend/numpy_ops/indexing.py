@@ -21,7 +21,7 @@ def getitem(a: Any, key: Any) -> LazyArray:
     if all(map(keys.is_basic, key)):
         result = keys.basic_view(o.own(a), key)
     elif (selection := select(o.own(a), key)).mask is not None:
-        raise Unsupported("the shape of a boolean selection depends on data")
+        result = _read(selection.by_position())
     elif (selection.rest or keys.has_ellipsis(key) or a._xp is not np) and all(i._is_scalar for i in selection.indices):
         selection.check_bounds()
         return selection.row_view()  # a NumPy integer gives a view, as a Python one does
@@ -42,6 +42,11 @@ def _read(selection: Selection) -> LazyArray:
         return result
     result = moveaxis(result, range(rank), range(selection.at, selection.at + rank))
     return result if target._xp is np else copied(result._as_node(), target._xp)
+
+
+@spelling("flatnonzero")
+def flatnonzero(a: Any) -> LazyArray:
+    return keys.true_positions(o.own(a))
 
 
 @spelling("take", ".take")

@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from workbench.frontend.lazy import LazyArray, spelling
 from workbench.frontend.numpy_ops import operands as o
+from workbench.frontend.numpy_ops import symbols
 from workbench.frontend.numpy_ops.nodes import copied, cycled, joined, resized, sliced
 from workbench.frontend.numpy_ops.views import expand_dims, ravel
 from workbench.frontend.recording import Unsupported, current_recording
@@ -107,6 +108,8 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> L
             continue
         if not fills and not x.shape[axis]:
             raise Unsupported("an empty axis has nothing to repeat")
+        if not fills:
+            symbols.require_at_most(1, x.shape[axis], ValueError, "an empty axis has nothing to repeat")
         if mode == "wrap":
             x = cycled(x, axis, -before, before + x.shape[axis] + after)
             continue

@@ -83,7 +83,7 @@ def _square(shape: Shape, dropped: int = 0, **options: Any) -> Shape:
 def _solved(a: Shape, b: Shape) -> Shape:
     if _square(a)[-1] != b[-2:][0]:
         raise Unsupported("the shapes do not match")
-    return np.broadcast_shapes(a[:-2], b[:-2]) + b[-2:]
+    return o.broadcast_shapes(a[:-2], b[:-2]) + b[-2:]
 
 
 def _pairs_of_variables(shape: Shape, rowvar: bool = True, **options: Any) -> Shape:

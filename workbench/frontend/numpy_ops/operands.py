@@ -17,13 +17,15 @@ from workbench.frontend.recording import Unsupported, current_recording
 from workbench.frontend.trace import current_trace
 from workbench.frontend.values import Host
 from workbench.ir.basics import BOOL, DTYPES, Array, DType, Shape
-from workbench.ir.graph import Builder
+from workbench.ir.graph import Builder, broadcast_shapes
 from workbench.ir.layout import Layout
 from workbench.ir.node import Node
+from workbench.ir.sizes import capacity, is_symbolic, magnitude, proves
 from workbench.runtime.arrays import kernels_can_take
 
 PYTHON_NUMBERS = (bool, int, float, complex)
 MAX_RANK = 16
+UINT64 = np.dtype("uint64")
 
 
 def build() -> Builder:
@@ -46,6 +48,11 @@ def lies_within(integer: LazyArray, least: int, most: int) -> bool:
         current_trace().guards.miss_if(f"not {least} <= {source.variable} <= {most}", guard)
         return True
     return integer._bounds is not None and least <= integer._bounds[0] and integer._bounds[1] <= most
+
+
+def is_out_of_range(value: Any, dtype: DType) -> bool:
+    """Whether `value` is a Python integer outside the range of an integer dtype."""
+    return type(value) is int and dtype.kind in "iu" and not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
 
 
 def checked_dtype(dtype: Any) -> DType:
@@ -114,6 +121,9 @@ def node(value: Any, dtype: DType | None = None, xp: Any = np) -> Node:
     lazy = array(value, xp)
     if lazy._xp is not xp:
         raise Unsupported("it mixes NumPy and CuPy arrays")
+    wide = current_recording().narrowed.get(lazy._as_node())
+    if dtype is not None and wide is not None and wide.dtype == dtype:
+        return wide
     return lazy._as_node() if dtype is None else build().cast(lazy._as_node(), dtype)
 
 
@@ -151,28 +161,39 @@ def write(op: str, target: Any, *operands: Node, **attrs: Any) -> None:
 
 def fitted(value: Node, shape: Shape) -> Node:
     """`value` broadcast to `shape`, which must not grow for it. A 0-d value fits anything."""
-    if np.broadcast_shapes(value.shape, shape) != shape:
+    if broadcast_shapes(value.shape, shape) != shape:
         raise Unsupported("the shapes do not match")
     return build().broadcast(value, shape) if value.shape else value
 
 
 def check(failed: LazyArray, error: type[Exception], message: str) -> None:
     """NumPy would raise `error` if any element of `failed` is true. Python then runs the region instead."""
-    flag = build().reduce("any", node(failed, BOOL, failed._xp), tuple(range(failed.ndim)), keepdims=False)
-    current_recording().checks.append((flag, error, f"{message} ({build().origin})"))
+    flag = node(failed, BOOL, failed._xp)
+    if flag.shape or not current_trace().is_in_body:
+        flag = build().reduce("any", flag, tuple(range(failed.ndim)), keepdims=False)
+    if current_trace().is_in_body:
+        return current_recording().require(flag, error, message)
+    return current_recording().checks.append((flag, error, f"{message} ({build().origin})"))
 
 
 def normal_order(order: Shape, shape: Shape) -> Shape | None:
     """The order itself, or None if it is as good as C order."""
-    long = [axis for axis in order if shape[axis] > 1]
+    long = [axis for axis in order if shape[axis] not in (0, 1)]
     return None if long == sorted(long) or 0 in shape else order
 
 
 def result_order(probe: Callable[..., Any], *operands: LazyArray, options: tuple[Any, ...] = ()) -> Shape | None:
     """The memory order that NumPy gives `probe(*operands, *options)`. CuPy always gives C order."""
-    layouts = tuple(each._layout for each in operands)
+    layouts = tuple(_at_capacity(each._layout) for each in operands)
     in_c_order = all(normal_order(x.order, x.shape) is None and x.size and all(x.strides) for x in layouts)
     return None if in_c_order or operands[0]._xp is not np else _probe_order(probe, layouts, options)
+
+
+def _at_capacity(layout: Layout) -> Layout:
+    """Without symbols. Its strides rank in the same way."""
+    if not is_symbolic((layout.shape, layout.strides)):
+        return layout
+    return Layout(layout.dtype, tuple(map(capacity, layout.shape)), tuple(map(magnitude, layout.strides)))
 
 
 @lru_cache(maxsize=1024)
@@ -208,9 +229,19 @@ def shape_only(shape: Any) -> Array:
     return np.empty(shape, np.dtype([]))
 
 
+def checked_shape(shape: Any) -> Shape:
+    """What NumPy makes of a `shape` argument, which may have symbolic sizes."""
+    lengths = tuple(shape) if type(shape) in (tuple, list) else (shape,)
+    if not is_symbolic(lengths):
+        return shape_only(shape).shape
+    if not all(proves(0, n) for n in lengths):
+        raise Unsupported("a length may be negative")
+    return tuple(n if is_symbolic(n) else shape_only(n).size for n in lengths)
+
+
 def miniature(a: LazyArray, dtype: Any = None) -> Array:
     """Zeros with at most two elements along each axis. The strides rank as `a`'s, and leave gaps if those do."""
-    layout, dtype = a._layout, np.dtype(dtype or a.dtype)
+    layout, dtype = _at_capacity(a._layout), np.dtype(dtype or a.dtype)
     shape = [min(n, 2) for n in layout.shape]
     sizes = sorted({abs(stride) for n, stride in zip(shape, layout.strides, strict=True) if n > 1} - {0})
     gap = 1 if is_contiguous(a, layout.order) else 2

@@ -93,16 +93,13 @@ def where(condition: Any, x: Any, y: Any, /) -> LazyArray:
     condition, x, y = (as_operand(value, xp) for value in (condition, x, y))
     dtype = common_dtype(x, y)
     for value in (x, y):
-        if overflows(value, dtype):  # it wraps before NumPy 2.5, and raises from then on
+        if o.is_out_of_range(value, dtype):  # it wraps before NumPy 2.5, and raises from then on
             np.where(True, np.zeros(1, dtype), value)
-    choices = (o.node(o.array(v, xp), dtype, xp) if overflows(v, dtype) else typed(v, dtype, xp) for v in (x, y))
+    choices = (
+        o.node(o.array(v, xp), dtype, xp) if o.is_out_of_range(v, dtype) else typed(v, dtype, xp) for v in (x, y)
+    )
     made = o.build().pointwise("where", typed(condition, BOOL, xp), *choices, order=pointwise_order(condition, x, y))
     return o.new(made, xp)
-
-
-def overflows(value: Any, dtype: DType) -> bool:
-    """Whether `value` is a Python integer outside the range of an integer dtype."""
-    return type(value) is int and dtype.kind in "iu" and not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
 
 
 @spelling(".astype")

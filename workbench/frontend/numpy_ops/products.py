@@ -16,6 +16,7 @@ from workbench.frontend.numpy_ops.views import diagonal, diagonal_of, moveaxis, 
 from workbench.frontend.recording import Unsupported
 from workbench.ir.basics import BOOL
 from workbench.ir.node import Node
+from workbench.ir.sizes import is_symbolic, require_same
 
 Labels: TypeAlias = Sequence[Hashable]
 
@@ -26,7 +27,7 @@ def _einsum(factors: Sequence[Node], labels: Sequence[Labels], result: Labels) -
     lengths: dict[Hashable, int] = {}
     for factor, own in zip(factors, labels, strict=True):
         for label, n in zip(own, factor.shape, strict=True):
-            lengths[label] = np.broadcast_shapes((lengths.get(label, 1),), (n,))[0]
+            lengths[label] = o.broadcast_shapes((lengths.get(label, 1),), (n,))[0]
     letters = dict(zip(lengths, _LETTERS[: len(lengths)], strict=True))
     *operands, kept = ("".join(letters[label] for label in each) for each in (*labels, result))
     shape = tuple(lengths[label] for label in result)
@@ -49,7 +50,10 @@ def _product(
 
 
 def _require_aligned(a: LazyArray, a_axes: Sequence[int], b: LazyArray, b_axes: Sequence[int]) -> None:
-    if [a.shape[axis] for axis in a_axes] != [b.shape[axis] for axis in b_axes]:
+    lengths = tuple(a.shape[axis] for axis in a_axes), tuple(b.shape[axis] for axis in b_axes)
+    for pair in zip(*lengths, strict=True) if is_symbolic(lengths) else ():
+        require_same(*pair)
+    if lengths[0] != lengths[1]:
         raise Unsupported("the summed axes differ in length")
 
 

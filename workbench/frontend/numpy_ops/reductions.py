@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from workbench.frontend.lazy import LazyArray, spelling
 from workbench.frontend.numpy_ops import operands as o
+from workbench.frontend.numpy_ops import symbols
 from workbench.frontend.numpy_ops.pointwise import as_mask, deliver, in_order, typed
 from workbench.frontend.recording import Unsupported
 from workbench.frontend.values import ABSENT
@@ -31,10 +32,15 @@ class Rows:
         self.keepdims = bool(operator.index(keepdims))
         self.shape = reduced_shape(self.a.shape, self.axes, self.keepdims)
         self.is_empty = any(self.a.shape[axis] == 0 for axis in self.axes)
-        if self.mask is not None and np.broadcast_shapes(self.mask.shape, self.a.shape) != self.a.shape:
+        if self.mask is not None and o.broadcast_shapes(self.mask.shape, self.a.shape) != self.a.shape:
             raise Unsupported("`where=` does not fit the array")
         masks = [] if self.mask is None else [self.mask]
         self.order = o.result_order(_probe, self.a, *masks, options=(self.axes, self.keepdims))
+
+    def require_elements(self) -> None:
+        """NumPy has no extreme of nothing, and a symbolic length may turn out to be zero."""
+        for axis in self.axes if not self.is_empty else ():
+            symbols.require_at_most(1, self.a.shape[axis], ValueError, "a reduction has no elements")
 
     def values(self, dtype: DType) -> Node:
         return o.node(self.a, o.checked_dtype(dtype), self.xp)
@@ -99,6 +105,8 @@ def fold(
     if start is None and (initial is None or ufunc.identity is None) and (rows.is_empty or rows.mask is not None):
         raise Unsupported("a row may be empty, and there is no initial value")
 
+    if start is None and (initial is None or ufunc.identity is None):
+        rows.require_elements()
     x = rows.values(dtype)
     if ufunc.identity is not None and rows.mask is not None:
         x = rows.selected(x, build.constant(np.asarray(ufunc.identity).astype(dtype), dtype))
@@ -163,6 +171,7 @@ def position(op: str, /, a: Any, axis: Any = None, out: Any = None, *, keepdims:
     rows, build = Rows(a, lenient(a, axis), bool(keepdims)), o.build()
     if type(axis) is tuple or rows.is_empty or (out is not None and o.own(out).dtype != INT64):
         raise Unsupported("it takes one axis, which is not empty, and gives int64")
+    rows.require_elements()
     rows.order = None
     x = rows.values(rows.a.dtype)
     if len(rows.axes) == 1:

@@ -1,5 +1,6 @@
 """What an index selects: a view for integers and slices, and a `Selection` where it has arrays."""
 
+import math
 import operator
 from dataclasses import dataclass
 from typing import Any
@@ -8,18 +9,27 @@ import numpy as np
 
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.numpy_ops import operands as o
-from workbench.frontend.numpy_ops.nodes import permuted
+from workbench.frontend.numpy_ops import symbols
+from workbench.frontend.numpy_ops.nodes import counting, permuted
+from workbench.frontend.numpy_ops.python_numbers import as_scalar, from_size
 from workbench.frontend.numpy_ops.views import moveaxis, reshape
-from workbench.frontend.recording import Unsupported
+from workbench.frontend.recording import Unsupported, current_recording
+from workbench.frontend.trace import current_trace
+from workbench.frontend.trees import leaves_of
 from workbench.ir.basics import BOOL, INT64, Shape
+from workbench.ir.graph import base_of
 from workbench.ir.layout import Layout
 from workbench.ir.node import Node
+from workbench.ir.sizes import is_symbolic, least, require_same, typical
 
 Key = tuple[Any, ...]
 
 
 def _is_integer(item: Any) -> bool:
-    return type(item) is int or isinstance(item, np.integer)
+    """In a loop or a branch a lazy integer counts too, and moves a view by a symbol."""
+    return (
+        type(item) is int or isinstance(item, np.integer) or (symbols.is_integer(item) and current_trace().is_in_body)
+    )
 
 
 def is_basic(item: Any) -> bool:
@@ -33,6 +43,8 @@ def has_ellipsis(key: Key) -> bool:
 def basic_view(a: LazyArray, key: Key) -> LazyArray:
     """`a[key]` as a view, for a key of integers, slices, None and `...`."""
     key = key if has_ellipsis(key) else (*key, ...)
+    if is_symbolic(a.shape) or any(map(o.is_lazy, leaves_of(key))):
+        return _symbolic_view(a, key)
     shape = o.shape_only(a.shape)[key].shape
     items = [item for item in key if item is not None]
     at = next(i for i, item in enumerate(items) if item is ...)
@@ -49,6 +61,29 @@ def basic_view(a: LazyArray, key: Key) -> LazyArray:
     return sliced if sliced.shape == shape else reshape(sliced, shape)
 
 
+def _symbolic_view(a: LazyArray, key: Key) -> LazyArray:
+    if not (current_recording().may_bind or is_symbolic(a.shape)):
+        raise Unsupported("the ends of a slice are computed")
+    taken = sum(item is not None and item is not ... for item in key)
+    if taken > a.ndim or sum(item is ... for item in key) > 1:
+        raise IndexError("there are too many indices")
+    items = [each for item in key for each in ([slice(None)] * (a.ndim - taken) if item is ... else [item])]
+    lengths, spans, shape = iter(a.shape), [], []
+    for item in items:
+        if type(item) is slice:
+            spans.append(symbols.span(item, next(lengths)))
+        elif item is not None:
+            spans.append((symbols.position(item, next(lengths)), 1, 1))
+        shape += [1] if item is None else [spans[-1][1]] if type(item) is slice else []
+    starts, counts, steps = (tuple(span[place] for span in spans) for place in range(3))
+    strides = tuple(stride * step for stride, step in zip(a._layout.strides, steps, strict=True))
+    if (counts, set(steps) - {1}) != (a.shape, set()) or a._is_scalar:
+        a = o.view(a, "slice", Layout(a.dtype, counts, strides), starts=starts, steps=steps)
+        if counts == tuple(shape):
+            return a
+    return reshape(a, tuple(shape))
+
+
 @dataclass(frozen=True)
 class Selection:
     """`target[*indices]`, with the axes that the indices give moved to the position `at`."""
@@ -57,6 +92,7 @@ class Selection:
     indices: tuple[LazyArray, ...]  # integer arrays, or one mask
     at: int
     unchecked: tuple[int, ...]  # which indices may be out of range
+    is_unique: bool = False  # whether no element is selected twice
 
     @property
     def mask(self) -> LazyArray | None:
@@ -65,7 +101,7 @@ class Selection:
     @property
     def index_shape(self) -> Shape:
         """A mask counts as one element, since what is assigned through it must suit any number."""
-        return (1,) if self.mask is not None else np.broadcast_shapes(*(index.shape for index in self.indices))
+        return (1,) if self.mask is not None else o.broadcast_shapes(*(index.shape for index in self.indices))
 
     @property
     def rest(self) -> Shape:
@@ -74,6 +110,15 @@ class Selection:
     @property
     def shape(self) -> Shape:
         return (*self.rest[: self.at], *self.index_shape, *self.rest[self.at :])
+
+    def by_position(self) -> "Selection":
+        """The same, with the positions of a mask's true elements in its place. Their number is a symbol."""
+        if (mask := self.mask) is None:
+            return self
+        flat, target = true_positions(mask), self.target
+        if mask.ndim == 1 or o.is_contiguous(target):
+            return Selection(reshape(target, (mask.size, *self.rest)), (flat,), self.at, (), True)
+        return Selection(target, unravelled(flat, mask.shape), self.at, (), True)
 
     def index_nodes(self) -> list[Node]:
         return [o.build().broadcast(o.build().cast(each._as_node(), INT64), self.index_shape) for each in self.indices]
@@ -93,16 +138,44 @@ class Selection:
     def row_view(self) -> LazyArray:
         """The selection as a view, if each index is one integer."""
         row = self.target
+        if is_symbolic(row.shape):
+            return basic_view(row, self.indices)
         for index in self.index_nodes():
             position = o.build().add("copy", [index], INT64, ())  # a later write to the index must not move the view
             row = o.view(row, "select", Layout(row.dtype, row.shape[1:], row._layout.strides[1:]), True, position)
         return row
 
 
+def true_positions(mask: LazyArray) -> LazyArray:
+    """`np.flatnonzero`. A mask that is used again, and has not changed, gives the same symbol for the length."""
+    build, node = o.build(), mask._as_node()
+    if not mask.size:
+        return o.new(counting(0), mask._xp)
+    targets = [base_of(each.args[0]) for each in build.nodes if each.kind == "inplace"]
+    # Another input may overlap this one, and in a loop a later line may have written to it, a trip earlier.
+    writes = len(targets) if base_of(node).op == "input" else targets.count(base_of(node))
+    key = "count", node, writes, current_trace().loop_depth
+
+    def counted() -> Node:
+        return build.reduce("sum", build.cast(build.cast(node, BOOL), INT64), tuple(range(mask.ndim)), keepdims=False)
+
+    count = symbols.bound(key, "count", counted, 0, mask.size, typical(mask.size) // 2)
+    return o.new(build.add("library", [node], INT64, (count,), function="flatnonzero", options=()), mask._xp)
+
+
+def unravelled(flat: LazyArray, shape: Shape) -> tuple[LazyArray, ...]:
+    def digit(axis: int) -> Node:
+        step, n = (o.build().constant(size, INT64) for size in (math.prod(shape[axis + 1 :]), shape[axis]))
+        return o.build().pointwise("remainder", o.build().pointwise("floor_divide", flat._as_node(), step), n)
+
+    return tuple(o.new(digit(axis), flat._xp) for axis in range(len(shape)))
+
+
 def check_bounds(index: LazyArray, n: int) -> None:
     """NumPy raises an IndexError if any index is outside an axis of length `n`."""
     wide: Any = index if index.dtype == INT64 else index.astype(INT64)
-    outside = (wide < -n) | (wide >= n)
+    length: Any = as_scalar(from_size(n), INT64) if is_symbolic(n) else n
+    outside = (wide < -length) | (wide >= length)
     o.check(outside, IndexError, f"an index is out of bounds for an axis with size {n}")
 
 
@@ -149,10 +222,14 @@ def select(a: LazyArray, key: Key) -> Selection:
     unchecked = []
     for item, axes in arrays:
         lengths = view.shape[axes.start : axes.stop]
+        for pair in (
+            zip(item.shape, lengths, strict=False) if item.dtype == BOOL and is_symbolic((item.shape, lengths)) else ()
+        ):
+            require_same(*pair)
         if item.dtype == BOOL and (item.shape != lengths or (o.is_lazy(item) and len(arrays) > 1)):
             raise Unsupported("a mask has another shape than its axes, or stands beside another array")
         if o.is_lazy(item):
-            if not o.lies_within(item, -lengths[0], lengths[0] - 1):
+            if not o.lies_within(item, -least(lengths[0]), least(lengths[0]) - 1):
                 unchecked.append(len(indices))
             indices.append(item)
         else:

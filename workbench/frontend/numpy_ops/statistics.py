@@ -81,7 +81,7 @@ def variance(rows: Rows, dtype: Any, out: Any, ddof: Any, centre: Any, nan_witho
     x = _widened(rows.a, np.result_type(rows.a.dtype, operand))
     if centre is None:
         centre = _per(_sum(rows, x, True), count(rows, True))
-    elif np.broadcast_shapes(np.shape(centre), x.shape) != x.shape:
+    elif o.broadcast_shapes(np.shape(centre), x.shape) != x.shape:
         raise Unsupported("`mean=` does not fit the array")
     elif dtype is None:
         result = np.finfo(common_dtype(operand.type(0), as_operand(centre, rows.xp))).dtype

@@ -54,7 +54,7 @@ def apply_ufunc(
         raise Unsupported(f"kernels lack it for {loop[0]}")
 
     operands: list[Any] = [x for x in (*inputs, mask, *outs) if o.is_lazy(x)]
-    shape = np.broadcast_shapes(*{x.shape for x in operands})
+    shape = o.broadcast_shapes(*{x.shape for x in operands})
     axes = _order(order, operands, shape)
     if ufunc is np.power and loop[1:] and loop[1].kind == "i" and xp is np and 0 not in shape:
         _refuse_negative(inputs[1], loop[1], mask)
@@ -106,7 +106,7 @@ def resolve(
     dtypes = list(map(o.checked_dtype, ufunc.resolve_dtypes((*kinds, *targets), signature=signature, casting=casting)))
     if not ufunc.__name__.startswith("logical_"):
         return dtypes[: ufunc.nin], dtypes[ufunc.nin :]
-    if any(pointwise.overflows(x, INT64) for x in inputs):
+    if any(o.is_out_of_range(x, INT64) for x in inputs):
         raise Unsupported("an integer is too large")
     return [BOOL] * ufunc.nin, [BOOL]
 
@@ -149,7 +149,7 @@ def _filled(value: Node, mask: LazyArray | None, shape: Shape, order: Shape | No
 def _compare(op: str, inputs: Sequence[Any], loop: list[DType], order: Shape | None, xp: Any) -> Node:
     """NumPy compares integers exactly, also where no dtype holds both."""
     build, compare = o.build(), getattr(np, op)
-    too_large = [pointwise.overflows(value, dtype) for value, dtype in zip(inputs, loop, strict=True)]
+    too_large = [o.is_out_of_range(value, dtype) for value, dtype in zip(inputs, loop, strict=True)]
     if any(too_large) and any(o.is_lazy(x) and x.dtype.kind in "iu" for x in inputs):
         signs = [(1 if x > 0 else -1) if is_large else 0 for x, is_large in zip(inputs, too_large, strict=True)]
         return build.constant(compare(*signs), BOOL)

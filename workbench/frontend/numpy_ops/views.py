@@ -1,6 +1,8 @@
 """Questions about shapes, and the views that rearrange axes. Each has the strides that NumPy would give it."""
 
 import functools
+import itertools
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,15 +14,19 @@ from numpy.lib.stride_tricks import as_strided
 
 from workbench.frontend.lazy import LazyArray, spelling
 from workbench.frontend.numpy_ops import operands as o
+from workbench.frontend.numpy_ops import symbols
 from workbench.frontend.numpy_ops.nodes import copied, resized
 from workbench.frontend.numpy_ops.pointwise import pointwise_order
 from workbench.frontend.recording import Unsupported
 from workbench.ir.basics import Shape
 from workbench.ir.layout import Layout
+from workbench.ir.sizes import Undecided, is_symbolic
 
 spelling("shape")(lambda a: o.array(a).shape)
 spelling("ndim")(lambda a: o.array(a).ndim)
-spelling("size")(lambda a, axis=None: np.size(o.shape_only(o.array(a).shape), axis))
+spelling("size")(
+    lambda a, axis=None: o.array(a).size if axis is None else np.size(o.shape_only(o.array(a).shape), axis)
+)
 spelling("iscomplexobj")(lambda x: o.array(x).dtype.kind == "c")
 spelling("isrealobj")(lambda x: o.array(x).dtype.kind != "c")
 spelling("isscalar")(lambda element: o.own(element)._is_scalar)
@@ -64,7 +70,7 @@ def _is_fortran(a: LazyArray, order: str | None) -> bool:
 @spelling("reshape")
 def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> LazyArray:
     a = viewable(a)
-    shape = o.shape_only(a.shape).reshape(shape, copy=copy).shape
+    shape = _new_shape(a.shape, shape, copy)
     if _is_fortran(a, order):
         return transpose(reshape(transpose(a), shape[::-1], copy=copy))
     if a._is_scalar and not shape:
@@ -77,14 +83,55 @@ def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
     return copied(o.build().reshape(a._as_node(), shape), a._xp)
 
 
+def _new_shape(old: Shape, shape: Any, copy: bool | None) -> Shape:
+    lengths = tuple(shape) if type(shape) in (tuple, list) else (shape,)
+    if not is_symbolic((old, lengths)):
+        return o.shape_only(old).reshape(shape, copy=copy).shape
+    size, given = math.prod(old), [n for n in lengths if n != -1]
+    if len(given) == len(lengths) - 1:
+        rest = list(old)
+        for n in filter(is_symbolic, given):
+            rest.remove(n)
+            symbols.require_at_most(1, n, ValueError, "the length of -1 is ambiguous")
+        missing = math.prod(rest) // math.prod(n for n in given if not is_symbolic(n))
+        lengths = tuple(missing if n == -1 else n for n in lengths)
+    if math.prod(lengths := o.checked_shape(lengths)) != size:
+        raise Undecided("the new shape may have another size")
+    return lengths
+
+
 def _reshaped_strides(layout: Layout, shape: Shape) -> tuple[int, ...] | None:
     """The strides of the reshaped view, or None if NumPy would have to copy."""
     if Layout.dense(layout.dtype, layout.shape).steps_like(layout.strides):
         return Layout.dense(layout.dtype, shape).strides
+    long = [(n, stride) for n, stride in zip(layout.shape, layout.strides, strict=True) if n != 1]
+    if is_symbolic((layout.shape, layout.strides)):
+        return _symbolic_strides(long, shape, layout.dtype.itemsize)
     try:  # these strides lead outside the one element, but a reshape without a copy reads nothing
         return as_strided(np.empty(1, layout.dtype), layout.shape, layout.strides).reshape(shape, copy=False).strides
     except ValueError:
         return None
+
+
+def _symbolic_strides(long: list[tuple[int, int]], shape: Shape, itemsize: int) -> tuple[int, ...] | None:
+    """NumPy copies unless the axes that merge step over each other. If a symbolic one has one element, they may."""
+    strides: list[int] = []
+    while long:
+        old, new = next(
+            (i, j)
+            for i in range(1, len(long) + 1)
+            for j in range(1, len(shape) + 1)
+            if math.prod(n for n, _ in long[:i]) == math.prod(shape[:j])
+        )
+        pairs = list(itertools.pairwise(long[:old]))
+        if any(outer != n * inner for (_, outer), (n, inner) in pairs):
+            is_decided = all(n > 1 for n, _ in long[:old]) and any(a < n * b or a > n * b for (_, a), (n, b) in pairs)
+            if not is_decided:
+                raise Undecided("whether it is a view depends on a size")
+            return None
+        strides += [long[old - 1][1] * math.prod(shape[axis + 1 : new]) for axis in range(new)]
+        long, shape = long[old:], shape[new:]
+    return (*strides, *[itemsize] * len(shape))
 
 
 @spelling(".reshape")
@@ -100,6 +147,8 @@ def ravel(a: Any, order: str | None = "C") -> LazyArray:
         a = transpose(a, axes) if axes else a
     elif _is_fortran(a, order):
         a = transpose(a)
+    if not o.is_contiguous(a) and is_symbolic(a.shape) and a.ndim > 1:
+        raise Undecided("whether it is a view depends on a size")
     return reshape(a, a.size, copy=None if o.is_contiguous(a) else True)
 
 
@@ -117,7 +166,8 @@ def squeeze(a: Any, axis: Any = None) -> LazyArray:
 @spelling("expand_dims")
 def expand_dims(a: Any, axis: Any) -> LazyArray:
     a = viewable(a)
-    return reshape(a, np.expand_dims(o.shape_only(a.shape), axis).shape)
+    places = np.expand_dims(o.shape_only(tuple(range(2, a.ndim + 2))), axis).shape
+    return reshape(a, tuple(1 if place == 1 else a.shape[place - 2] for place in places))
 
 
 def _at_least(function: Callable[..., Any], /, *arrays: Any) -> Any:
@@ -141,13 +191,15 @@ def _broadcast(a: LazyArray, shape: Shape, **attrs: Any) -> LazyArray:
 @spelling("broadcast_to")
 def broadcast_to(array: Any, shape: Any, subok: bool = False) -> LazyArray:
     array = viewable(array)
-    return _broadcast(array, np.broadcast_to(o.shape_only(array.shape), shape).shape)
+    if o.broadcast_shapes(array.shape, shape := o.checked_shape(shape)) != shape:
+        raise ValueError("the array cannot be broadcast to this shape")
+    return _broadcast(array, shape)
 
 
 @spelling("broadcast_arrays")
 def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[LazyArray, ...]:
     arrays = [a[...] if a._is_scalar else a for a in map(viewable, args)]
-    shape = np.broadcast_shapes(*(a.shape for a in arrays))
+    shape = o.broadcast_shapes(*(a.shape for a in arrays))
     return tuple(a if a.shape == shape else _broadcast(a, shape, unlocked=True) for a in arrays)
 
 

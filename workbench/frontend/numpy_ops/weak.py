@@ -15,8 +15,9 @@ from workbench.frontend.numpy_ops.pointwise import as_operand, common_dtype
 from workbench.frontend.numpy_ops.python_numbers import as_scalar
 from workbench.frontend.numpy_ops.ufuncs import COMPARISONS, resolve
 from workbench.frontend.recording import Unsupported
-from workbench.frontend.trees import leaves_of
+from workbench.frontend.trees import leaves_of, map_leaves
 from workbench.ir.basics import DType
+from workbench.ir.sizes import Undecided, is_symbolic
 
 
 @spelling("Python's numbers")
@@ -45,6 +46,14 @@ def _converted(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], xp: An
             return a, _typed(key, None, np), *rest
         case "setitem" | "add.at", [a, key, value] if not _is_lazy_number(a):
             return a, _typed(key, None, np), _typed(value, a.dtype if name == "setitem" else None, xp)
+        case "zeros" | "ones" | "empty", [shape, *rest]:
+            return _sizes(shape), *rest
+        case "reshape" | "broadcast_to", [a, shape, *rest]:
+            return a, _sizes(shape), *rest
+        case ".reshape", [a, *shape]:
+            return a, *_sizes(shape)
+        case "arange" | "eye" | "tri", _:
+            return _sizes(args)
         case ".fill", [a, value]:
             return a, _typed(value, a.dtype, xp)
         case "where", [condition, *choices]:
@@ -55,10 +64,19 @@ def _converted(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], xp: An
             return _typed(value, rest[0] if rest else kwargs.get("dtype"), xp), *rest
         case "full" | "full_like", [like, value, *rest]:
             dtype = rest[0] if rest else kwargs.get("dtype")
-            return like, _typed(value, like.dtype if dtype is None and name == "full_like" else dtype, xp), *rest
+            return (
+                _sizes(like),
+                _typed(value, like.dtype if dtype is None and name == "full_like" else dtype, xp),
+                *rest,
+            )
         case "scalar type", [kind, value]:
             return kind, _typed(value, kind, np)
     return args
+
+
+def _sizes(value: Any) -> Any:
+    """With each lazy integer that is a symbolic size as that."""
+    return map_leaves(value, lambda x: x._node["size"] if _is_lazy_number(x) and x._node.op == "size" else x)
 
 
 def _is_lazy_number(value: Any) -> bool:
@@ -73,6 +91,8 @@ def _fits(number: LazyArray, dtype: DType) -> bool:
 
 def _typed(value: Any, dtype: Any, xp: Any) -> Any:
     """`value`, with each lazy number in it converted. Without a dtype, each keeps its own."""
+    if type(value) is slice:
+        return slice(*_typed((value.start, value.stop, value.step), dtype, xp))
     if type(value) in (list, tuple):
         return type(value)(_typed(each, dtype, xp) for each in value)
     if not _is_lazy_number(value):
@@ -81,8 +101,6 @@ def _typed(value: Any, dtype: Any, xp: Any) -> Any:
     if dtype.kind not in {float: "bfc", complex: "bc"}.get(value._type, "biufc"):
         raise Unsupported(f"it converts a Python {value._type.__name__} to {dtype}")
     if not _fits(value, dtype):
-        if value._bounds:
-            raise Unsupported(f"a Python integer may be out of bounds for {dtype}")
         wide: Any = as_scalar(value, int)
         outside = (wide < np.iinfo(dtype).min) | (wide > np.iinfo(dtype).max)
         o.check(outside, OverflowError, f"a Python integer is out of bounds for {dtype}")
@@ -112,3 +130,19 @@ def _for_ufunc(ufunc: np.ufunc, args: Sequence[Any], kwargs: Mapping[str, Any], 
         for each, to in zip(inputs, loop, strict=True)
     ]
     return [*typed, *args[ufunc.nin :]]
+
+
+# Other spellings may look at a size in ways that a symbolic one would mislead, such as whether it is 1.
+_ON_SYMBOLIC_SIZES = """getitem setitem ** where clip astype copy fill copyto shape ndim size result_type real imag
+    sum prod max min amax amin any all argmax argmin mean var std count_nonzero linalg.norm ptp
+    matmul dot inner outer vecdot vdot einsum tensordot take add.at round around
+    reshape ravel flatten expand_dims transpose T mT swapaxes moveaxis broadcast_to flip flipud fliplr
+    zeros_like ones_like empty_like full_like array asarray ascontiguousarray flatnonzero gradient pad concatenate stack diff conj"""
+
+
+@spelling("symbolic sizes")
+def require_symbolic_sizes(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+    is_ufunc = isinstance(vars(np).get(name.removesuffix(".outer").removesuffix(".reduce")), np.ufunc)
+    if not (is_ufunc or name.lstrip(".") in _ON_SYMBOLIC_SIZES.split() or name.startswith("special.e")):
+        if any(o.is_lazy(leaf) and is_symbolic(leaf.shape) for leaf in leaves_of((tuple(args), dict(kwargs)))):
+            raise Undecided("it needs sizes that are known when it is compiled")

@@ -37,6 +37,7 @@ class Offer:
     compile_seconds: float  # which accepting it would take
     accept: Callable[[], Kernels]
     loss: str = ""  # why NumPy is better at it, if it is
+    note: str = ""  # what a user would not expect of it
 
 
 class Compiler(Protocol):
@@ -50,6 +51,10 @@ class Compiler(Protocol):
     @property
     def is_watched(self) -> bool:
         """Whether the user has asked to see a cell's kernels."""
+
+    @property
+    def takes_symbolic_inputs(self) -> bool:
+        """Whether one kernel can serve inputs of many shapes at no great loss."""
 
     def offer(self, program: Program, inputs: list[Array], calls: Sequence[Operation], runs_once: bool, /) -> Offer: ...
 

@@ -16,7 +16,7 @@ from workbench.frontend.regions.cell_names import Temporary
 from workbench.frontend.regions.effects import Effects, outside_effects, private_effects
 from workbench.frontend.regions.fused_code import FusedCode, Hooks, expect_changes, set_in_loops
 from workbench.frontend.regions.hoisting import assign
-from workbench.frontend.regions.region import Region, program_of
+from workbench.frontend.regions.region import Plan, Region, program_of
 from workbench.frontend.regions.steps import Step, numbered
 from workbench.frontend.trace import Trace
 from workbench.frontend.trees import Structure
@@ -76,7 +76,7 @@ class Cell:
         known = trace.guards.read("scope[0]", namespace, "globals()")
         return Frame(self._code, known, hidden=variables, labels=start.labels)
 
-    def finish(self, region: Region, frame: Frame, live: frozenset[str], plan: str) -> Region:
+    def finish(self, region: Region, frame: Frame, live: frozenset[str], plan: Plan) -> Region:
         trace = region.trace
         bound = {each.key: each.value for each in frame.namespace.stores if type(each.value) is LazyArray}
         optional = {name: x for name, x in bound.items() if name in self._bound_once - self._keep - live}
@@ -97,7 +97,7 @@ class Cell:
         region.results = tuple(name for name in self._bound if name in bound and name not in intermediates)
         returned = [bound[name] for name in region.results]
         present = Structure(returned[0] if len(returned) == 1 else tuple(returned), effects.position)
-        return region.finish(effects, plan, present)
+        return region.finish(effects, plan(effects), present)
 
     @staticmethod
     def _effects(trace: Trace, frame: Frame, live: frozenset[str], given_up: Collection[str]) -> Effects:

@@ -6,13 +6,29 @@ from dataclasses import replace
 from types import CellType, CodeType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 from workbench.frontend.evaluator.host import is_constant, text_of
+from workbench.frontend.evaluator.logs import length_of, log_of
 from workbench.frontend.evaluator.storage import has_items, slot_or_absent
 from workbench.frontend.key import Key
 from workbench.frontend.lazy import LazyArray
-from workbench.frontend.trace import Trace
+from workbench.frontend.trace import Log, Trace
 from workbench.frontend.trees import is_tuple
-from workbench.frontend.values import ABSENT, Bound, Closure, GraphBreak, Instance, Outside, Partial, Store, Variable
+from workbench.frontend.values import (
+    ABSENT,
+    UNREAD,
+    Bound,
+    Closure,
+    GraphBreak,
+    Instance,
+    Maybe,
+    Outside,
+    Partial,
+    Store,
+    Unusable,
+    Variable,
+)
 from workbench.runtime.script import tuple_of
 
 
@@ -26,7 +42,7 @@ class Effects:
         self.stores: list[str] = []
         self._prints_before: dict[int, int] = {}  # by a store's place in the list
         self.has_calls = bool(trace.prints)  # among the stores, after all
-        self.keeps_results = False  # whether an outside object is given one; only `wb.compile` asks
+        self.keeps_results = False  # whether an outside object or a list is given one; only `wb.compile` asks
         self._built: dict[int, tuple[str, Any]] = {}
 
     @property
@@ -44,12 +60,28 @@ class Effects:
     def of(self, holder: Outside, stores: Iterable[Store] | None = None) -> None:
         """Write the effects on one object: all of them, or the given stores."""
         for each in holder.stores if stores is None else stores:
-            self._prints_before[len(self.stores)] = each.prints_before
+            first = len(self.stores)
             self._store(holder, each)
+            self._prints_before.update(dict.fromkeys(range(first, len(self.stores)), each.prints_before))
         if holder.appended:
             self.stores += [f"items = {holder.variable}", f"items += {tuple_of(map(self.value, holder.appended))}"]
+        if log := log_of(holder):
+            self.stores += [f"items = {holder.variable}", f"items += {self._let(log, self._logged(log))}"]
+
+    def _logged(self, log: Log) -> str:
+        self.keeps_results, items = True, f"{self.value(log.items)}[:{self.value(length_of(log))}]"
+        return f"list({items})" if issubclass(log.kind, np.generic) else f"{items}.tolist()"
 
     def _store(self, holder: Outside, store: Store) -> None:
+        if type(maybe := store.value) is Maybe:
+            for head, value in (f"if {self.value(maybe.flag)}:", maybe.value), ("else:", maybe.otherwise):
+                if value is not UNREAD:
+                    first = len(self.stores)
+                    self._store(holder, replace(store, value=value))
+                    self.stores[first:] = [head, *(f"    {line}" for line in self.stores[first:])]
+            return
+        if type(store.value) is Unusable:
+            raise GraphBreak(f"a loop or a branch leaves {store.value.kind} in a variable", needs_values=True)
         variable, key = holder.variable, repr(store.key) if type(store.key) is str else text_of(store.key)
         is_cell = type(holder.example) is CellType
         place = f"{variable}.cell_contents" if is_cell else f"{variable}[{key}]"
@@ -97,6 +129,8 @@ class Effects:
         if type(value) is list:
             variable = self._let(value, "[]")
             self.building.append(f"{variable} += {tuple_of(map(self.value, value))}")
+            if log := log_of(value):
+                self.building.append(f"{variable} += {self._logged(log)}")
         elif type(value) is dict:
             variable = self._let(value, "{}")
             for key, item in value.items():

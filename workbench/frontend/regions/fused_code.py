@@ -17,7 +17,7 @@ from workbench.frontend.guards import History
 from workbench.frontend.regions import liveness, resumable
 from workbench.frontend.regions.account import Account, Compiler
 from workbench.frontend.regions.effects import Effects, outside_effects, private_effects
-from workbench.frontend.regions.region import PLAIN, Body, Region, trace_call, trace_steps
+from workbench.frontend.regions.region import PLAIN, Body, Plan, Region, trace_call, trace_steps
 from workbench.frontend.regions.site import Site
 from workbench.frontend.regions.steps import Step, Suite, numbered
 from workbench.frontend.trace import ANY_LOOP, SHORT_LOOPS, Limits, Trace
@@ -213,7 +213,7 @@ class _Function:
         expect_changes(trace, start, values, self._in_loops)
         return Frame(self._code, trace.guards.constant_object(self._namespace, "globals()"), cells, labels=start.labels)
 
-    def finish(self, region: Region, frame: Frame, live: frozenset[str], plan: str) -> Region:
+    def finish(self, region: Region, frame: Frame, live: frozenset[str], plan: Plan) -> Region:
         effects = Effects(region.trace)
         private_effects(effects, [(cell, name) for name, cell in frame.cells.items() if cell.is_private], live)
-        return region.finish(outside_effects(effects, region.trace), plan)
+        return region.finish(outside_effects(effects, region.trace), plan(effects))

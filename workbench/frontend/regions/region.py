@@ -2,21 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 from workbench.driver.program import Program
+from workbench.frontend.control_flow import aliasing
+from workbench.frontend.evaluator import operations as ops
+from workbench.frontend.evaluator.flow import Exit, code_of, ways_of
 from workbench.frontend.evaluator.frames import Frame
-from workbench.frontend.evaluator.syntax import Exit, Walker
+from workbench.frontend.evaluator.syntax import Walker
 from workbench.frontend.following import as_break
+from workbench.frontend.recording import Wanted
 from workbench.frontend.regions.effects import Effects, outside_effects
 from workbench.frontend.regions.hoisting import RESULT
 from workbench.frontend.regions.steps import Step
 from workbench.frontend.trace import Trace, tracing
-from workbench.frontend.values import GraphBreak
+from workbench.frontend.values import UNREAD, GraphBreak, Maybe
 from workbench.ir.basics import Array
 
 # How a whole call goes on, unless a region returns its result: as the user's function, or as its resumable form.
 PLAIN, RESUMABLE = (), (None, None)
+Plan: TypeAlias = Callable[[Effects], str]  # gives an expression for how to go on
 
 
 @dataclass
@@ -47,7 +52,13 @@ class Region:
 
 
 def program_of(trace: Trace, effects: Effects) -> Program:
-    results = [(x._as_node(), x._xp, (x._is_scalar, x._is_number or x._is_python_complex)) for x in effects.results]
+    results = [
+        Wanted(x._as_node(), x._xp, x._is_scalar, x._is_number or x._is_python_complex, x._kinds, x._tag)
+        for x in effects.results
+    ]
+    if node := aliasing.hazard(trace.recording, [each.node for each in results]):
+        name = trace.recording.names.get(node, "an array")
+        raise GraphBreak(f"a loop or a branch decides which memory {name} is, and that would show", needs_values=True)
     program = trace.recording.program(results)
     tables = {id(lazy._value) for lazy in trace.guards.arrays if lazy._source is not None and lazy._source.is_fixed}
     arrays = enumerate(trace.recording.arrays.values())
@@ -59,7 +70,7 @@ class Body(Protocol):
 
     def frame(self, trace: Trace, scope: Any, start: Step) -> Frame: ...
 
-    def finish(self, region: Region, frame: Frame, live: frozenset[str], plan: str) -> Region:
+    def finish(self, region: Region, frame: Frame, live: frozenset[str], plan: Plan) -> Region:
         """Complete the region with its effects."""
 
 
@@ -123,17 +134,22 @@ class _Attempt:
                     self.step = at
                     exit, at = walker.run([at.statement]), at.after
             self.is_followed = True
-            if exit is not None or at is None:
-                number, live, until = suite.end if exit is None else int(exit), suite.live_at[exit], suite.end
-            else:
-                number, live, until = at.number, at.live, (at.whole or at).number
-            if exit is Exit.RETURN:
-                frame.store(RESULT, walker.result)
+            ways = ways_of(exit)
+            live = frozenset().union(*(at.live if way is None and at else suite.live_at[way] for way in ways))  # type: ignore[index]
+            number, until = (at.number, (at.whole or at).number) if at and None in ways else (suite.end, suite.end)
+            if Exit.RETURN in ways:
+                has_result = ops.binary("==", code_of(exit), int(Exit.RETURN))
+                frame.store(RESULT, walker.result if has_result is True else Maybe(has_result, walker.result, UNREAD))
                 live |= {RESULT}
             first = self._start.number
             if until <= first and at is not None:  # it ends inside the statement that it began in
                 first, until = self._start.parts[0].number if self._start in opened else first, at.number + 1
-            return self._body.finish(Region(self.trace, (first, until)), frame, live, f"({number}, 0)")
+
+            def plan(effects: Effects) -> str:
+                return f"({effects.value(code)} or {number}, 0)" if len(ways) > 1 else f"({code or number}, 0)"
+
+            code = code_of(exit)
+            return self._body.finish(Region(self.trace, (first, until)), frame, live, plan)
 
 
 def trace_call(trace: Trace, follow: Callable[[], Any], present: Callable[[Any, Effects], Any] | None = None) -> Region:
@@ -143,7 +159,7 @@ def trace_call(trace: Trace, follow: Callable[[], Any], present: Callable[[Any, 
             result = follow()
             effects = Effects(trace)
             plan, structure = f"({effects.value(result)},)", present(result, effects) if present else None
-            effects.keeps_results = bool(present) and bool(outside_effects(Effects(trace), trace).results)
+            effects.keeps_results |= bool(present) and bool(outside_effects(Effects(trace), trace).results)
             return Region(trace, PLAIN).finish(outside_effects(effects, trace), plan, structure)
         except Exception as error:
             return Region(trace, RESUMABLE, as_break(error, trace))

@@ -3,7 +3,7 @@
 import contextvars
 import itertools
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -16,6 +16,8 @@ from workbench.frontend.regions.effects import Effects, outside_effects
 from workbench.frontend.regions.region import Region
 from workbench.frontend.values import Outside
 from workbench.ir.basics import Array
+from workbench.ir.control_flow import CheckFailed
+from workbench.ir.sizes import is_symbolic
 from workbench.runtime import interrupts
 from workbench.runtime.arrays import host_address, layout_of
 from workbench.runtime.script import Script, tuple_of
@@ -150,10 +152,12 @@ def _inputs(region: Region) -> list[str]:
 
 def _run(script: Script, region: Region, call: str) -> list[str]:
     failed = script.constant(FAILED_CHECK, "FAILED_CHECK")
-    with script.block("try:") if region.trace.has_handlers else nullcontext():
+    with script.block("try:"):
         outputs = script.unpack(["out"] * len(region.program.modules), call)
-    if region.trace.has_handlers:  # one of them may wait for this error
-        script.add(f"except MemoryError: return {failed}")
+    errors = (
+        (CheckFailed, MemoryError) if region.trace.has_handlers else CheckFailed
+    )  # a handler may wait for the second
+    script.add(f"except {script.constant(errors, 'errors')}: return {failed}")
     if region.program.checks:
         script.add(f"if {' or '.join(outputs[check.output] for check in region.program.checks)}: return {failed}")
     return outputs
@@ -161,7 +165,7 @@ def _run(script: Script, region: Region, call: str) -> list[str]:
 
 def _results(script: Script, region: Region, inputs: list[str], outputs: list[str]) -> None:
     for position, result in enumerate(region.program.results):
-        if result.views:
+        if result.views or result.kinds:
             assemble = script.constant(replace(region.program, results=(result,)).assemble, "assemble")
             value = f"{assemble}({tuple_of(inputs)}, {tuple_of(outputs)})[0]"
         else:
@@ -186,7 +190,7 @@ def _keep_distinct(guards: Guards) -> None:
 def _guard_memory(region: Region, alignment: int) -> None:
     """Alignment, writeability and overlap, as the program's signature has them."""
     guards, program = region.trace.guards, region.program
-    memories: dict[int, tuple[str, int, int, int]] = {}  # an address in each, its offset, and the span from there
+    memories: dict[int, tuple[str, int, int, Any]] = {}  # an address in each, its offset, and the span from there
     for position, (lazy, fact) in enumerate(zip(_sources(region), program.graph.signature, strict=True)):
         if lazy is None or lazy._source is None or not lazy.size:
             continue
@@ -206,6 +210,9 @@ def _guard_memory(region: Region, alignment: int) -> None:
         if may_overlap:
             first, offset, lowest, highest = memories.get(fact.memory, (start, fact.layout.offset, 0, 0))
             low, high = layout_of(lazy._value, shift := fact.layout.offset - offset).span
+            if is_symbolic(lazy.shape):  # it is contiguous, and overlaps no other
+                memories[fact.memory] = start, offset, 0, guards.let(f"{variable}.nbytes", "bytes")
+                continue
             memories[fact.memory] = first, offset, min(low, lowest), max(high, highest)
             if first != start:
                 guards.miss_if(f"{start} - {first} != {shift}", Guard("how arrays overlap"), f"{start} - {first}")
@@ -213,7 +220,7 @@ def _guard_memory(region: Region, alignment: int) -> None:
     # The host's and a GPU's addresses never meet, so both go in one list.
     spans = [(start, low, high, memory in written) for memory, (start, _, low, high) in memories.items()]
     pairs = [(a, b) for a, b in itertools.combinations(spans, 2) if a[3] or b[3]]
-    conditions = [f"{b[1] - a[2]} < {a[0]} - {b[0]} < {b[2] - a[1]}" for a, b in pairs]
+    conditions = [f"{b[1]} - {a[2]} < {a[0]} - {b[0]} < {b[2]} - {a[1]}" for a, b in pairs]
     if len(pairs) > MAX_PAIRS:
         listed = ", ".join(f"({at} + {low}, {at} + {high}, {is_written})" for at, low, high, is_written in spans)
         conditions = [f"{guards.literal(_meets_a_written_span)}([{listed}])"]

@@ -11,6 +11,7 @@ from typing import Any
 
 from workbench.driver.program import Break
 from workbench.errors import FuseError
+from workbench.frontend.changing_sizes import HEADROOM, ShapeHistory
 from workbench.frontend.guards import Guard, History
 from workbench.frontend.regions import replay
 from workbench.frontend.regions.account import FIRST_COMPILATION, NODE_SECONDS, STEP_SECONDS, Account, Offer, Variant
@@ -25,6 +26,7 @@ from workbench.runtime.arrays import overlap
 MAX_VARIANTS = 64
 MIN_STEPS = 1000  # that a trace may take, even with no credit left
 MAX_FAILURES = 4
+GROWTH = 4  # of a symbolic size, after which a region that was too small is looked at again
 _RIPE = [-3, None]
 
 
@@ -42,12 +44,15 @@ class Site:
         self._account, self._new_trace, self._trace, self._plain = account, new_trace, trace, plain
         self._is_in_loop, self._runs_once = is_in_loop, runs_once
         self.history = History()
+        if account.compiler.takes_symbolic_inputs and not runs_once:
+            self.history.shapes = ShapeHistory()
         self.variants: tuple[Variant, ...] = ()  # the newest first
         self.log: list[Variant] = []
         self.back_offs: dict[tuple[Origin, str], int] = {}  # the runs that found no variant and made none
         self._misses = Misses(account)
         self._cost = 0.0  # counted seconds, of the decision that is being made
         self._is_wary, self._views_on_host = False, not runs_once
+        self._generalizations = 0
         self._lock = threading.Lock()
         account.sites.append(self)
 
@@ -91,7 +96,7 @@ class Site:
         if not self._lock.acquire(blocking=False):
             return self._plain
         try:
-            is_due = miss is not None and miss[1] is _RIPE
+            is_due = miss is not None and (miss[1] is _RIPE or self._may_generalize(*miss))
             if miss and not is_due and self._gives_up(*miss):
                 return self._back_off(f"{_guard_of(*miss).subject} keeps changing", miss[0].fallback)
             start = time.perf_counter()
@@ -109,6 +114,14 @@ class Site:
         variant.runs += 1
         self._account.gain += variant.saving
         return plan
+
+    def _may_generalize(self, variant: Variant, miss: list[Any]) -> bool:
+        """Kernels that have paid for one shape are compiled again, for all shapes, whatever credit is left."""
+        shapes, has_kernels = self.history.shapes, any(each.kind == "compiled" for each in self.variants)
+        if not (shapes and shapes.is_wanted and has_kernels and _guard_of(variant, miss).is_on_shape):
+            return False
+        self._generalizations += 1
+        return self._generalizations <= len(HEADROOM)
 
     def _back_off(self, reason: str, plan: tuple[Any, ...]) -> tuple[Any, ...]:
         if not self.variants or self.variants[0].kind != "Python":
@@ -152,7 +165,14 @@ class Site:
     def _region(self, scope: Any) -> Region | None:
         traces: list[Trace] = []
 
+        had_symbols = False
+
+        def met_symbols() -> bool:
+            return had_symbols or any(each.guards.sizes for each in traces)
+
         def new_trace() -> Trace:
+            nonlocal had_symbols
+            had_symbols = met_symbols()
             self._pay_for(traces)
             traces.append(trace := self._new_trace(self.history))
             trace.guards.is_wary, trace.views_on_host = self._is_wary, self._views_on_host
@@ -161,6 +181,12 @@ class Site:
             return trace
 
         region = self._trace(new_trace, scope)
+        if region and region.cut and (shapes := self.history.shapes) and met_symbols():
+            shapes.is_wanted = False  # unless it ends at the same place without them
+            if (plain := self._trace(new_trace, scope)) and plain.cut and plain.cut.origin == region.cut.origin:
+                shapes.is_wanted = True
+            else:
+                region = plain
         if region and region.computes and region.trace.guards.overwrites_a_constant:
             region = self._trace(new_trace, scope)
         if region and region.computes and self._views_on_host and _moves_within_an_input(region):
@@ -190,7 +216,11 @@ class Site:
 
     def _offered(self, region: Region, cause: str, is_due: bool) -> Variant:
         compiler = self._account.compiler
-        is_scalar_code = all(node.size <= 1 for node in region.program.graph.nodes if node.kind != "view")
+        is_scalar_code = all(
+            node.size in (0, 1) and node.op not in ("for", "while")
+            for node in region.program.graph.all_nodes
+            if node.kind != "view" and node.op != "input"
+        )
         if self._is_in_loop and is_scalar_code and not compiler.is_strict:
             return self._left(region, "left to NumPy", "it works on single elements")
         # A cell's statement may be compiled at a small loss, but not on every run of the cell.
@@ -211,7 +241,7 @@ class Site:
         self._pay(offer.compile_seconds)
         account.has_compiled = True
         run = replay.replay(region, kernels.run, kernels.alignment, kernels.is_current)
-        variant = self._variant(region, "compiled", cause, run)
+        variant = self._variant(region, "compiled", f"{cause}; {offer.note}" if offer.note else cause, run)
         variant.kernels = kernels
         variant.saving = 1.0 if compiler.is_forced else max(offer.numpy_seconds - offer.fused_seconds, 1e-6)
         variant.stored_bytes = sum(output.value.nbytes for output in region.program.graph.outputs)
@@ -242,6 +272,13 @@ class Site:
         return variant
 
     def _left(self, region: Region, kind: Any, reason: str) -> Variant:
+        guards = region.trace.guards
+        for _, length in guards.sizes.values() if kind == "left to NumPy" else ():  # much larger arrays may gain
+            guards.miss_if(
+                f"{length.variable} > {GROWTH * length.example}",
+                Guard(length.path, str(length.example)),
+                length.variable,
+            )
         return self._variant(region, kind, reason, replay.decision(region.trace.guards, region.fallback))
 
     @staticmethod

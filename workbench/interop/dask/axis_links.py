@@ -127,7 +127,6 @@ def _of_library(node: Node, function: str, options: Mapping[str, object]) -> lis
 def _of_control_flow(node: Node) -> list[Link]:
     pairs: list[tuple[Node, Node]] = []
     for body in node.bodies:
-        pairs += zip(node.args[::-1], body.inputs[::-1], strict=False)  # first come a predicate, or a loop's index
-        others = node.args if node.op == "fori_loop" else [output.value for output in node.bodies[0].outputs]
-        pairs += zip((output.value for output in body.outputs), others, strict=False)
+        pairs += zip(node.args, body.inputs, strict=True)
+        pairs += zip((output.value for output in body.outputs), node.args, strict=False)
     return [link for pair in pairs for link in _beside(*pair)]

@@ -28,6 +28,7 @@ from workbench.interop.dask.axis_links import Axis, axes_of
 from workbench.interop.dask.cutting import Families, resized
 from workbench.interop.dask.whole_graph import Refusal, WholeGraph, only, trace_whole
 from workbench.ir.basics import DTYPES, Array, type_text
+from workbench.ir.control_flow import raising_as_numpy
 from workbench.ir.graph import Graph, Output
 from workbench.ir.node import Node
 from workbench.runtime.arrays import is_array, is_dask_array, kernels_can_take, module_of, signature_of
@@ -207,4 +208,5 @@ def run_program(program: Program, inputs: list[Array], options: Options, name: s
         tune(part)
     executable, xp = finish(part).lowered.runnable(part.lowered.ir)
     placement = Placement(inputs, program.graph.signature, xp)
-    return placement.bring_back(executable(placement.arrays), program.modules, program.written)
+    with raising_as_numpy():
+        return placement.bring_back(executable(placement.arrays), program.modules, program.written)

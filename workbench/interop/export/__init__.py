@@ -20,7 +20,7 @@ def export(run: Run, path: Any) -> Path:
         where = f" at {next(iter(run.breaks))}" if run.breaks else ""
         raise FuseError(
             f"This code has a graph break{where}. The Python around its regions cannot be exported. Remove the break "
-            "(`wb.cond` and `wb.fori_loop` can replace `if` and `for`), or compile and export each piece by itself."
+            "(`wb.explain` says why it is there), or compile and export each piece by itself."
         )
     (part,) = run.parts
     if not isinstance(part.lowered.settings.target, Cuda):

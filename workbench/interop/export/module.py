@@ -14,7 +14,7 @@ from workbench.interop.export.text import Code, comment, cuda_literal, literal, 
 from workbench.ir.basics import Array, Names
 from workbench.ir.library import keywords_of, needs_numpy
 from workbench.ir.loops import Allocate, Emitted, Launch, Loops
-from workbench.ir.stages import LibraryCall, Nested, Tensor
+from workbench.ir.stages import Check, LibraryCall, Nested, Tensor
 from workbench.ir.stmt import Let
 from workbench.passes.framework import Settings
 from workbench.runtime.nvrtc import language_options
@@ -50,7 +50,7 @@ class ExportedPlan(PlanWriter):
         self._kernels = kernels
 
     def _allocate(self, step: Allocate) -> str:
-        tensor, arguments = step.tensor, f'{step.tensor.shape}, "{step.tensor.dtype}"'
+        tensor, arguments = step.tensor, f'{self.size_text(step.tensor.shape)}, "{step.tensor.dtype}"'
         if _order(tensor) == tuple(range(len(tensor.shape))):
             return self.script.let(tensor.name, f"cp.empty({arguments})")
         return self.script.let(tensor.name, self.script.helper("_empty", arguments, _order(tensor)))
@@ -81,9 +81,13 @@ class ExportedPlan(PlanWriter):
             for t, value in zip(call.tensors, values, strict=True)
         ]
 
-    def _nested(self, nested: Nested[Loops], operands: list[str]) -> list[str]:
+    def _fail(self, check: Check, code: str) -> None:
+        ((error, message),) = check.failures
+        self.script.add(f"raise {error.__name__ if error.__module__ == 'builtins' else 'ValueError'}({message!r})")
+
+    def _nested(self, nested: Nested[Loops]) -> None:
         self.script.add(comment(str(nested.origin)))
-        return super()._nested(nested, operands)
+        super()._nested(nested)
 
 
 def _order(tensor: Tensor) -> tuple[int, ...]:

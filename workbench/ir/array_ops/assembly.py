@@ -1,13 +1,18 @@
 """New arrays that are put together from pieces of others."""
 
+from functools import cache
 from typing import Any
 
+import numpy as np
+
 from workbench.ir.array_ops.views import slices
-from workbench.ir.basics import Array
-from workbench.ir.expr import Expr, all_of, call
-from workbench.ir.indices import ZERO, Below, Quotient, Remainder, at_least, linear, shifted
+from workbench.ir.basics import Array, Shape
+from workbench.ir.expr import Expr, Var, all_of, call
+from workbench.ir.indices import ZERO, Below, Quotient, Remainder, as_index, at_least, below, linear, shifted
+from workbench.ir.interpret_stages import evaluate
 from workbench.ir.layout import Layout
 from workbench.ir.node import Index, Node, Reader, define
+from workbench.ir.sizes import capacity
 
 
 def _concatenated(node: Node, index: Index, read: Reader) -> Expr:
@@ -16,7 +21,7 @@ def _concatenated(node: Node, index: Index, read: Reader) -> Expr:
     for part in reversed([part for part in node.args if part.size]):
         start = end - part.shape[axis]
         value = read(part, (*index[:axis], shifted(index[axis], -start), *index[axis + 1 :]))
-        result = call("where", Below(index[axis], end), value, result) if result else value
+        result = call("where", below(index[axis], end), value, result) if result else value
         end = start
     assert result is not None
     return result
@@ -34,11 +39,30 @@ def _updated(node: Node, index: Index, read: Reader) -> Expr:
         return read(x, index)
     inside, position = [], []
     for i, start, step, n in zip(index, node["starts"], node["steps"], value.shape, strict=True):
-        low, high = sorted((start, start + (n - 1) * step))
+        last = start + (n - 1) * step
+        low, high = (start, last) if step > 0 else (last, start)
         distance = linear([(i, 1 if step > 0 else -1)], -start if step > 0 else start)
-        inside += [at_least(i, low), Below(i, high + 1), Below(Remainder(distance, abs(step)), 1)]
+        inside += [at_least(i, low), below(i, high + 1), Below(Remainder(distance, abs(step)), 1)]
         position.append(Quotient(distance, abs(step)))
     return call("where", all_of(inside), read(value, position), read(x, index))
+
+
+@cache
+def _axis(place: int, extent: int) -> Var:
+    return Var(f"axis{place}", extent)
+
+
+def own_axes(shape: Shape) -> Index:
+    """The variables by which an `assign` says where each element of a value of this shape goes."""
+    return tuple(ZERO if n == 1 else _axis(place, capacity(n)) for place, n in enumerate(shape))
+
+
+def _assign(xp: Any, node: Node, x: Array, value: Array) -> Array:
+    grids = zip(own_axes(node.args[1].shape), np.indices(value.shape, sparse=True), strict=True)
+    at = evaluate(list(map(as_index, node["at"])), {axis: grid for axis, grid in grids if axis is not ZERO}, {})
+    result = x.copy()
+    result[tuple(xp.asarray(np.broadcast_to(i, value.shape)) for i in at)] = value
+    return result
 
 
 def _overlay(xp: Any, node: Node, x: Array, value: Array) -> Array:
@@ -76,4 +100,5 @@ def _overlaid(node: Node, index: Index, read: Reader) -> Expr:
 define("copy", "assembly", lambda xp, node, x: x.copy(), source_index=lambda node, index: index)
 define("concatenate", "assembly", lambda xp, node, *xs: xp.concatenate(xs, node["axis"]), formula=_concatenated)
 define("update", "assembly", _update, formula=_updated)  # x with a slice replaced
+define("assign", "assembly", _assign)  # the same for any view of x, and meant to be done in place
 define("overlay", "assembly", _overlay, formula=_overlaid)  # x after a write to another input that overlaps it

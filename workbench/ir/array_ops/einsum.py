@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TypeAlias
 from workbench.ir.basics import BOOL, FLOAT16, FLOAT32, Array, DType
 from workbench.ir.graph import Builder
 from workbench.ir.node import OPS, Node, define
+from workbench.ir.sizes import typical
 
 Labels: TypeAlias = Sequence[str]
 
@@ -61,8 +62,11 @@ class Expansion:
             needed = {*result, *(label for i, each in enumerate(factors) if i not in pair for label in each.labels)}
             return list(dict.fromkeys(label for i in pair for label in factors[i].labels if label in needed))
 
+        def cost(pair: tuple[int, ...]) -> int:
+            return typical(_size(kept(pair), *factors))
+
         while len(factors) > 2:  # the pair with the smallest result goes first
-            pair = min(itertools.combinations(range(len(factors)), 2), key=lambda pair: _size(kept(pair), *factors))
+            pair = min(itertools.combinations(range(len(factors)), 2), key=cost)
             product = Factor(self._pair(factors[pair[0]], factors[pair[1]], kept(pair)), kept(pair))
             factors = [product, *(each for i, each in enumerate(factors) if i not in pair)]
         return self._pair(factors[0], factors[1], result) if factors[1:] else self._multiply_and_sum(factors, result)

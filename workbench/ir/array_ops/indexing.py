@@ -5,8 +5,9 @@ from typing import Any
 
 from workbench.ir.basics import Array, Shape
 from workbench.ir.expr import Call, Expr
-from workbench.ir.indices import Remainder, Wrapped, is_index
+from workbench.ir.indices import divided, is_index
 from workbench.ir.node import Index, Node, Reader, define
+from workbench.ir.sizes import is_symbolic
 
 
 def _wrapped(x: Array, indices: tuple[Array, ...]) -> tuple[Array, ...]:
@@ -22,8 +23,8 @@ def gathered_index(shape: Shape, indices: Sequence[Node], index: Index, read: Re
 def _wrapped_index(value: Expr, n: int) -> Expr:
     """A value that only counts, as `arange` does, is an index already."""
     if isinstance(value, Call) and value.op == "cast" and is_index(position := value.args[0]):
-        return Remainder(position, n)
-    return Wrapped(value, n)
+        return divided("wrap" if is_symbolic(n) else "%", position, n)
+    return divided("wrap", value, n)
 
 
 def _gathered(node: Node, index: Index, read: Reader) -> Expr:
@@ -57,6 +58,7 @@ def _on_copy(inplace: Callable[..., Array]) -> Callable[..., Array]:
 define("select", "view", _select, formula=_gathered)  # x[index], for one index
 define("gather", "assembly", lambda xp, node, x, *indices: x[_wrapped(x, indices)].copy(), formula=_gathered)
 define("scatter", "assembly", _on_copy(_index_put))
+define("scatter_apart", "assembly", _on_copy(_index_put))  # no two of its indices are the same
 define("scatter_add", "assembly", _on_copy(_index_at("add")))
 define("scatter_max", "assembly", _on_copy(_index_at("maximum")))
 define("index_put_", "inplace", _index_put)

@@ -8,12 +8,15 @@ import numpy as np
 
 from workbench.ir.basics import FLOAT16, FLOAT32, Array, require
 from workbench.ir.node import OPS, Node, define, reduced_shape
+from workbench.ir.reducers import REDUCERS
 
 
 def _reduce(xp: Any, node: Node, x: Array) -> Array:
     options = {"axis": node["axes"][0] if node.op.startswith("arg") else node["axes"]}
     if node.op in ("sum", "prod") or (node.op in ("mean", "var") and x.dtype == FLOAT16):
         options["dtype"] = FLOAT32 if x.dtype == FLOAT16 else x.dtype
+    if node.op in ("max", "min") and not x.size:  # a symbolic length has turned out to be zero
+        return xp.full(node.shape, REDUCERS[node.op].identity(x.dtype)[0].value)  # type: ignore[attr-defined]
     if node.op == "var":
         options["ddof"] = node["ddof"]
     return getattr(xp, node.op)(x, keepdims=node["keepdims"], **options).astype(node.dtype, copy=False)

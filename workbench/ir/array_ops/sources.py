@@ -12,6 +12,8 @@ from workbench.ir.philox import HALF_DIGITS, LAST_DIGIT, RANDOM_OPS, UINT32, dra
 define("input", "source", lambda xp, node: None)  # the interpreter binds inputs itself
 
 define("constant", "source", lambda xp, n: xp.asarray(n["value"]), formula=lambda n, *_: const(n["value"], n.dtype))
+define("empty", "source", lambda xp, n: xp.zeros(n.shape, n.dtype), formula=lambda n, *_: const(0, n.dtype))
+define("size", "source", lambda xp, n: xp.full((), n["size"], np.int64), formula=lambda n, *_: as_value(n["size"]))
 define("arange", "source", lambda xp, n: xp.arange(n.size, dtype=np.int64), formula=lambda n, at, _: as_value(at[0]))
 
 

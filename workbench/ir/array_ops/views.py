@@ -1,15 +1,18 @@
 """Views, which share their operand's memory. Lowering turns each into arithmetic on indices."""
 
+import math
 from typing import Any
 
 from workbench.ir.basics import Array, Shape, require
 from workbench.ir.indices import ZERO, flatten, linear, unflatten
 from workbench.ir.layout import inverse
 from workbench.ir.node import Index, Node, define
+from workbench.ir.sizes import is_symbolic
 
 
 def slices(starts: Shape, steps: Shape, shape: Shape) -> tuple[Any, ...]:
     """The index that takes `shape` elements from `starts` on, `steps` apart."""
+    starts = tuple(start if n else 0 for start, n in zip(starts, shape, strict=True))
     stops = [start + n * step for start, step, n in zip(starts, steps, shape, strict=True)]
     parts = zip(starts, stops, steps, strict=True)
     return (*(slice(start, stop if stop >= 0 else None, step) for start, stop, step in parts), ...)
@@ -18,6 +21,16 @@ def slices(starts: Shape, steps: Shape, shape: Shape) -> tuple[Any, ...]:
 def _slice_index(view: Node, index: Index) -> Index:
     steps = zip(index, view["steps"], view["starts"], strict=True)
     return tuple(linear([(i, step)], start) for i, step, start in steps)
+
+
+def _reshaped_index(index: Index, shape: Shape, source: Shape) -> Index:
+    """Where the two shapes end an axis together, they are dealt with apart. That spares dividing by a symbolic size."""
+    cuts = ((i, j) for i in range(len(shape) + 1) for j in range(len(source) + 1)) if is_symbolic(shape) else ()
+    for i, j in cuts:
+        if (i or j) and math.prod(shape[:i]) == math.prod(source[:j]):
+            first = unflatten(flatten(index[:i], shape[:i]), source[:j])
+            return (*first, *_reshaped_index(index[i:], shape[i:], source[j:]))
+    return unflatten(flatten(index, shape), source)
 
 
 def _broadcast(xp: Any, node: Node, x: Array) -> Array:
@@ -55,7 +68,7 @@ define(
     "view",
     lambda xp, node, x: x.reshape(node.shape),
     lambda node: require(node.size == node.args[0].size, node, "changes the number of elements"),
-    lambda view, index: unflatten(flatten(index, view.shape), view.args[0].shape),
+    lambda view, index: _reshaped_index(index, view.shape, view.args[0].shape),
 )
 define("broadcast", "view", _broadcast, _check_broadcast, _broadcast_index)
 define("diagonal", "view", _diagonal, source_index=lambda view, index: (*index, index[-1]))

@@ -24,7 +24,7 @@ def cse(graph: Graph, context: Context) -> Graph:
 
     def rule(build: Builder, node: Node) -> Node | None:
         first = seen.setdefault((node.meaning, node.args), node)
-        if first is node:
+        if first is node or node.op == "empty":
             return None
         if node.op != "constant":
             context.remark(f"{node.name} is the same as {first.name}", node.origin)

@@ -20,6 +20,7 @@ import numpy as np
 from workbench.ir.basics import BOOL, FLOAT16, FLOAT32, INT64
 from workbench.ir.graph import Builder, Graph, rewrite
 from workbench.ir.node import Node
+from workbench.ir.sizes import is_symbolic
 from workbench.passes.framework import Context, compiler_pass
 from workbench.passes.graph.products import choose_products, on_tensor_cores, open_einsums
 
@@ -52,9 +53,13 @@ def _reduction(build: Builder, node: Node) -> Node:
     x = build.cast(node.args[0], FLOAT32) if node.args[0].dtype == FLOAT16 else node.args[0]
     axes, count = node["axes"], math.prod(x.shape[axis] for axis in node["axes"])
 
-    def average(values: Node, count: float, keepdims: bool) -> Node:
+    def average(values: Node, count: float, keepdims: bool, ddof: float = 0) -> Node:
         total = build.reduce("sum", values, axes, keepdims)
-        return build.pointwise("divide", total, build.constant(count, total.dtype))
+        divisor = build.constant(count if is_symbolic(count) else max(count - ddof, 0), total.dtype)
+        if is_symbolic(count) and ddof:
+            rest = build.pointwise("subtract", divisor, build.constant(ddof, total.dtype))
+            divisor = build.pointwise("maximum", rest, build.constant(0, total.dtype))
+        return build.pointwise("divide", total, divisor)
 
     if node.op == "mean":
         result = average(x, count, node["keepdims"])
@@ -63,7 +68,7 @@ def _reduction(build: Builder, node: Node) -> Node:
         parts = _parts(build, centred) if x.dtype.kind == "c" else [centred]
         squares = [build.pointwise("square", part, order=x.order) for part in parts]
         distance = build.pointwise("add", *squares) if len(squares) > 1 else squares[0]
-        result = average(distance, max(count - node["ddof"], 0), node["keepdims"])
+        result = average(distance, count, node["keepdims"], node["ddof"])
     else:
         result = build.add(node.op, [x], FLOAT32 if node.dtype == FLOAT16 else node.dtype, node.shape, **node.attrs)
     return build.cast(result, node.dtype)

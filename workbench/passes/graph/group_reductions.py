@@ -22,6 +22,7 @@ from collections.abc import Hashable
 from workbench.ir.basics import SEVERAL, Shape
 from workbench.ir.graph import Builder, Graph, needed_by, rewrite
 from workbench.ir.node import Node, reduced_shape
+from workbench.ir.sizes import is_symbolic, typical
 from workbench.passes.framework import Context, compiler_pass
 
 MAX_MEMBERS = 8  # each needs registers and shared memory
@@ -41,7 +42,7 @@ def _mean_of(node: Node) -> tuple[str, Shape] | None:
     if node.op not in ("divide", "multiply") or (node.args[0].op, node.args[1].op) != ("sum", "constant"):
         return None
     (x,), axes = node.args[0].args, node.args[0]["axes"]
-    if x.dtype.kind != "f" or not x.size or (count := _count(x, axes)) < 2:
+    if x.dtype.kind != "f" or not x.size or is_symbolic(count := _count(x, axes)) or count < 2:
         return None
     is_mean = node.args[1]["value"] == x.dtype.type(count if node.op == "divide" else 1 / count)
     return (x.name, axes) if is_mean else None
@@ -69,7 +70,7 @@ def _holds_integers(x: Node) -> bool:
 
 def _row_bytes(x: Node, axes: Shape) -> int:
     """The axes behind the last reduced one are read along with each row."""
-    return _count(x, axes) * math.prod(x.shape[max(axes) + 1 :]) * x.dtype.itemsize
+    return typical(_count(x, axes) * math.prod(x.shape[max(axes) + 1 :])) * x.dtype.itemsize
 
 
 def _use_welford(graph: Graph, context: Context) -> Graph:
@@ -105,10 +106,12 @@ def _groups(graph: Graph) -> list[list[Node]]:
     live = needed_by(graph.roots)
     depth = dict.fromkeys(graph.inputs, 0)
     alike: dict[Hashable, list[Node]] = defaultdict(list)
+    checks, barriers = 0, set(graph.checks)  # how many have gone before, since nothing may move ahead of one
     for node in graph.nodes:
+        checks += node in barriers
         depth[node] = max((depth[arg] for arg in node.args), default=0)
-        if node.kind == "reduction" and node in live and node.size and _count(node.args[0], node["axes"]) > 1:
-            alike[depth[node], node.args[0].shape, node["axes"], node["keepdims"]].append(node)
+        if node.kind == "reduction" and node in live and node.size and _count(node.args[0], node["axes"]) not in (0, 1):
+            alike[checks, depth[node], node.args[0].shape, node["axes"], node["keepdims"]].append(node)
         moves_values = node.op not in ("broadcast", "reshape") and any(arg.op != "input" for arg in node.args)
         if node.kind in ("reduction", "multiple", "library") or (node.kind in ("view", "assembly") and moves_values):
             depth[node] += 1

@@ -5,6 +5,7 @@ from workbench.ir.array_ops.einsum import Expansion, Product
 from workbench.ir.basics import FLOAT16, FLOAT32
 from workbench.ir.graph import Builder, Graph, rewrite
 from workbench.ir.node import Node
+from workbench.ir.sizes import is_symbolic, typical
 from workbench.passes.framework import Context
 from workbench.passes.short_sums import CHEAPER_THAN_STORING
 
@@ -13,7 +14,7 @@ SMALL_PRODUCT = 32**3  # multiplications for one pair of matrices
 
 def why_not_library(product: Product) -> str | None:
     """The reason to write it as a multiplication and a sum, which fuse with their neighbours."""
-    dtype, count, m, k, n = product
+    dtype, (count, m, k, n) = product.dtype, map(typical, product[1:])
     if dtype.kind not in "fc":
         return "BLAS has no integers"
     if dtype == FLOAT16 and m >= 16 and n >= 8 and k >= 16 and count:  # it fills a fragment of a matrix unit
@@ -49,7 +50,8 @@ def choose_products(graph: Graph, context: Context) -> set[str]:
     generate, library = (_products_behind(graph, schedule.names(word)) for word in ("generate", "library"))
     for node in filter(_is_product, graph.nodes):
         name, origin, (a, b) = node.name, node.origin, node.args
-        is_half = a.dtype == FLOAT16 and node.size and min(*a.shape[-2:], *b.shape[-2:]) > 1
+        is_fixed = node.size and not is_symbolic(a.shape + b.shape)
+        is_half = a.dtype == FLOAT16 and is_fixed and min(*a.shape[-2:], *b.shape[-2:]) > 1
         if not (is_half and most):
             if node in generate:
                 obstacle = "this device has no `mma.sync`" if is_half else "it is not of float16"

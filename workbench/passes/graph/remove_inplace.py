@@ -17,33 +17,41 @@
 
 A write through a view becomes an update of its base, and later reads of any view of that base see
 the update. So do inputs that overlap it. What was written to an input is stored back at the end,
-for the caller to see. What the body of a `wb.cond` or `wb.fori_loop` writes becomes one of its results.
+for the caller to see. What the body of a loop or a branch writes becomes part of its state. There,
+a write to a piece of an array that is in memory anyway is an `assign`, which `bufferize` can do in place.
 """
 
+from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 
+from workbench.ir.array_ops.assembly import own_axes
 from workbench.ir.basics import BOOL, INT64, Shape, is_anonymous
-from workbench.ir.control_flow import written_operands
+from workbench.ir.control_flow import state_count, written_operands
+from workbench.ir.expr import Expr
 from workbench.ir.graph import Builder, Graph, Output, Write, base_of, views_to
 from workbench.ir.layout import inverse
-from workbench.ir.node import Node
+from workbench.ir.node import OPS, Node
+from workbench.ir.simplify import simplify
+from workbench.ir.sizes import as_size, is_symbolic
 from workbench.passes.framework import Context, compiler_pass
 
 MAX_REGIONS = 8  # each is a kernel; past this, the whole input is written back
+MAX_UPDATES = 32  # of one array, that are merged into its formula; each adds a choice for every element
+_IN_MEMORY = ("input", "empty", "part", "assign", "library", "scatter_add", "scatter_apart")
 
 
 @compiler_pass("graph", requires=["cast_inplace"], opt_level=0, whole_program=True)
 def remove_inplace(graph: Graph, context: Context) -> Graph:
-    state, outputs = _without_writes(graph, context)
+    state, outputs = _without_writes(graph, context, is_body=False)
     writes = graph.writes + state.write_backs()
     return Graph(graph.inputs, tuple(state.build.nodes), outputs, writes)
 
 
-def _without_writes(graph: Graph, context: Context) -> tuple["_Versions", tuple[Output, ...]]:
-    state = _Versions(graph)
+def _without_writes(graph: Graph, context: Context, is_body: bool) -> tuple["_Versions", tuple[Output, ...]]:
+    state = _Versions(graph, is_body)
     for node in graph.nodes:
         state.build.origin = node.origin
         if node.kind == "inplace":
@@ -59,32 +67,29 @@ def _without_writes(graph: Graph, context: Context) -> tuple["_Versions", tuple[
 
 
 def _control_flow(outer: "_Versions", control: Node, context: Context) -> None:
-    """What a body writes becomes one more of its results. A loop has to carry it, too."""
-    written, results = written_operands(control), len(control.bodies[0].outputs)
-    places, changed = list(range(len(control.args))), written + _overlapping(control, written)
-    if control.op == "fori_loop":
-        places[results:] = changed + [place for place in places[results:] if place not in changed]
+    """What a body writes moves from the captured operands to the state."""
+    written, count = written_operands(control), state_count(control)
+    changed = written + _overlapping(control, written)
+    places = [*range(count), *changed, *(place for place in range(count, len(control.args)) if place not in changed)]
 
     def pure(body: Graph) -> Graph:
-        state, outputs = _without_writes(body, context)
-        is_loop = control.op == "fori_loop"
-        index, operands = (body.inputs[:1], body.inputs[1:]) if is_loop else ((), (None, *body.inputs))
-        for node in filter(None, (operands[place] for place in changed)):
-            outputs += (Output(state.current[node].name, state.current[node], _order(node)),)
-        inputs = (*index, *filter(None, (operands[place] for place in places)))
-        return Graph(inputs, tuple(state.build.nodes), outputs)
+        state, outputs = _without_writes(body, context, is_body=True)
+        for place in changed:
+            value = state.current[body.inputs[place]]
+            outputs += (Output(value.name, value, _order(control.args[place])),)
+        return Graph(tuple(body.inputs[place] for place in places), tuple(state.build.nodes), outputs)
 
     args, bodies = tuple(outer.read(control.args[place]) for place in places), tuple(map(pure, control.bodies))
     rebuilt = replace(control, args=args, attrs={**control.attrs, "bodies": bodies})
     new = outer.current[control] = outer.build.keep(rebuilt)
-    for index, base in enumerate((control.args[place] for place in written), results):
+    for index, base in enumerate((control.args[place] for place in written), count):
         outer.assign(base, partial(outer.build.part, new, index, base.dtype, base.shape, _order(base)))
-        context.remark(f"{control.op} now gives the new value of {base.name} as a result", control.origin)
+        context.remark(f"{base.name} is now part of the state of this `{control.op}`", control.origin)
 
 
 def _overlapping(control: Node, written: list[int]) -> list[int]:
-    """The other operands that a loop's writes reach, and that its next iteration must find changed."""
-    memories = [fact.memory for fact in control.bodies[0].signature[1:]] if control.op == "fori_loop" else []
+    """The other operands that a loop's writes reach, and that its next trip must find changed."""
+    memories = [fact.memory for fact in control.bodies[0].signature] if control.op != "if" else []
     reached = {memory for place, memory in enumerate(memories) if place in written}
     return [place for place, memory in enumerate(memories) if memory in reached and place not in written]
 
@@ -102,6 +107,8 @@ def _new_value(build: Builder, node: Node, args: list[Node]) -> Node:
             return build.broadcast(build.constant(0, node.dtype), node.shape)
         case "masked_fill_":
             return build.pointwise("where", args[2], args[1], args[0])
+        case "index_put_" if "is_unique" in node.attrs:
+            return build.add("scatter_apart", args, node.dtype, node.shape)
         case "index_put_" | "index_add_":
             return build.add("scatter" if node.op == "index_put_" else "scatter_add", args, node.dtype, node.shape)
     return build.pointwise(node.op[:-1], *args)
@@ -119,7 +126,8 @@ def _with_row(build: Builder, x: Node, index: Node, row: Node) -> Node:
 class _Versions:
     """The present value of each array of the traced graph."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, is_body: bool) -> None:
+        self._is_body, self._updates = is_body, Counter[Node]()
         self.build = Builder(node.name for node in graph.inputs + graph.nodes)
         self.current = {node: node for node in graph.inputs}
         self._inputs = graph.inputs
@@ -143,8 +151,16 @@ class _Versions:
     def assign(self, target: Node, make_value: Callable[[], Node]) -> None:
         base, made = base_of(target), len(self.build.nodes)
         value = make_value()
-        for view in reversed(views_to(target)):
-            value = self._undo(view, value)
+        if self._is_done_in_place(target):
+            at: tuple[Expr, ...] = own_axes(target.shape)
+            for view in reversed(views_to(target)):
+                at = tuple(map(simplify, OPS[view.op].source_index(view, at)))  # type: ignore[misc]
+            value = self.build.add(
+                "assign", [self.current[base], value], base.dtype, base.shape, at=tuple(map(as_size, at))
+            )
+        else:
+            for view in reversed(views_to(target)):
+                value = self._undo(view, value)
         if len(self.build.nodes) > made and not is_anonymous(base.name):
             value = self.build.nodes[-1] = replace(value, name=self.build.names.fresh(base.name), order=base.order)
         self.current[base] = value
@@ -155,6 +171,15 @@ class _Versions:
                     layouts = {"under": other["input"].layout, "over": base["input"].layout}
                     args = [self.current[other], value]
                     self.current[other] = self.build.add("overlay", args, other.dtype, other.shape, **layouts)
+
+    def _is_done_in_place(self, target: Node) -> bool:
+        """If not, the write becomes part of the formula of the whole array, and fuses with what computes that."""
+        base, views = base_of(target), views_to(target)
+        if target.size in (0, base.size) or not all(OPS[view.op].source_index for view in views):
+            return False
+        self._updates[base] += 1
+        moves = any(is_symbolic((view.shape, view.attrs.get("starts"))) for view in views)
+        return self._updates[base] > MAX_UPDATES or (self._is_body and (moves or self.current[base].op in _IN_MEMORY))
 
     def _undo(self, view: Node, value: Node) -> Node:
         """The new value of a view's operand, given the view's."""

@@ -93,6 +93,16 @@ def _read_back(build: Builder, node: Node) -> Node | None:
     return update.args[1] if same else None
 
 
+def _same_choices(build: Builder, node: Node) -> Node | None:
+    return build.broadcast(node.args[1], node.shape) if _are_equal(*node.args[1:]) else None
+
+
+def _are_equal(a: Node, b: Node, depth: int = 3) -> bool:
+    """As `cse` will find them to be, for short formulas."""
+    is_alike = depth > 0 and a.kind in ("pointwise", "source") and a.op != "input" and a.meaning == b.meaning
+    return a is b or (is_alike and all(_are_equal(x, y, depth - 1) for x, y in zip(a.args, b.args, strict=True)))
+
+
 EXACT: list[tuple[str, str, Rule]] = [
     ("multiply", "x * 1 is x", _neutral(1, commutes=True)),
     ("divide", "x / 1 is x", _neutral(1)),
@@ -104,6 +114,7 @@ EXACT: list[tuple[str, str, Rule]] = [
     ("power", "a small power is a product", _small_power),
     ("cast", "widening and narrowing again loses nothing", _widen_and_narrow),
     ("copy", "a value that never changes needs no copy", lambda build, node: node.args[0]),
+    ("where", "both choices are the same", _same_choices),
     ("reshape", "two reshapes are one", _twice),
     ("broadcast", "two broadcasts are one", _twice),
     ("transpose", "two transposes are one", _twice),
@@ -121,7 +132,11 @@ FAST: list[tuple[str, str, Rule]] = [
 def simplify(graph: Graph, context: Context) -> Graph:
     rules = EXACT + FAST if context.settings.fast_math else EXACT
 
+    overwrites = any(node.bodies or node.op == "assign" for node in graph.nodes)
+
     def first_match(build: Builder, node: Node) -> Node | None:
+        if overwrites and node.op == "copy" and node.args[0].kind == "view":
+            return None  # a view is read only where it is used, so its whole array would have to live until then
         for op, reason, rule in rules:
             if op == node.op and (result := rule(build, node)):
                 context.remark(f"{node.name}: {reason}", node.origin)

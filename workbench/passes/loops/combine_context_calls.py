@@ -58,8 +58,8 @@ def _host_calls(program: Loops) -> Iterator[ContextCall]:
         value = step.stream if isinstance(step, Launch) else step.workspace if isinstance(step, Allocate) else None
         if isinstance(value, ContextCall):
             yield value
-        for body in step.bodies if isinstance(step, Nested) else ():
-            yield from list(_host_calls(body)) * (2 if getattr(step, "trips", None) else 1)
+        if isinstance(step, Nested):
+            yield from [call for body in step.bodies for call in _host_calls(body)] * (1 if step.kind == "if" else 2)
 
 
 def _bindings(uses: Counter[ContextCall], where: str, names: Names, context: Context) -> dict[Expr, Var]:

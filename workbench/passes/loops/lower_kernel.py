@@ -1,21 +1,25 @@
 """Write one scheduled kernel out, phase by phase."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import TypeAlias
 
 from workbench.ir.basics import is_anonymous
-from workbench.ir.expr import TRUE, Expr, Named, all_of, conjuncts, transform, variables, walk
-from workbench.ir.indices import Below, complexity, flatten
+from workbench.ir.expr import TRUE, Expr, Named, Var, all_of, conjuncts, transform, variables, walk
+from workbench.ir.indices import ZERO, Below, Divided, Quotient, at_least, complexity, flatten, linear, stride
 from workbench.ir.layout import VECTOR_BYTES
 from workbench.ir.lets import in_sequence
 from workbench.ir.loops import Launch
-from workbench.ir.nest import Loop, iterations, position
+from workbench.ir.nest import PARALLEL, Loop, iterations, position
 from workbench.ir.phases import LOAD, Phase, phases_of
-from workbench.ir.simplify import simplify
+from workbench.ir.simplify import instantiate, simplify
+from workbench.ir.sizes import is_symbolic, least, symbols_in
 from workbench.ir.stages import Group, Read, Stage, Tensor
-from workbench.ir.stmt import Body, Buffer, Comment, Declare, Evaluate, Load, Space, Statement, Store, guarded
-from workbench.ir.traversal import map_exprs
+from workbench.ir.stmt import Body, Buffer, Comment, Declare, Evaluate, For, If, Load, Space, Statement, Store, guarded
+from workbench.ir.traversal import expressions, map_exprs, statements
 from workbench.passes.loops.accumulators import Accumulator, accumulate, within
 from workbench.passes.loops.lower_tiles import InMemory, Tiles, in_range
 
@@ -74,10 +78,41 @@ class Lowering(ABC):
         block = map_exprs(within(bound, body), lambda value: transform(value, None, done))
         order = dict.fromkeys(self.group.operands + self.group.tensors)
         parameters = tuple(self.buffers[tensor] for tensor in order if tensor in self.buffers)
+        if self.group.is_symbolic:
+            block = self._shortened(block)
+            arguments = map(Tensor.argument_for, symbols_in(tuple(expressions(block))))
+            parameters += tuple(self._element(argument[()]).buffer for argument in arguments)
         positions = tuple((axis.name, simplify(value)) for axis, value in nest.bindings.items())
         lanes = tuple(loop.var for loop in nest.loops if loop.kind == "vector")
         cluster = nest.cluster.var.extent if nest.cluster else 1
         return Launch(self.group.name, parameters, block, positions=positions, lane_loops=lanes, cluster=cluster)
+
+    def _shortened(self, body: Body, around: frozenset[Var] = frozenset()) -> Body:
+        """Give each loop over a symbolic axis its `stop`. The guards stay, so that nothing depends on it."""
+        result = []
+        for statement in body:
+            inside = around | {statement.var} if isinstance(statement, For) else around
+            statement = statement.map_bodies(partial(self._shortened, around=inside))
+            result.append(
+                replace(statement, stop=self._stop(statement, around)) if isinstance(statement, For) else statement
+            )
+        return tuple(result)
+
+    def _stop(self, statement: For, around: frozenset[Var]) -> Expr | None:
+        """The first iteration in which an axis has ended even for the first iterations of the loops inside."""
+        loop = next((each for each in self.nest.loops if each.var is statement.var), None)
+        if loop is None or (loop.is_bound and (loop.kind != PARALLEL or self.group.cross_row_reductions)):
+            return None
+        # A row whose terms have all ended still has a result to write.
+        terms = {each.var for each in self.nest.loops if each.reduces and not loop.reduces}
+        conditions = (each.condition for each in statements(statement.body) if isinstance(each, If))
+        for guard in map(simplify, (part for condition in conditions for part in conjuncts(condition))):
+            if isinstance(guard, Below) and symbols_in(guard) and not variables(guard) & terms:
+                steps = {var: stride(guard.operand, var) or 0 for var in variables(guard) - around}
+                if loop.var in steps and min(steps.values()) > 0:
+                    first, step = instantiate(guard.operand, dict.fromkeys(steps, ZERO)), steps[loop.var]
+                    return simplify(Quotient(linear([(first, -1)], guard.n + step - 1), step))
+        return None
 
     def _phases(self) -> list[Statement]:
         body: list[Statement] = []
@@ -141,6 +176,14 @@ class Lowering(ABC):
         values: dict[Tensor, Expr] = dict(self.registers.items())
         done: dict[Expr, Expr] = {}
         read_here = {tensor for stage in stages for tensor in stage.operands}
+        # Only a formula that chooses by its index reads out of range, though ranges alone cannot always show that.
+        chooses = any(isinstance(node, Below) for stage in stages for node in walk(*stage.body))
+
+        def in_bounds(read: Read) -> Expr:
+            if chooses or not (is_symbolic(read.tensor.shape) or self.group.is_symbolic):
+                return _in_range(read, stages[0].guard)
+            wraps = (node for node in walk(*read.index) if isinstance(node, Divided) and node.kind == "wrap")
+            return all_of(at_least(wrap.divisor, 1) for wrap in wraps if least(wrap.divisor) < 1)
 
         def load(node: Expr) -> Expr:
             if not isinstance(node, Read):
@@ -149,7 +192,7 @@ class Lowering(ABC):
                 return values[node.tensor]
             if node.tensor in self.tiles.footprints:
                 return self.tiles.element(node)
-            return self._element(node, all_of([mask, _in_range(node, stages[0].guard)]))
+            return self._element(node, all_of([mask, in_bounds(node)]))
 
         assignments: list[list[Store | Evaluate]] = []
         bodies: dict[Stage, tuple[Expr, ...]] = {}
@@ -170,10 +213,10 @@ class Lowering(ABC):
                 target = self._target(tensor[[transform(i, load, done) for i in stage.index]])
                 atomic = stage.reducer.name if stage.reducer else ""
                 assignments.append([Store(target, value, atomic, origin=stage.origin)])
-        for stage, statements in terms.items():
+        for stage, updates in terms.items():
             others = (value for other in stages if other is not stage for value in bodies[other])
-            statements += accumulate(sums[stage], bodies[stage], others)
-        return in_sequence(assignments)
+            updates += accumulate(sums[stage], bodies[stage], others)
+        return in_sequence(assignments, {stage.tensors[0] for stage in stages if stage.is_update})
 
     def _needed_later(self, stage: Stage) -> bool:
         readers = (other for other in self.group.stages if stage.tensors[0] in other.operands)
@@ -247,5 +290,5 @@ def _in_range(read: Read, known: Expr) -> Expr:
     if checks and in_range(read.index[1:], shape[1:]) is TRUE:  # behind a reshape, the position has fewer divisions
         position = simplify(flatten(read.index, shape))
         if complexity(position) < complexity(read.index[0]):
-            checks = conjuncts(in_range([position], [read.tensor.size]))
+            checks = conjuncts(in_range([position], [math.prod(shape)]))
     return all_of(check for check in checks if check not in conjuncts(known))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from workbench.ir.expr import TRUE, Expr, Var, all_of, call, const, transform
-from workbench.ir.indices import Below, at_least, shifted
+from workbench.ir.indices import Below, at_least, below, shifted
 from workbench.ir.layout import VECTOR_BYTES
 from workbench.ir.lets import Lets
 from workbench.ir.nest import Loop
@@ -19,7 +19,7 @@ InMemory: TypeAlias = Callable[[Read, Expr], Load]  # an element of global memor
 
 
 def in_range(index: Sequence[Expr], shape: Sequence[int]) -> Expr:
-    checks = (check for i, n in zip(index, shape, strict=True) for check in (at_least(i, 0), Below(i, n)))
+    checks = (check for i, n in zip(index, shape, strict=True) for check in (at_least(i, 0), below(i, n)))
     return all_of(map(simplify, checks))
 
 

@@ -20,27 +20,36 @@ tensor that fusion kept in registers never appears here.
 
 from dataclasses import replace
 
-from workbench.ir.loops import Allocate, Free, HostStep, Launch, Loops, tensors_of
+from workbench.ir.loops import Allocate, Free, HostStep, Loops, tensors_of
+from workbench.ir.stages import LibraryCall, Nested, Tensor
 from workbench.ir.stmt import Let
 from workbench.passes.framework import Context, compiler_pass
 
 
-@compiler_pass("loops", requires=["to_loops"], opt_level=0)
+@compiler_pass("loops", requires=["to_loops"], opt_level=0, whole_program=True)
 def plan_memory(program: Loops, context: Context) -> Loops:
+    planned, peak = _planned(program, set(program.inputs))
+    context.remark(f"at most {peak:,} bytes are in use beside the inputs and the results")
+    return planned
+
+
+def _planned(program: Loops, known: set[Tensor]) -> tuple[Loops, int]:
+    """The plan and its peak. The `known` tensors have their memory already."""
     last_use = {tensor: step for step in program.plan for tensor in tensors_of(step)}
-    plan: list[HostStep] = [Allocate(tensor) for tensor in program.outputs if tensor not in last_use]
-    known, kept = set(program.inputs), {*program.inputs, *program.outputs}
+    plan: list[HostStep] = []
+    kept = {*program.inputs, *program.outputs}
     live = peak = 0
     for step in program.plan:
-        tensors = dict.fromkeys(tensors_of(step))
+        tensors = dict.fromkeys(tensor for tensor in tensors_of(step) if not tensor.symbol)
         new = [tensor for tensor in tensors if tensor not in known]
         dead = [tensor for tensor in tensors if last_use[tensor] is step and tensor not in kept]
-        if not isinstance(step, Allocate | Let | Free):  # a library call, a loop or a branch brings its own results
-            plan += [Allocate(tensor) for tensor in new if isinstance(step, Launch) or tensor not in step.tensors]
-        plan += [step, *map(Free, dead)]
+        if not isinstance(step, Allocate | Let | Free):  # a library call brings its own results
+            plan += [Allocate(t) for t in new if not (isinstance(step, LibraryCall) and t in step.tensors)]
         known.update(new)
         live += sum(tensor.nbytes for tensor in new if tensor not in kept)
-        peak = max(peak, live)
+        inner = {body: _planned(body, set(known)) for body in step.bodies} if isinstance(step, Nested) else {}
+        peak = max(peak, live + max((most for _, most in inner.values()), default=0))
         live -= sum(tensor.nbytes for tensor in dead)
-    context.remark(f"at most {peak:,} bytes are in use beside the inputs and the results")
-    return replace(program, plan=tuple(plan), is_planned=True)
+        plan += [replace(step, bodies=tuple(body for body, _ in inner.values())) if inner else step, *map(Free, dead)]  # type: ignore[call-arg]
+    plan += [Allocate(tensor) for tensor in program.outputs if tensor not in known]  # those with no elements
+    return replace(program, plan=tuple(plan), is_planned=True), peak

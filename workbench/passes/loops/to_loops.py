@@ -21,7 +21,7 @@ array, which stays in registers. Only what other kernels or the user need goes t
 from workbench.errors import FuseError
 from workbench.ir.context import WORKSPACE
 from workbench.ir.loops import Allocate, HostStep, Loops
-from workbench.ir.stages import Group, Nested, Stages
+from workbench.ir.stages import Group, LibraryCall, Nested, Stages
 from workbench.passes.framework import Context, compiler_pass
 from workbench.passes.target import Target
 
@@ -44,10 +44,11 @@ def _host_plan(program: Stages, target: Target) -> Loops:
     plan: list[HostStep] = []
     known = {*program.inputs, *program.outputs}
     for item in program.groups:
+        stored = [t for t in item.tensors if t not in known and (t in program.stored or not isinstance(item, Group))]
+        plan += [Allocate(tensor, WORKSPACE) for tensor in stored if not isinstance(item, LibraryCall)]
+        known.update(stored)
         if isinstance(item, Group):
-            scratch = [tensor for tensor in item.tensors if tensor in program.stored and tensor not in known]
-            plan += [*(Allocate(tensor, WORKSPACE) for tensor in scratch), target.lower(item, program.stored)]
-            known.update(scratch)
+            plan.append(target.lower(item, program.stored))
         else:
             plan.append(item.map(lambda body: _host_plan(body, target)) if isinstance(item, Nested) else item)
     return Loops(program.inputs, tuple(plan), program.outputs)

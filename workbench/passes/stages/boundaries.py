@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
-from workbench.ir.stages import Group, Item, LibraryCall, Stages, Tensor
+from workbench.ir.stages import Group, Item, LibraryCall, Nested, Stages, Swap, Tensor
 from workbench.passes.framework import Context
 
 # By the names of a stage and of one in the kernel that refused it: why, and whether a schedule may overrule that.
@@ -61,4 +61,6 @@ def _stands_apart(item: Item) -> str:
         return "a scatter may write anywhere, so it has a kernel to itself" if item.stages[0].is_scatter else ""
     if isinstance(item, LibraryCall):
         return f"{item.function} is a call of the library, which fuses with nothing"
-    return f"the host runs a {'branch' if item.trips is None else 'loop'}, between kernels"
+    if isinstance(item, Nested):
+        return f"a {'branch' if item.kind == 'if' else 'loop'} runs between kernels"
+    return "it is swapped" if isinstance(item, Swap) else "it decides how the program goes on"

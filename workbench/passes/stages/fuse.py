@@ -26,12 +26,23 @@ from workbench.ir.dependences import Dependences
 from workbench.ir.expr import Var, substitute
 from workbench.ir.indices import shifted
 from workbench.ir.phases import phases_of, waits_for_a_row
-from workbench.ir.stages import MAX_KERNEL_ARGUMENTS, MAX_KERNEL_COST, Group, Item, Read, Stage, Stages
+from workbench.ir.stages import (
+    MAX_KERNEL_ARGUMENTS,
+    MAX_KERNEL_COST,
+    Bind,
+    Check,
+    Group,
+    Item,
+    Nested,
+    Read,
+    Stage,
+    Stages,
+)
 from workbench.passes.framework import Context, compiler_pass
 from workbench.passes.stages.boundaries import explain_boundaries
 from workbench.passes.stages.narrow import narrow_boundaries
 from workbench.passes.target import Target
-from workbench.schedule.access import memory_order, streams
+from workbench.schedule.access import are_apart, memory_order, streams
 
 MAX_STAGES = 48  # in a kernel; more would run out of registers
 MAX_REDUCTIONS = 8  # each needs shared memory
@@ -133,7 +144,9 @@ def _check_legality(group: Group, stage: Stage) -> Group | str:
 
     if len(joined.operands) + len(joined.tensors) > MAX_KERNEL_ARGUMENTS:
         return "that kernel has all the arguments that it can take"
-    if stage.is_write_back and _would_race(joined, moved):
+    if any(each.is_update and each.tensors[0].memory == t.memory for each in group.stages for t in stage.operands):
+        return "it reads memory that the kernel overwrites"
+    if stage.is_update and _would_race(joined, moved):
         return f"other threads may still have to read the elements of {stage.name} that it overwrites"
     return joined
 
@@ -150,6 +163,8 @@ def _check_profitability(group: Group, joined: Group, target: Target) -> str | N
     shared = set(stage.operands) & {*group.operands, *group.tensors}
     if not shared and (bool(group.reduced) != bool(stage.reduced) or joined.cross_row_reductions):
         return "they have nothing in common"
+    if joined.cross_row_reductions and joined.is_symbolic:
+        return "they reduce different axes, of sizes that are not known"
     if joined.is_product and not (group.is_product and joined.per_row(stage)):
         return "the tensor cores take one product, and nothing else, in a sweep"
     alone = Group.of(stage)
@@ -167,7 +182,7 @@ def _align(group: Group, stage: Stage) -> dict[Var, Var] | str:
     def unify(ours: Read, theirs: Read) -> bool:
         trial = dict(mapping)
         for i, j in zip(ours.index, theirs.index, strict=True):
-            same_axis = isinstance(i, Var) and isinstance(j, Var) and i.extent == j.extent
+            same_axis = isinstance(i, Var) and isinstance(j, Var) and i.length == j.length
             if i is not j and not (same_axis and trial.setdefault(i, j) is j):  # type: ignore[arg-type]
                 return False
         if len(set(trial.values())) < len(trial):
@@ -193,7 +208,7 @@ def _align(group: Group, stage: Stage) -> dict[Var, Var] | str:
     crosses = both_reduce and bool(group.rows and stage.axes) and reduces_rows
     for axis in stage.domain:
         choices = (group.reduced if (axis in stage.reduced) != crosses else group.rows) if both_reduce else targets
-        free = (each for each in choices if each.extent == axis.extent and each not in mapping.values())
+        free = (each for each in choices if each.length == axis.length and each not in mapping.values())
         match = mapping.get(axis) or next(free, None)
         if match is None or match not in choices:
             return "they reduce different axes" if both_reduce else "they run over different axes"
@@ -202,7 +217,7 @@ def _align(group: Group, stage: Stage) -> dict[Var, Var] | str:
 
 
 def _would_race(group: Group, write: Stage) -> bool:
-    """An input can be updated in place only if each element is read by just the thread that writes it."""
+    """Memory can be updated in place only if each element is read by just the thread that writes it."""
 
     def place(access: Read) -> object:
         return access.dtype, shifted(access.address, access.tensor.layout.offset // access.dtype.itemsize)
@@ -212,7 +227,7 @@ def _would_race(group: Group, write: Stage) -> bool:
         if stage.tensors[0].memory == target.tensor.memory:
             return True
         for read in stage.reads:
-            if read.tensor.memory == target.tensor.memory:
+            if read.tensor.memory == target.tensor.memory and group.domain and not are_apart(read, target):
                 same_thread = phases[stage] == phases[write] if group.per_row(write) else not group.per_row(stage)
                 if place(read) != place(target) or not same_thread:
                     return True
@@ -229,11 +244,16 @@ class _Plan:
         self._ancestors: list[int] = []  # as bit sets
         self._writers: dict[object, set[int]] = defaultdict(set)
         self._readers: dict[object, set[int]] = defaultdict(set)
+        self._last_check: set[int] = set()  # or loop, which Ctrl-C may end
+        self._last_barrier: set[int] = set()
 
     def dependences(self, item: Item) -> set[int]:
         """A read waits for earlier writes; a write waits for earlier reads too."""
         touched = [self._writers[tensor.memory] for tensor in item.operands + item.tensors]
-        return set().union(*touched, *(self._readers[tensor.memory] for tensor in item.tensors))
+        # An input is written only once nothing can fail, and a symbol or a loop may rely on any check.
+        waits = isinstance(item, Bind | Check | Nested) or any(tensor.input for tensor in item.tensors)
+        order = self._last_barrier | self._last_check if waits else self._last_barrier
+        return order.union(*touched, *(self._readers[tensor.memory] for tensor in item.tensors))
 
     def follows(self, later: int, earlier: int) -> bool:
         return bool(self._ancestors[later] >> earlier & 1)
@@ -250,6 +270,9 @@ class _Plan:
             for each in [place] if is_new else range(len(self.groups)):
                 if each == place or self.follows(each, place):
                     self._ancestors[each] |= self._ancestors[other] | 1 << other
+        if isinstance(item, Bind | Check | Nested):
+            self._last_check = {place}
+            self._last_barrier = self._last_barrier if isinstance(item, Check) and not item.guards_sizes else {place}
         for tensor in item.operands:
             self._readers[tensor.memory].add(place)
         for tensor in item.tensors:

@@ -138,7 +138,7 @@ def _inline_cheap_formulas(stages: list[Stage], pinned: dict[Tensor, str], conte
             reason = "its reader would have too many arguments"
         if reason:
             kept[old] = stage
-            if not stage.is_write_back:
+            if not stage.is_update:
                 context.remark(f"{stage.name} stays: {reason}", stage.origin, offer)
         else:
             inlined[tensor] = stage

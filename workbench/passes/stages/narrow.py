@@ -40,7 +40,7 @@ def _is_better_copied(stage: Stage, place: int, readers: list[int], neighbours: 
     if stage.reducer or not streamed or not verdict.pays or tensor in program.outputs or tensor.input:
         return False
     kernels = [program.groups[each] for each in (place, *readers)]
-    plain = (isinstance(k, Group) and not k.is_product and not any(s.is_write_back for s in k.stages) for k in kernels)
+    plain = (isinstance(k, Group) and not k.is_product and not any(s.is_update for s in k.stages) for k in kernels)
     if not all(plain):
         return False
     is_plain = len(neighbours.writers[tensor]) == 1 and all(operand.input for operand in stage.operands)

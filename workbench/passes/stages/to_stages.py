@@ -16,22 +16,21 @@ Views and broadcasts disappear here: they are only arithmetic on indices. Every 
 stage in a kernel of its own, which is how NumPy and CuPy run a program.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from workbench.errors import unknown
+from workbench.ir.array_ops.assembly import own_axes
 from workbench.ir.array_ops.indexing import gathered_index
-from workbench.ir.basics import FLOAT32, INT64, Names, Shape, is_anonymous
-from workbench.ir.control_flow import trips_of
+from workbench.ir.basics import FLOAT32, Names, Origin, Shape, is_anonymous
 from workbench.ir.expr import Expr, Var, call, cast, const, variables, walk
-from workbench.ir.graph import Graph, Output, Write, base_of, views_to
-from workbench.ir.indices import MAX_COMPLEXITY, ZERO, as_value, complexity, flatten, fresh_index
-from workbench.ir.layout import Input, Layout
+from workbench.ir.graph import Graph, Output, Write, base_of, needed_by, views_to
+from workbench.ir.indices import MAX_COMPLEXITY, ZERO, as_index, as_value, complexity, flatten
 from workbench.ir.node import OPS, Index, Node, reduced_shape
 from workbench.ir.reducers import REDUCERS, welford_state
 from workbench.ir.simplify import instantiate, simplify
-from workbench.ir.stages import Group, Item, LibraryCall, Nested, Read, Stage, Stages, Tensor
+from workbench.ir.stages import Bind, Check, Group, Item, LibraryCall, Nested, Read, Stage, Stages, Tensor, fresh_index
 from workbench.passes.framework import IR, Context, compiler_pass, run_pass
 from workbench.passes.graph.decompose import decompose, is_composite
 from workbench.schedule.access import is_plain_index
@@ -49,10 +48,6 @@ def to_stages(graph: Graph, context: Context) -> IR:
     return program
 
 
-def _fresh_index(shape: Shape) -> Index:
-    return fresh_index(shape)[0]
-
-
 def _axes(index: Sequence[Expr]) -> tuple[Var, ...]:
     return tuple(i for i in index if isinstance(i, Var))
 
@@ -65,27 +60,19 @@ def _hint(x: Node, what: str) -> str:
     return what if is_anonymous(x.name) else f"{x.name}_{what}"
 
 
-def _facts(tensor: Tensor, position: int) -> Input:
-    """A body writes to none of its inputs, so it need not know which overlap."""
-    return replace(tensor.input, memory=position) if tensor.input else Input(tensor.layout, position)
-
-
-def _can_start(state: Tensor, result: Tensor) -> bool:
-    is_memory = not (state.input and state.input.by_value)
-    return is_memory and state.alignment == result.alignment and result.layout.steps_like(state.layout.strides)
-
-
 class _Lowering:
-    def __init__(self, graph: Any, names: Names, facts: Sequence[Input] = ()) -> None:
-        """A loop's or branch's body is given the `facts` of its inputs, and shares the `names` of what is around it."""
+    def __init__(self, graph: Any, names: Names, outer: Sequence[Tensor] = (), symbols: Iterable[str] = ()) -> None:
+        """A loop's or branch's body works on the `outer` tensors themselves, and shares the `names` around it."""
         self.groups: list[Item] = []
+        own_symbols = (
+            node.attrs.get("symbol") or getattr(node.attrs.get("trips"), "index", None) for node in graph.all_nodes
+        )
+        self._symbols = {*symbols, *(symbol.name for symbol in own_symbols if symbol)}
         self._graph, self._names = graph, names
-        self.tensors = {
-            node: Tensor(node.name if facts else names.fresh(node.name), node.dtype, node.shape, input=fact)
-            for node, fact in zip(graph.inputs, facts or graph.signature, strict=True)
-        }
-        names.reserve(tensor.name for tensor in self.tensors.values())
+        own = (Tensor(names.fresh(node.name), node.dtype, node.shape, input=node["input"]) for node in graph.inputs)
+        self.tensors: dict[Node, Tensor] = dict(zip(graph.inputs, outer or own, strict=True))
         self._formulas: dict[Node, tuple[Index, Expr]] = {}  # of the nodes that need no tensor
+        self._orders: dict[Node, Shape | None] = {}  # of a body's results, which lie as the state does
         self._first_output = {output.value: output for output in reversed(graph.outputs)}
         self._parts = {(node.args[0], node["index"]): node for node in reversed(graph.nodes) if node.op == "part"}
 
@@ -106,11 +93,15 @@ class _Lowering:
         return instantiate(value, {axis: i for axis, i in zip(own, index, strict=True) if isinstance(axis, Var)})
 
     def lower(self, node: Node) -> None:
-        index = _fresh_index(node.shape)
+        index = self._index(node.shape)
         if not node.size:
             self._formulas[node] = index, const(0, node.dtype)
+        elif node.kind == "check":
+            self._check(node, self._stored(node.args[0]))
+        elif node.op in ("assign", "scatter_apart"):
+            self._assign(node)
         elif node.kind == "reduction":
-            self._add(self._reduction(node, node.op, node.args[0], _fresh_index(node.args[0].shape), node))
+            self._add(self._reduction(node, node.op, node.args[0], self._index(node.args[0].shape), node))
         elif node.kind == "multiple":
             lowerings = {"grouped": self._grouped, "welford": self._welford, "factorize": self._factorize}
             lowerings.get(node.op, self._control_flow)(node)
@@ -143,29 +134,36 @@ class _Lowering:
         return self.tensors[write.value] if computed else self._copy(write.value, f"{base_of(write.target).name}_new")
 
     def write_back(self, write: Write, value: Tensor) -> None:
-        index = position = _fresh_index(write.target.shape)
+        index = position = self._index(write.target.shape)
         for view in reversed(views_to(write.target)):
             source_index = OPS[view.op].source_index
             assert source_index
             position = tuple(map(simplify, source_index(view, position)))
         target = self.tensors[base_of(write.target)]
-        self._add(Stage((target,), position, _axes(index), (value[index],), write.value.origin))
+        self._add(Stage((target,), position, _axes(index), (value[index],), write.value.origin, kind="update"))
+
+    def _index(self, shape: Shape) -> Index:
+        return fresh_index(shape, self._symbols)
 
     def _add(self, stage: Stage) -> None:
         self.groups.append(Group.of(stage))
 
     def _tensor(self, node: Node, hint: str | None = None) -> Tensor:
         output = self._first_output.get(node)
-        name, order = (output.name, output.order) if output else (node.name, node.order)
+        name, order = (output.name, output.order) if output else (node.name, self._orders.get(node, node.order))
         name = hint if hint and is_anonymous(name) else name
         self.tensors[node] = Tensor(self._names.fresh(name), node.dtype, node.shape, order)
         return self.tensors[node]
 
     def _copy(self, node: Node, name: str, order: Shape | None = None) -> Tensor:
-        tensor, index = Tensor(self._names.fresh(name), node.dtype, node.shape, order), _fresh_index(node.shape)
-        if node.size:
-            self._add(Stage((tensor,), index, _axes(index), (self.read(node, index),), node.origin))
+        tensor = Tensor(self._names.fresh(name), node.dtype, node.shape, order)
+        self._fill(tensor, node)
         return tensor
+
+    def _fill(self, tensor: Tensor, node: Node) -> None:
+        if node.size:
+            index = self._index(node.shape)
+            self._add(Stage((tensor,), index, _axes(index), (self.read(node, index),), node.origin))
 
     def _stored(self, node: Node) -> Tensor:
         return self.tensors.get(node) or self._copy(node, node.name, node.order)
@@ -211,14 +209,14 @@ class _Lowering:
         self._add(replace(terms, reducer=REDUCERS["sum"], reduced=(k,), kind="contraction"))
 
     def _grouped(self, node: Node) -> None:
-        source, members = _fresh_index(node.args[0].shape), enumerate(zip(node["ops"], node.args, strict=True))
+        source, members = self._index(node.args[0].shape), enumerate(zip(node["ops"], node.args, strict=True))
         used = [(self._parts[node, i], op, x) for i, (op, x) in members if (node, i) in self._parts]
         stages = [self._reduction(part, op, x, source, node) for part, op, x in used]
         if stages:
             self.groups.append(Group(stages[-1].name, tuple(stages), stages[0].axes, stages[0].reduced))
 
     def _welford(self, node: Node) -> None:
-        (x,), source = node.args, _fresh_index(node.args[0].shape)
+        (x,), source = node.args, self._index(node.args[0].shape)
         index, reduced = _kept(source, node["axes"]), _axes([source[axis] for axis in node["axes"]])
         shape = reduced_shape(x.shape, node["axes"], keepdims=True)
         state = tuple(Tensor(self._names.fresh(_hint(x, part)), x.dtype, shape) for part in REDUCERS["welford"].fields)
@@ -226,42 +224,71 @@ class _Lowering:
         self._add(Stage(state, index, _axes(index), value, node.origin, REDUCERS["welford"], reduced, kind="reduce"))
         for i, hint in enumerate(["mean", "squares"]):
             if part := self._parts.get((node, i)):
-                index = _fresh_index(shape)
+                index = self._index(shape)
                 result = state[2][index] if i else call("add", state[0][index], state[1][index])
                 self._add(Stage((self._tensor(part, _hint(x, hint)),), index, _axes(index), (result,), part.origin))
 
-    def _control_flow(self, node: Node) -> None:
-        trips, results, operands = trips_of(node), [], []
-        for i, output in enumerate(node.bodies[0].outputs):
-            part = self._parts.get((node, i)) or replace(output.value, name=output.name, order=output.order)
-            results.append(self._tensor(part))
-        for i, arg in enumerate(node.args):
-            tensor = self.tensors.get(arg)
-            if trips is None or i >= len(results):
-                operands.append(self._stored(arg))
-            elif tensor and trips and _can_start(tensor, results[i]):
-                operands.append(tensor)
-            else:  # every iteration finds its state laid out in the same way
-                operands.append(self._copy(arg, f"{results[i].name}_start", results[i].order))
-        if trips is None:
-            facts = [_facts(tensor, i) for i, tensor in enumerate(operands[1:])]
+    def _check(self, node: Node, operand: Tensor) -> None:
+        if node.op == "bind":
+            self.groups.append(Bind(node["symbol"], (operand,), node.origin))
         else:
-            facts = [_facts(tensor, i) for i, tensor in enumerate([*results, *operands[len(results) :]], 1)]
-            facts.insert(0, Input(Layout.dense(INT64, ()), 0, by_value=True))
+            self.groups.append(Check((operand,), (node["failure"],), node.origin, "on_sizes" in node.attrs))
 
-        def lowered(body: Graph) -> Stages:
-            outputs = (replace(out, order=tensor.order) for out, tensor in zip(body.outputs, results, strict=True))
-            return _Lowering(replace(body, outputs=tuple(outputs)), self._names, facts).run()
+    def _assign(self, node: Node) -> None:
+        """The value is computed first, since it may read the elements that it replaces."""
+        (x, value, *indices), index = node.args, self._index(node.args[1].shape)
+        new = self.read(value, index)
+        if any(isinstance(each, Read) and each.index for each in walk(new)):
+            new = self._stored(value)[index]
+        whole, tensor = self._index(x.shape), self._tensor(node)
+        self._add(Stage((tensor,), whole, _axes(whole), (self.read(x, whole),), node.origin))
+        axes = {own: i for own, i in zip(own_axes(value.shape), index, strict=True) if own is not ZERO}
+        if indices:
+            at = gathered_index(x.shape, indices, index, self.read)
+        else:
+            at = tuple(instantiate(as_index(each), axes) for each in node["at"])
+        self._add(Stage((tensor,), at, _axes(index), (new,), node.origin, kind="update"))
 
-        bodies = tuple(map(lowered, node.bodies))
-        self.groups.append(Nested(trips, bodies, tuple(operands), tuple(results), node.origin))
+    def _control_flow(self, node: Node) -> None:
+        """Each part of the state gets a tensor, which the bodies read and then overwrite."""
+        state = []
+        for place, output in enumerate(node.bodies[0].outputs):
+            unused = replace(output.value, name=output.name, order=output.order)
+            state.append(self._tensor(self._parts.get((node, place), unused), node.bodies[0].inputs[place].name))
+            is_read = node.op != "if" or any(body.inputs[place] in needed_by(body.roots) for body in node.bodies)
+            if is_read and node.args[place].op != "empty":
+                self._fill(state[-1], node.args[place])
+        operands = [*state, *map(self._stored, node.args[len(state) :])]
+        bodies = tuple(
+            _Lowering(body, self._names, operands, self._symbols).body(state, node.origin) for body in node.bodies
+        )
+        flag = operands[-1] if node.op == "if" else operands[0] if "until" in node.attrs else None
+        self.groups.append(Nested(node.op, bodies, node.attrs.get("trips"), flag, node.origin))  # type: ignore[arg-type]
+
+    def body(self, state: Sequence[Tensor], origin: Origin) -> Stages:
+        outer = list(self.tensors.values())
+        self._first_output = {}
+        for output, tensor in zip(self._graph.outputs, state, strict=True):
+            self._orders[output.value] = tensor.order
+        for node in self._graph.nodes:
+            self.lower(node)
+        new: dict[Tensor, Tensor] = {}
+        for tensor, value in zip(state, (output.value for output in self._graph.outputs), strict=True):
+            source = self.tensors.get(value)
+            if tensor.size and source is not tensor:  # all are read before any is overwritten
+                is_own = source is not None and source not in (*state, *new.values())
+                new[tensor] = source if source and is_own else self._copy(value, f"{tensor.name}_new", tensor.order)
+        for tensor, source in new.items():
+            index = self._index(tensor.shape)
+            self._add(Stage((tensor,), index, _axes(index), (source[index],), origin, kind="update"))
+        read = {tensor for item in self.groups for tensor in item.operands}
+        return Stages(tuple(dict.fromkeys(each for each in outer if each in read)), tuple(self.groups), tuple(new))
 
     def _scatter(self, node: Node, index: Index) -> None:
         x, value, *indices = node.args
-        tensor = self._tensor(node)
-        self._add(Stage((tensor,), index, _axes(index), (self.read(x, index),), node.origin))
+        self._add(Stage((tensor := self._tensor(node),), index, _axes(index), (self.read(x, index),), node.origin))
         if value.size:
-            index, reducer = _fresh_index(value.shape), REDUCERS["sum" if node.op == "scatter_add" else "max"]
+            index, reducer = self._index(value.shape), REDUCERS["sum" if node.op == "scatter_add" else "max"]
             position = gathered_index(x.shape, indices, index, self.read)
             terms = Stage((tensor,), position, _axes(index), (self.read(value, index),), node.origin)
             self._add(replace(terms, reducer=reducer, kind="scatter"))

@@ -9,9 +9,24 @@ import numpy as np
 from workbench.ir.basics import BOOL, FLOAT16, FLOAT32, DType
 from workbench.ir.context import ContextCall
 from workbench.ir.expr import TRUE, Call, Const, Expr, Var, const, walk
-from workbench.ir.indices import Below, Permuted, Quotient, Remainder, Sum, Wrapped, bounds, is_index, linear, shifted
+from workbench.ir.indices import (
+    Below,
+    Divided,
+    Permuted,
+    Product,
+    Quotient,
+    Remainder,
+    Sum,
+    Symbol,
+    Wrapped,
+    bounds,
+    is_index,
+    linear,
+    shifted,
+)
 from workbench.ir.ops import POINTWISE
 from workbench.ir.simplify import simplify
+from workbench.ir.sizes import least, sides_of, symbols_in
 from workbench.ir.stmt import Buffer, Load
 from workbench.ir.text import sum_text
 
@@ -53,7 +68,7 @@ class Dialect:
 
 
 class Expressions:
-    def __init__(self, name: Callable[[Var | Buffer], str], dialect: Dialect) -> None:
+    def __init__(self, name: Callable[[Var | Symbol | Buffer], str], dialect: Dialect) -> None:
         self._name, self._dialect = name, dialect
         self.used: set[str] = set()  # the functions and types that it has printed, some of which need a helper
 
@@ -71,7 +86,7 @@ class Expressions:
 
     def _text(self, node: Expr) -> Text:
         match node:
-            case Var():
+            case Var() | Symbol():
                 return self._name(node), ATOM
             case Const():
                 return self._literal(node.value, node.dtype)
@@ -85,13 +100,23 @@ class Expressions:
                 return sum_text(terms, node.constant), ADD if terms or node.constant < 0 else ATOM
             case Quotient() | Remainder():
                 # C truncates where Python floors, so a negative operand is lifted by a multiple of n.
-                lift = max(0, -(bounds(node.operand)[0] // node.n))
+                lift = max(0, -(least(node.operand) // node.n))
                 operand = self(shifted(node.operand, lift * node.n), MULTIPLY)
                 if isinstance(node, Remainder):
                     return f"{operand} % {node.n}", MULTIPLY
                 return (f"{operand} / {node.n} - {lift}", ADD) if lift else (f"{operand} / {node.n}", MULTIPLY)
             case Wrapped():
                 return self.call("wrap_index", self(node.operand), str(node.n)), ATOM
+            case Product():
+                return f"{self(node.left, MULTIPLY)} * {self(node.right, UNARY)}", MULTIPLY
+            case Divided():
+                divisor = self(node.divisor, UNARY)
+                divisor = divisor if least(node.divisor) > 0 else f"({divisor} > 0 ? {divisor} : 1)"
+                if node.kind == "wrap":
+                    return self.call("wrap_index", self(node.operand), divisor), ATOM
+                return f"{self(node.operand, MULTIPLY)} {node.kind[0]} {divisor}", MULTIPLY
+            case Below() if symbols_in(node):
+                return " < ".join(self(side, ADD) for side in sides_of(node)), COMPARE
             case Below():
                 return f"{self(node.operand, ADD)} {'== 0' if _is_zero_test(node) else f'< {node.n}'}", COMPARE
             case Permuted(kind="xor"):
@@ -110,12 +135,16 @@ class Expressions:
         match node.op:
             case "where":
                 return f"{self(first, OR)} ? {self(node.args[1], OR)} : {self(node.args[2])}", CHOICE
+            case "cast" if isinstance(first, Symbol) and node.dtype == first.dtype:
+                return self._text(first)
             case "cast" if is_index(first):
                 return f"({self.type(node.dtype)}){self(first, UNARY)}", UNARY
             case "cast":
                 return self._convert(self._text(first), first.dtype, node.dtype)
             case "bitcast":
                 return self.call("bit_cast", self(first), of=node.dtype), ATOM
+            case "logical_not" if isinstance(first, Below) and symbols_in(first):
+                return " >= ".join(self(side, ADD) for side in sides_of(first)), COMPARE
             case "logical_not" if isinstance(first, Below):
                 return f"{self(first.operand, ADD)} {'> 0' if first.n == 1 else f'>= {first.n}'}", COMPARE
 

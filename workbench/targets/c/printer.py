@@ -8,9 +8,11 @@ from collections.abc import Iterator, Sequence
 
 from workbench.ir import Call, Var, stmt
 from workbench.ir.basics import Names, is_anonymous
-from workbench.ir.indices import Quotient
+from workbench.ir.indices import Quotient, Symbol
 from workbench.ir.lines import Line, attributed, indented, origins_of
 from workbench.ir.loops import Launch, Source
+from workbench.ir.sizes import most
+from workbench.ir.traversal import statements
 from workbench.targets.c.expressions import Expressions
 from workbench.targets.c.name_indices import name_indices
 from workbench.targets.c.names import comment, identifier
@@ -21,7 +23,7 @@ class KernelPrinter(ABC):
         """An `anonymous` kernel has no comments, and its variables are only numbered."""
         self._launch, self._anonymous = launch, anonymous
         self._names, self._origins_of = Names(self._reserved()), stmt.Attribution()
-        self._named: dict[Var | stmt.Buffer, str] = {}
+        self._named: dict[Var | Symbol | stmt.Buffer, str] = {}
         self._expr = self._expressions()
         self._index = "int" if launch.index_bits == 32 else "long long"
 
@@ -68,7 +70,8 @@ class KernelPrinter(ABC):
     def _element_type(self, buffer: stmt.Buffer) -> str:
         return self._expr.type(buffer.dtype)
 
-    def _name(self, thing: Var | stmt.Buffer) -> str:
+    def _name(self, thing: Var | Symbol | stmt.Buffer) -> str:
+        thing = stmt.named_by(thing)
         if thing not in self._named:
             self._named[thing] = self._names.fresh("v" if self._anonymous else identifier(thing.name))
         return self._named[thing]
@@ -81,10 +84,11 @@ class KernelPrinter(ABC):
     def _parameters(self) -> list[str]:
         launch = self._launch
         sharing = Counter(tensor.memory for tensor in launch.tensors)
-        parameters = []
+        exchanges = (each for each in statements(launch.body) if isinstance(each, stmt.Exchange))
+        exchanged, parameters = {end.buffer for each in exchanges for end in (each.first, each.second)}, []
         for buffer, tensor in zip(launch.parameters, launch.tensors, strict=True):
             const = "" if buffer in launch.written else "const "
-            aliased = sharing[tensor.memory] > 1 and buffer not in launch.constant
+            aliased = buffer in exchanged or (sharing[tensor.memory] > 1 and buffer not in launch.constant)
             pointer = "" if buffer.space == "argument" else "*" if aliased else "* __restrict__"
             parameters.append(f"{const}{self._element_type(buffer)}{pointer} {self._name(buffer)}")
         return parameters
@@ -117,7 +121,7 @@ class KernelPrinter(ABC):
                 yield from [f"if ({expr(statement.condition)}) {{", *indented(self._body(statement.body))]
                 yield from ["} else {", *indented(self._body(statement.otherwise)), "}"]
             case stmt.Let(var=var):
-                kind = self._index if var.extent else self._expr.type(var.dtype)
+                kind = self._index if isinstance(var, Var) and var.extent else self._expr.type(var.dtype)
                 yield f"const {kind} {self._name(var)} = {expr(statement.value)};"
             case stmt.Declare(buffer=buffer, fill=fill) if buffer.is_scalar:
                 text = f"{self._expr.type(buffer.dtype)} {self._name(buffer)}"
@@ -136,10 +140,18 @@ class KernelPrinter(ABC):
     def _loop_head(self, loop: stmt.For | stmt.PolyFor) -> str:
         var = self._name(loop.var)
         if isinstance(loop, stmt.For):
-            return f"for ({self._index} {var} = 0; {var} < {loop.var.extent}; ++{var})"
+            return f"for ({self._index} {var} = 0; {var} < {self._end(loop)}; ++{var})"
         halves = isinstance(loop.step, Quotient) and loop.step.operand is loop.var
         step = f"/= {loop.step.n}" if isinstance(loop.step, Quotient) and halves else f"= {self._expr(loop.step)}"
         return f"for ({self._index} {var} = {self._expr(loop.start)}; {self._expr(loop.condition)}; {var} {step})"
+
+    def _end(self, loop: stmt.For) -> str:
+        if loop.stop is None:
+            return str(loop.var.extent)
+        stop = self._expr(loop.stop)
+        return (
+            stop if most(loop.stop) <= loop.var.extent else self._expr.call("no_more_than", stop, str(loop.var.extent))
+        )
 
     def _store(self, store: stmt.Store) -> str:
         target, value = self._expr(store.target), store.value

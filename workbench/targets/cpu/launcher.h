@@ -24,6 +24,18 @@ struct Job {
   bool has_memory = true;
 };
 
+// A kernel that holds a long loop runs without the GIL, and takes it back now and then to let Python see Ctrl-C.
+void* (*release_gil)();
+void (*take_gil)(void* thread);
+int (*check_signals)();
+thread_local struct {
+  void* thread;
+  long last_look;  // in twentieths of a second
+  bool lacks_memory;
+} caller;
+
+extern "C" int timespec_get(long* seconds_and_nanoseconds, int base);
+
 void task(void* job, long first, long end) {
   void* const tuple = ((Job*)job)->tuple;
   first += ((Job*)job)->first, end += ((Job*)job)->first;
@@ -49,7 +61,22 @@ extern "C" [[gnu::visibility("default")]] bool cpu_launch(void* grid, void* bloc
   Job job = {tuple};
   if (TASKS > 1) parallel_for(task, &job, TASKS);
   else task(&job, 0, 1);
-  return job.has_memory;
+  const bool has_memory = job.has_memory && !caller.lacks_memory;
+  caller.lacks_memory = false;
+  return has_memory;
+}
+
+extern "C" [[gnu::visibility("default")]] void cpu_connect_python(void* release, void* take, void* check) {
+  release_gil = (decltype(release_gil))release;
+  take_gil = (decltype(take_gil))take;
+  check_signals = (decltype(check_signals))check;
+}
+
+extern "C" [[gnu::visibility("default")]] bool cpu_launch_nest(void* grid, void* block, void* tuple) {
+  caller.thread = release_gil();
+  const bool has_memory = cpu_launch(grid, block, tuple);
+  take_gil(caller.thread);
+  return has_memory;
 }
 
 extern "C" [[gnu::visibility("default")]] bool cpu_launch_slice(void* tuple, long first, long count) {
@@ -58,3 +85,34 @@ extern "C" [[gnu::visibility("default")]] bool cpu_launch_slice(void* tuple, lon
   return job.has_memory;
 }
 }  // namespace launcher
+
+[[gnu::noinline]] static bool signal_raises() {
+  using namespace launcher;
+  long now[2];
+  timespec_get(now, 1);
+  const long tick = now[0] * 20 + now[1] / 50000000;
+  if (tick == caller.last_look) return false;
+  caller.last_look = tick;
+  take_gil(caller.thread);
+  const bool has_raised = check_signals() < 0;
+  caller.thread = release_gil();
+  return has_raised;
+}
+
+[[gnu::noinline]] static void run_in_pool(void (*work)(const void* body, long first, long end), const void* body, long count) {
+  struct Share {
+    decltype(work) run;
+    const void* body;
+    bool* lacks_memory;
+  } share = {work, body, &launcher::caller.lacks_memory};
+  const auto task = [](void* job, long first, long end) {
+    const Share& share = *(Share*)job;
+    if (SCRATCH_BYTES == 0 || scratch_buffer(SCRATCH_BYTES)) share.run(share.body, first, end);
+    else __atomic_store_n(share.lacks_memory, true, __ATOMIC_RELAXED);
+#ifdef __SSE2__
+    __builtin_ia32_sfence();
+#endif
+  };
+  if (count < 4) task(&share, 0, count);  // sooner than another thread could wake
+  else launcher::parallel_for(task, &share, count);
+}

@@ -16,6 +16,7 @@ from workbench.targets.cpu.printer import header_for
 
 SLICE_SECONDS = 0.1
 LONG_OPERATIONS = 2e9  # a kernel with fewer ends within a fraction of a second
+_PYTHONS_FUNCTIONS = "PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals"
 _OBJECT_LAYOUT = {"OBJECT_BYTES": object.__basicsize__, "TUPLE_BYTES": tuple.__basicsize__}
 
 
@@ -37,13 +38,16 @@ def assembly(source: Source, fast_math: bool) -> str:
 @lru_cache(maxsize=1024)
 def load_kernel(source: Source, parameters: int, tasks: int, scratch_bytes: int, fast_math: bool, is_long: bool) -> Any:
     """A foreign function of the grid, the block and a tuple of arguments. Calling it releases the GIL."""
+    is_pooled, is_nest = (
+        source.helpers is None or name in source.helpers for name in ("in_parallel", "is_interrupted")
+    )
     arguments = [f"Argument{{tuple, {i}}}" for i in range(parameters)] + (["first", "end"] if tasks > 1 else [])
     call = f"{source.name}({', '.join(arguments)})"
     defines = _OBJECT_LAYOUT | {"TASKS": tasks, "SCRATCH_BYTES": scratch_bytes, "CALL": call}
     launcher = (files(__package__) / "launcher.h").read_text("utf-8")
     unit = source.text + "".join(f"#define {name} {value}\n" for name, value in defines.items()) + launcher
     library = toolchain.Library(toolchain.build_native(unit, _headers(source), _flags(fast_math)))
-    threads = pool() if tasks > 1 or scratch_bytes else None
+    threads = pool() if tasks > 1 or scratch_bytes or is_pooled else None
     addresses = (threads.parallel_for, threads.scratch_buffer) if threads else (0, 0)
     library.function("cpu_connect", None, *[ctypes.c_void_p] * 3)(id(np.ndarray), *addresses)
     _check_object_layout(library)
@@ -52,6 +56,10 @@ def load_kernel(source: Source, parameters: int, tasks: int, scratch_bytes: int,
         part.errcheck = _check_memory
         return partial(_in_slices, part, tasks, threads.threads)
     launch: Any = library.function("cpu_launch", ctypes.c_bool, *[ctypes.py_object] * 3)
+    if is_nest:
+        python = (ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p) for name in _PYTHONS_FUNCTIONS)
+        library.function("cpu_connect_python", None, *[ctypes.c_void_p] * 3)(*python)
+        launch = library.function("cpu_launch_nest", ctypes.c_bool, *[ctypes.py_object] * 3, holds_gil=True)
     if scratch_bytes:
         launch.errcheck = _check_memory
     return launch

@@ -5,17 +5,20 @@ from functools import cache
 
 from workbench.ir.basics import BOOL, FLOAT16, FLOAT32, Names
 from workbench.ir.context import ContextCall
-from workbench.ir.expr import cast
+from workbench.ir.expr import FALSE, call, cast
+from workbench.ir.lines import indented
 from workbench.ir.loops import Source
 from workbench.ir.nest import PARALLEL
 from workbench.ir.reducers import REDUCERS
-from workbench.ir.stmt import Buffer, Declare, For, Let, Statement, Store
+from workbench.ir.stmt import Body, Buffer, Declare, Exchange, For, Let, Repeat, Return, Statement, Store
+from workbench.ir.traversal import statements
 from workbench.targets.c.expressions import Dialect, Expressions
 from workbench.targets.c.helpers import Helper, names_in, needed_helpers, portable_helpers, read_headers
 from workbench.targets.c.printer import KernelPrinter
+from workbench.targets.cpu.passes.merge_launches import POOLED
 
 # A call into the C library would keep a loop from being vectorised, so these have versions in headers/vector_math.h.
-_OWN_OPS = {name: f"vector_{name}" for name in ("exp", "log", "tanh", "erf", "sin", "cos", "hypot")}
+_OWN_OPS = {name: f"vector_{name}" for name in ("exp", "log", "log1p", "tanh", "erf", "sin", "cos", "hypot")}
 _OWN_OPS |= {"power": "vector_pow", "multiply_add": "add_product"}
 DIALECT = Dialect("half", "half_to_float", "float_to_half", "double_to_half", _OWN_OPS, skips_operands=False)
 
@@ -44,7 +47,7 @@ class CPrinter(KernelPrinter):
         return Expressions(self._name, DIALECT)
 
     def _reserved(self) -> frozenset[str]:
-        return names_in(_header()) | {"first", "end", "half", "truth", "scratch_buffer"}
+        return names_in(_header()) | {"first", "end", "half", "truth", "scratch_buffer", "fuel"}
 
     def _preamble(self, used: frozenset[str]) -> list[str]:
         return ['#include "cpu.h"', *(helper.text for helper in needed_helpers(_shared_helpers(), used))]
@@ -67,6 +70,16 @@ class CPrinter(KernelPrinter):
             case For(kind=kind) if kind == PARALLEL and statement.var.extent > 1:
                 var = self._name(statement.var)
                 yield from self._braces(f"for ({self._index} {var} = first; {var} < end; ++{var})", statement.body)
+            case For(kind=kind) if kind == POOLED:
+                self._expr.used.add("in_parallel")
+                yield f"in_parallel({self._end(statement)}, [=]({self._index} {self._name(statement.var)}) {{"
+                yield from [*indented(self._body(statement.body)), "});"]
+            case Repeat():
+                yield from self._repeat(statement)
+            case Return():
+                yield "return;"
+            case Exchange(first=first, second=second):
+                yield self._expr.call("exchange", self._name(first.buffer), self._name(second.buffer)) + ";"
             case For(kind="vector"):
                 yield from self._braces(f"SIMD {self._loop_head(statement)}", statement.body)
             case For(kind="unrolled"):
@@ -76,6 +89,23 @@ class CPrinter(KernelPrinter):
                 yield f"char* const {self._name(statement.var)} = {self._expr(statement.value)};"
             case _:
                 yield from super()._statement(statement)
+
+    def _repeat(self, loop: Repeat) -> Iterator[str]:
+        goes_on = [] if loop.until is FALSE else [self._expr(call("logical_not", loop.until))]
+        if loop.var is None:
+            yield f"while ({goes_on[0]}) {{"
+        else:
+            var, start, stop = self._name(loop.var), self._expr(loop.start), self._expr(loop.stop)
+            condition = " && ".join([f"{var} {'<' if loop.step > 0 else '>'} {stop}", *goes_on])
+            step = {1: f"++{var}", -1: f"--{var}"}.get(loop.step, f"{var} += {loop.step}")
+            yield f"for ({self._index} {var} = {start}; {condition}; {step}) {{"
+        poll = [f"if ({self._expr.call('is_interrupted', 'fuel', str(loop.work))}) return;"] if loop.work else []
+        yield from [*indented([*poll, *self._body(loop.body)]), "}"]
+
+    def _body(self, body: Body, spaced: bool = False) -> Iterator[str]:
+        if body is self._launch.body and any(isinstance(each, Repeat) and each.work for each in statements(body)):
+            yield "long fuel = 0;"
+        yield from super()._body(body, spaced)
 
     def _element_type(self, buffer: Buffer) -> str:
         return "truth" if buffer.dtype == BOOL and not buffer.is_scalar else self._expr.type(buffer.dtype)

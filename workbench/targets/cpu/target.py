@@ -9,6 +9,7 @@ from workbench.ir.nest import PARALLEL, Nest, ScheduleStep
 from workbench.ir.stages import Group, Tensor
 from workbench.ir.stmt import For, PolyFor
 from workbench.passes.framework import Pass
+from workbench.passes.loops.plan_memory import plan_memory
 from workbench.passes.loops.to_loops import to_loops
 from workbench.passes.target import Target
 from workbench.schedule.context import ScheduleContext
@@ -19,6 +20,7 @@ from workbench.targets.cpu.heuristics import kernels
 from workbench.targets.cpu.lowering import CpuLowering
 from workbench.targets.cpu.passes.distribute_loops import distribute_loops
 from workbench.targets.cpu.passes.hoist_loads import hoist_loads
+from workbench.targets.cpu.passes.merge_launches import merge_launches
 from workbench.targets.cpu.passes.peel_loops import peel_loops
 from workbench.targets.cpu.passes.place_scratch import place_scratch
 from workbench.targets.cpu.passes.prefetch import prefetch
@@ -40,6 +42,7 @@ _BEFORE_VECTORIZE = (
 _OWN_PASSES = {
     "to_loops": (to_loops, replace(place_scratch, part_of="to_loops")),
     "vectorize": (*(replace(each, part_of="vectorize") for each in _BEFORE_VECTORIZE), vectorize),
+    "plan_memory": (replace(merge_launches, part_of="plan_memory"), plan_memory),
 }
 
 

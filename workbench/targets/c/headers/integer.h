@@ -11,6 +11,8 @@ template <class T> $function T wrapping_multiply(T a, T b) { return (T)((unsigne
 template <class T> $function T wrapping_square(T a) { return wrapping_multiply(a, a); }
 //! wrapping_negative
 template <class T> $function T wrapping_negative(T a) { return (T)(0ULL - a); }
+//! no_more_than
+$function long long no_more_than(long long n, long long limit) { return n < limit ? n : limit; }
 //! is_negative
 template <class T> $function bool is_negative(T a) { return (T)-1 < (T)1 && (long long)a < 0; }
 //! wrapping_absolute: is_negative wrapping_negative

@@ -20,6 +20,27 @@ using truth = unsigned char;  // 0 or 1; GCC vectorises few loops over an array 
 // The calling thread's own memory. It stays the same until a call asks for more.
 static char* (*scratch_buffer)(long bytes);
 
+//! is_interrupted
+// A long loop counts its operations down in `fuel`. When that runs out, it asks whether Ctrl-C has raised an exception.
+static bool signal_raises();
+inline bool is_interrupted(long& fuel, long operations) {
+  if (__builtin_expect((fuel -= operations) >= 0, true)) return false;
+  fuel = 10000000;
+  return signal_raises();
+}
+
+//! in_parallel
+// Shares the iterations of a loop among the threads of the pool.
+static void run_in_pool(void (*work)(const void* body, long first, long end), const void* body, long count);
+template <class Body> [[gnu::flatten]] void iterations_of(const void* body, long first, long end) {
+  const Body own = *(const Body*)body;
+  for (long i = first; i < end; ++i) own(i);
+}
+template <class Body> inline void in_parallel(long count, Body body) { run_in_pool(iterations_of<Body>, &body, count); }
+
+//! exchange
+template <class T> inline void exchange(T*& a, T*& b) { T* const first = a; a = b, b = first; }
+
 //!
 // The C library's functions, for floats and for doubles.
 #define MATH(name, parameters, arguments)                                                   \

@@ -274,6 +274,12 @@ template <class T> [[gnu::always_inline]] inline T vector_log(T x) {
   const T f = split_any_for_log(x, exponent), s = f / (2 + f), z = s * s;
   return multiply_add(exponent, T(0.6931471805599453), multiply_add(s, multiply_add(z, log_terms(z), -f), f));
 }
+//! vector_log1p: vector_log
+// The second term puts back what rounding 1 + x has lost. It is left out where that sum is exact or not finite.
+template <class T> [[gnu::always_inline]] inline T vector_log1p(T x) {
+  const T sum = 1 + x, lost = (x - (sum - 1)) / sum, rough = vector_log(sum);
+  return sum == 1 ? x : lost == lost ? rough + lost : rough;
+}
 //! vector_hypot: without_sign
 // The squares of floats fit in a double. An infinity wins even over a NaN, as C defines it.
 [[gnu::always_inline]] inline float vector_hypot(float x, float y) {

@@ -9,7 +9,8 @@ or they are too long for the cache, `rfactor` cuts them into parts. How many thr
 asked, so it cannot change a result.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from workbench.ir.basics import FLOAT16
@@ -17,11 +18,12 @@ from workbench.ir.expr import Call, Var, variables, walk
 from workbench.ir.indices import stride
 from workbench.ir.nest import SECTOR_BYTES, ScheduleStep
 from workbench.ir.phases import may_split_rows, waits_for_a_row
+from workbench.ir.sizes import typical
 from workbench.ir.stages import Group
 from workbench.schedule.access import even_pieces, is_all_pairs, starts_inside_sectors, streams, traffic
 from workbench.schedule.context import ScheduleContext
 from workbench.schedule.remat_cost import computed_values, held_bytes, holding_nothing
-from workbench.schedule.shorthand import ceil, power_of_two, size
+from workbench.schedule.shorthand import ceil, power_of_two
 from workbench.targets.cpu.heuristics.tiles import stencils, transposes
 from workbench.targets.cpu.heuristics.writer import RUN, Span, Writer, iterations, runs_of
 
@@ -48,12 +50,16 @@ class _Plan:
     spreads: bool
 
 
+def size(axes: Iterable[Var]) -> int:
+    return math.prod(typical(axis.length) for axis in axes)
+
+
 def candidates(group: Group, context: ScheduleContext) -> Iterator[list[ScheduleStep]]:
     if not group.domain or any(stage.is_scatter for stage in group.stages):
         yield []
         return
     plan = _plan(group)
-    if not group.reduced:
+    if not (group.reduced or group.is_symbolic):
         yield from stencils(group, context, plan.lanes)
         yield from transposes(group, plan.lanes)
     steps = _loops(group, replace(plan, spreads=plan.spreads and may_split_rows(group)))
@@ -124,7 +130,7 @@ def _loops(group: Group, plan: _Plan) -> list[ScheduleStep]:
         piece, lanes = writer.split(lanes, lanes.extent // count, "piece", lanes.name)
         writer.steps.append(("unroll", piece.name))
         behind.append(piece)
-    elif not group.reduced and len(plan.along) == 1 and lanes.extent >= ALIGNED_ROW:
+    elif not group.reduced and len(plan.along) == 1 and lanes.extent >= ALIGNED_ROW and not group.is_symbolic:
         results = (each for each in streams(group) if each.tensor in group.tensors and not each.tensor.input)
         if odd := next((each for each in results if starts_inside_sectors(each, plan.along[0])), None):
             writer.steps.append(("align", lanes.name, odd.tensor.name))

@@ -42,7 +42,12 @@ def runs_of(group: Group) -> list[list[Var]]:
 
     runs: list[list[Var]] = []
     for axis in reversed(memory_order(group)):
-        if runs and (axis in group.reduced) == (runs[0][0] in group.reduced) and is_flat([axis, *runs[0]]):
+        if (
+            runs
+            and (axis in group.reduced) == (runs[0][0] in group.reduced)
+            and not runs[0][0].stop
+            and is_flat([axis, *runs[0]])
+        ):
             runs[0].insert(0, axis)
         else:
             runs.insert(0, [axis])

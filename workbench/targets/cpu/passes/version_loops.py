@@ -16,6 +16,7 @@ from workbench.ir.expr import FALSE, TRUE, Expr, all_of, variables
 from workbench.ir.indices import ZERO, Below, Remainder, at_least, bounds, number, shifted, stride
 from workbench.ir.loops import Launch, Loops
 from workbench.ir.simplify import instantiate, simplify
+from workbench.ir.sizes import symbols_in
 from workbench.ir.stmt import Body, For, If, Let, Statement
 from workbench.ir.traversal import expressions, index_conditions, map_loops, reads_memory, statements
 from workbench.passes.framework import Context, compiler_pass
@@ -44,7 +45,7 @@ def _by_whole_vectors(launch: Launch, loop: For) -> Sequence[Statement]:
         known = {condition: value for _, values in choice for condition, value in values.items()}
         inside = all_of(test for test, _ in choice)
         if inside is not FALSE and (body := specialised(loop.body, known, launch)):
-            cases.append((inside, replace(loop, body=body)))
+            cases.append((inside, replace(loop, body=body, stop=None)))
     if not 0 < len(cases) <= MAX_PIECES:
         return [loop]
     result: Body = (replace(loop, kind="serial"),)
@@ -60,7 +61,7 @@ def _stretches(index: Expr, limits: list[int], loop: For) -> Iterator[tuple[Expr
     first, last = ends if (stride(index, lane) or 0) >= 0 else ends[::-1]
     low, high = bounds(index)
     for start, end in itertools.pairwise([low, *limits, high + 1]):
-        if (end - start) * MIN_SHARE > high - low:
+        if (end - start) * MIN_SHARE > high - low or symbols_in(index):
             inside = all_of(map(simplify, [at_least(first, start), Below(last, end)]))
             known: dict[Expr, Expr] = {Below(index, n): TRUE if end <= n else FALSE for n in limits}
             known |= {x: shifted(index, -(start // x.n) * x.n) for x in wraps if start // x.n == (end - 1) // x.n}

@@ -1,0 +1,226 @@
+"""Make one kernel of a loop of the user's and all the kernels inside it, so that a trip costs no Python.
+
+    for i in range(1, n):                    launch loop(x, y):
+      launch y(x, y, i):         becomes       for i in range(1, n):
+        y[i] = y[i - 1] + x[i]                   y[i] = y[i - 1] + x[i]
+
+Scalars become the kernel's own variables, and the arrays that live within one trip are allocated once, ahead of it. A
+failed check leaves its number in `status`, and a long loop looks for Ctrl-C. A loop that calls a library stays with the
+host, and the loops inside it are merged.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from workbench.ir.basics import BOOL, INT64, Origin
+from workbench.ir.context import WORKSPACE
+from workbench.ir.expr import FALSE, Expr, Var, cast, const, transform
+from workbench.ir.indices import ZERO, Symbol, as_index
+from workbench.ir.loops import Allocate, HostStep, Launch, Loops
+from workbench.ir.nest import PARALLEL
+from workbench.ir.sizes import capacity, is_symbolic, most, symbols_in
+from workbench.ir.stages import Bind, Check, LibraryCall, Nested, Swap, Tensor
+from workbench.ir.stmt import (
+    Body,
+    Buffer,
+    Comment,
+    Declare,
+    Exchange,
+    For,
+    If,
+    Let,
+    Load,
+    Repeat,
+    Return,
+    Statement,
+    Store,
+)
+from workbench.ir.traversal import expressions, map_exprs, map_loops, statements
+from workbench.passes.framework import Context, compiler_pass
+from workbench.targets.backend import operations
+from workbench.targets.cpu.passes.place_scratch import STACK_BYTES
+
+POOLED = "pooled"  # a parallel loop that the kernel itself hands to the pool of threads
+MAX_RESERVED_BYTES = 2**30  # for an array whose size changes from trip to trip, which gets the most that it could need
+UNWATCHED_OPERATIONS = 10**7  # a loop with fewer in all does not look for Ctrl-C
+
+
+@compiler_pass("loops", requires=["to_loops"], precedes=["plan_memory"], opt_level=2, whole_program=True)
+def merge_launches(program: Loops, context: Context) -> Loops:
+    plan: list[HostStep] = []
+    for step in program.plan:
+        if isinstance(step, Launch) and any(_is_parallel(each) and each.stop for each in statements(step.body)):  # type: ignore[attr-defined]
+            plan.append(replace(step, body=_pooled(step.body)))
+        elif not isinstance(step, Nested):
+            plan.append(step)
+        elif step.kind != "if" and not (obstacle := _obstacle(step)):
+            plan += _Nest(step).steps()
+            context.remark(f"this `{step.kind}` and the kernels in it become one kernel", step.origin)
+        else:
+            if step.kind != "if":
+                context.remark(f"the host runs this `{step.kind}`: {obstacle}", step.origin)
+            plan.append(step.map(lambda body: merge_launches.function(body, context)))  # type: ignore[arg-type]
+    return replace(program, plan=tuple(plan))
+
+
+def _steps_in(nested: Nested[Loops]) -> Iterator[HostStep]:
+    return (step for body in nested.bodies for step in body.all_steps)
+
+
+def _defined_in(nested: Nested[Loops]) -> set[Symbol]:
+    steps = (nested, *_steps_in(nested))
+    indices = {step.trips.index for step in steps if isinstance(step, Nested) and step.trips}
+    return indices | {step.symbol for step in steps if isinstance(step, Bind)}
+
+
+def _obstacle(nested: Nested[Loops]) -> str | None:
+    own = _defined_in(nested)
+    for step in _steps_in(nested):
+        if isinstance(step, LibraryCall):
+            return f"it calls the library's {step.function}"
+        if isinstance(step, Allocate) and own.intersection(symbols_in(step.tensor.shape)):
+            if _reserved(step.tensor).nbytes > MAX_RESERVED_BYTES:
+                return f"{step.tensor} could become too large to allocate once for all trips"
+    return None
+
+
+def _reserved(tensor: Tensor) -> Tensor:
+    return Tensor(tensor.name, tensor.dtype, (math.prod(map(capacity, tensor.shape)),))
+
+
+def _is_parallel(statement: Statement) -> bool:
+    return isinstance(statement, For) and statement.kind == PARALLEL
+
+
+def _pooled(body: Body) -> Body:
+    return map_loops(body, PARALLEL, lambda loop: [replace(loop, kind=POOLED)])
+
+
+class _Nest:
+    def __init__(self, nested: Nested[Loops]) -> None:
+        self._nested, self._own_symbols = nested, _defined_in(nested)
+        steps = list(_steps_in(nested))
+        self._launches = [step for step in steps if isinstance(step, Launch)]
+        self._inner = {step.tensor for step in steps if isinstance(step, Allocate)}
+        self._swapped = {tensor for step in steps if isinstance(step, Swap) for tensor in step.tensors}
+        # A parallel loop gets a copy of the kernel's variables, so what it writes or indexes has to be in memory.
+        shared = (each for each in self._launches if any(map(_is_parallel, statements(each.body))))
+        self._shared = {b.tensor for each in shared for b in each.parameters if b.size > 1 or b in each.written}
+        self._buffers: dict[Tensor, Buffer] = {}
+        self._parameters: list[Buffer] = []
+        self._heads = {step.origin for step in (nested, *steps) if isinstance(step, Nested)}
+        self._ahead: list[HostStep] = []
+        self._entry: list[Statement] = []
+        self._exit: list[Statement] = []
+        self._failures: list[tuple[type[Exception], str]] = []
+        self._status = Buffer("status", INT64, 1, "global", 1, Tensor("status", INT64, ()))
+
+    def steps(self) -> list[HostStep]:
+        origin, body = self._nested.origin, self._statements([self._nested])
+        outer = [
+            each for each in symbols_in(tuple(expressions((*self._entry, *body)))) if each not in self._own_symbols
+        ]
+        self._parameters += [Buffer(each.name, INT64, 1, "argument", 1, Tensor.argument_for(each)) for each in outer]
+        checks: list[HostStep] = []
+        if self._failures and (status := self._status.tensor):
+            self._parameters.append(self._status)
+            self._ahead.append(Allocate(status, WORKSPACE))
+            self._entry.append(Store(self._status[ZERO], const(0, INT64)))
+            checks.append(Check((status,), tuple(self._failures), origin))
+        launch = Launch(
+            "loop",
+            tuple(self._parameters),
+            (*self._entry, *body, *self._exit),
+            positions=tuple(position for each in self._launches for position in each.positions),
+            lane_loops=tuple(lane for each in self._launches for lane in each.lane_loops),
+        )
+        return [*self._ahead, launch, *checks]
+
+    def _statements(self, plan: Sequence[HostStep]) -> Body:
+        return tuple(statement for step in plan for statement in self._step(step))
+
+    def _step(self, step: HostStep) -> Sequence[Statement]:
+        match step:
+            case Allocate() if (buffer := self._buffer(step.tensor)).space == "local":
+                return [Declare(buffer, const(0, buffer.dtype) if buffer.is_scalar else None)]
+            case Launch():
+                body = tuple(s for s in step.body if not (isinstance(s, Comment) and s.origin in self._heads))
+                return _pooled(map_exprs(body, lambda value: transform(value, self._redirected)))
+            case Bind():
+                return [Let(step.symbol, self._scalar(step.operands[0]), origin=step.origin)]  # type: ignore[arg-type]
+            case Check():
+                self._failures += step.failures
+                failure = Store(self._status[ZERO], const(len(self._failures), INT64), origin=step.origin)
+                return [If(self._scalar(step.operands[0]), (failure, Return()), origin=step.origin)]
+            case Swap():
+                return [Exchange(*(self._buffer(tensor)[ZERO] for tensor in step.tensors), origin=step.origin)]
+            case Nested():
+                return [*_comment(step.origin), self._control_flow(step)]
+        return []
+
+    def _control_flow(self, nested: Nested[Loops]) -> Statement:
+        flag = cast(self._scalar(nested.flag), BOOL) if nested.flag else FALSE
+        body, *others = (self._statements(each.plan) for each in nested.bodies)
+        if nested.kind == "if":
+            return If(flag, body, others[0], origin=nested.origin)
+        work, trips = operations(body) + 1, nested.trips
+        if trips is None:
+            return Repeat(body, until=flag, work=work, origin=nested.origin)
+        work = work if work * most(trips.count) > UNWATCHED_OPERATIONS else 0
+        ends = as_index(trips.start), as_index(trips.stop), trips.step
+        return Repeat(body, trips.index, *ends, flag, work, origin=nested.origin)
+
+    def _scalar(self, tensor: Tensor) -> Load:
+        return self._buffer(tensor)[ZERO]
+
+    def _redirected(self, node: Expr) -> Expr:
+        if isinstance(node, Load) and node.buffer.tensor:
+            return replace(node, buffer=self._buffer(node.buffer.tensor))
+        return node
+
+    def _buffer(self, tensor: Tensor) -> Buffer:
+        if tensor not in self._buffers:
+            self._buffers[tensor] = self._inner_buffer(tensor) if tensor in self._inner else self._outer_buffer(tensor)
+        return self._buffers[tensor]
+
+    def _inner_buffer(self, tensor: Tensor) -> Buffer:
+        reserved = _reserved(tensor)
+        if reserved.nbytes <= STACK_BYTES and tensor not in self._shared and tensor not in self._swapped:
+            return Buffer(tensor.name, tensor.dtype, reserved.size, "local")
+        return self._temporary(reserved if self._own_symbols.intersection(symbols_in(tensor.shape)) else tensor)
+
+    def _outer_buffer(self, tensor: Tensor) -> Buffer:
+        """A scalar is worked on in a variable. An array that is swapped has to end up in its own memory."""
+        outer = self._parameter(tensor)
+        if tensor in self._swapped:
+            own = self._temporary(Tensor(f"{tensor.name}_now", tensor.dtype, tensor.shape, tensor.order))
+            self._entry.append(_copy(own, outer))
+            self._exit.append(_copy(outer, own))
+            return own
+        if tensor.shape or outer.space == "argument" or tensor in self._shared:
+            return outer
+        own = Buffer(f"{tensor.name}_now", tensor.dtype, 1, "local")
+        self._entry.append(Declare(own, outer[ZERO]))
+        self._exit += [Store(outer[ZERO], own[ZERO])] if tensor in self._nested.tensors else []
+        return own
+
+    def _temporary(self, tensor: Tensor) -> Buffer:
+        self._ahead.append(Allocate(tensor, WORKSPACE))
+        return self._parameter(tensor)
+
+    def _parameter(self, tensor: Tensor) -> Buffer:
+        space = "argument" if tensor.input and tensor.input.by_value else "global"
+        self._parameters.append(Buffer(tensor.name, tensor.dtype, tensor.size, space, tensor.alignment, tensor))  # type: ignore[arg-type]
+        return self._parameters[-1]
+
+
+def _comment(origin: Origin) -> list[Statement]:
+    return [Comment(str(origin), origin=origin)] if origin.line else []
+
+
+def _copy(target: Buffer, source: Buffer) -> Statement:
+    assert target.tensor
+    count = math.prod(target.tensor.shape)
+    element = Var("element", capacity(count))
+    return For(element, "serial", (Store(target[element], source[element]),), count if is_symbolic(count) else None)
