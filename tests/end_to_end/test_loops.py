@@ -259,7 +259,7 @@ def test_it_is_one_region_with_pythons_results(name, target):
     assert len(wb.compile(function, *args, target=target, until="trace").parts) == 1
 
 
-@pytest.mark.parametrize("name", WHOLE)
+@pytest.mark.parametrize("name", [name for name in WHOLE if "list" not in name])  # a step gives only arrays
 def test_every_step_prints_and_runs(name):
     function, args = WHOLE[name]
     c, expected = wb.compile(function, *args, target="sim"), copy.deepcopy(args)
@@ -382,7 +382,7 @@ def writes_through_a_chosen_name(x):
 @pytest.mark.parametrize("function", [returns_its_argument_or_not, writes_through_a_chosen_name])
 def test_aliasing_that_data_decides_is_left_to_python_and_says_so(function):
     assert_alike(function, (X,), target="sim")
-    with pytest.raises(wb.FuseError, match="branches on the value|which memory"):
+    with pytest.raises(wb.FuseError, match=r"branches on the value|which memory"):
         wb.fuse(function, strict=True)(X.copy())
 
 

@@ -133,6 +133,8 @@ class Session:
             return replace(self._offer(Part(on_host, part.inputs), operations, runs_once), note=ON_THE_CPU)
         if not self.is_strict and len(set(emitted.sources.values())) > MAX_DISTINCT_KERNELS:
             return offer("it needs too many different kernels", lowering)
+        if any(kernel.is_symbolic for kernel in stages.kernels):  # a schedule's loops have the capacities
+            stages = next(record.before for record in part.lowered.records if record.name == "schedule")  # type: ignore[assignment]
         fused, overhead = profit.kernel_seconds(stages, rates), profit.overhead_seconds(stages, rates)
         if rates is profit.GPU:
             fused += profit.bus_seconds(stages, crossing)

@@ -96,7 +96,7 @@ class For(Statement):
     var: Var
     kind: str  # as in nest.Loop, or "unrolled"
     body: Body
-    stop: Expr | None = None  # a symbolic size, from which on its iterations do nothing
+    stop: Expr | None = None  # a symbolic size, at which it ends if that comes first
 
 
 @dataclass(frozen=True, eq=False)

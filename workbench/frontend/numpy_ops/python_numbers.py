@@ -122,6 +122,8 @@ def _apply(op: str, *numbers: Any) -> Any:
 
 
 def _overflows(op: str, operands: list[Any], result: Any) -> Any:
+    if op in ("add", "subtract") and operands[1]._bounds and operands[1]._bounds[0] >= 0:
+        return result < operands[0] if op == "add" else result > operands[0]
     if op in ("add", "subtract"):  # a sum that has wrapped has another sign than both its terms
         a, b = operands
         return (a ^ result) & (b ^ (result if op == "add" else a)) < 0

@@ -23,6 +23,7 @@ from workbench.ir.node import Node
 from workbench.passes.framework import Context, compiler_pass
 
 Rule: TypeAlias = Callable[[Builder, Node], Node | None]
+_ROUNDINGS = ("floor", "ceil", "trunc", "rint")
 
 
 def _number(node: Node) -> float | None:
@@ -93,6 +94,13 @@ def _read_back(build: Builder, node: Node) -> Node | None:
     return update.args[1] if same else None
 
 
+def _low_bits(build: Builder, node: Node) -> Node | None:
+    n = _number(node.args[1])
+    if node.dtype.kind not in "iu" or not n or n < 0 or int(n) & (int(n) - 1):
+        return None
+    return build.pointwise("bitwise_and", node.args[0], build.constant(n - 1, node.dtype))
+
+
 def _same_choices(build: Builder, node: Node) -> Node | None:
     return build.broadcast(node.args[1], node.shape) if _are_equal(*node.args[1:]) else None
 
@@ -114,6 +122,12 @@ EXACT: list[tuple[str, str, Rule]] = [
     ("power", "a small power is a product", _small_power),
     ("cast", "widening and narrowing again loses nothing", _widen_and_narrow),
     ("copy", "a value that never changes needs no copy", lambda build, node: node.args[0]),
+    (
+        "trunc",
+        "what has been rounded is whole",
+        lambda build, node: node.args[0] if node.args[0].op in _ROUNDINGS else None,
+    ),
+    ("remainder", "a remainder by a power of two is the low bits", _low_bits),
     ("where", "both choices are the same", _same_choices),
     ("reshape", "two reshapes are one", _twice),
     ("broadcast", "two broadcasts are one", _twice),

@@ -88,7 +88,7 @@ class Lowering(ABC):
         return Launch(self.group.name, parameters, block, positions=positions, lane_loops=lanes, cluster=cluster)
 
     def _shortened(self, body: Body, around: frozenset[Var] = frozenset()) -> Body:
-        """Give each loop over a symbolic axis its `stop`. The guards stay, so that nothing depends on it."""
+        """Give each loop over a symbolic axis its `stop`. The guards stay, so a later pass may drop it."""
         result = []
         for statement in body:
             inside = around | {statement.var} if isinstance(statement, For) else around

@@ -122,8 +122,7 @@ def _would_gather(group: Group, along: list[Var]) -> bool:
 def _loops(group: Group, plan: _Plan) -> list[ScheduleStep]:
     writer, place = Writer(group), plan.runs.index(plan.along)
     loops = [
-        writer.merge([Span(a.name, a.extent, a in group.reduced) for a in run], "".join(a.name for a in run))
-        for run in plan.runs
+        writer.merge([Span.of(a, a in group.reduced) for a in run], "".join(a.name for a in run)) for run in plan.runs
     ]
     ahead, lanes, behind = loops[:place], loops[place], loops[place + 1 :]
     if not group.reduced and (count := even_pieces(group, plan.along[-1], plan.lanes)) > 1 and len(plan.along) == 1:
@@ -139,7 +138,7 @@ def _loops(group: Group, plan: _Plan) -> list[ScheduleStep]:
         step, lanes = writer.split(lanes, plan.lanes, "step", "lane")
         ahead.append(step)
     rows, reducing = ([loop for loop in ahead if loop.reduces == which] for which in (False, True))
-    vector = lanes.extent * iterations(behind)
+    vector = iterations([lanes, *behind])
 
     columns: list[Span] = []
     if reducing and not lanes.reduces and lanes.name == "lane":
@@ -151,11 +150,12 @@ def _loops(group: Group, plan: _Plan) -> list[ScheduleStep]:
         terms = min(max(4 * TASK_COST // sweep, 2 * RUN), ceil(iterations(reducing), 2 * MIN_TASKS))
         parts, reducing = writer.cut(reducing, max(terms, 2), "part")
         parts = [writer.merge(parts, "part")]
-    runs, reducing = writer.cut(reducing, RUN, "run")
+    terms = iterations(reducing)
+    runs, reducing = writer.runs(reducing)
     writer.steps += [("rfactor", part.name) for part in parts]
 
     is_cut = size(group.domain) * plan.cost >= MIN_PARALLEL_COST
-    budget = max(TASK_COST // (sweep * iterations(runs + reducing)), 1)
+    budget = max(TASK_COST // (sweep * (terms if group.is_symbolic else iterations(runs + reducing))), 1)
     if group.cross_row_reductions:  # each task has one partial result, so the tasks also keep its sums short
         is_cut, budget = is_cut or iterations(rows) > RUN, ROWS_FOR_A_PARTIAL
     tasks, rows = writer.cut(rows, budget, "task") if is_cut else ([], rows)

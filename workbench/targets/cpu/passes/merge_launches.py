@@ -15,7 +15,7 @@ from dataclasses import replace
 
 from workbench.ir.basics import BOOL, INT64, Origin
 from workbench.ir.context import WORKSPACE
-from workbench.ir.expr import FALSE, Expr, Var, cast, const, transform
+from workbench.ir.expr import FALSE, Const, Expr, Var, cast, const, transform, walk
 from workbench.ir.indices import ZERO, Symbol, as_index
 from workbench.ir.loops import Allocate, HostStep, Launch, Loops
 from workbench.ir.nest import PARALLEL
@@ -138,7 +138,7 @@ class _Nest:
         return [*self._ahead, launch, *checks]
 
     def _statements(self, plan: Sequence[HostStep]) -> Body:
-        return tuple(statement for step in plan for statement in self._step(step))
+        return _declared_where_set([statement for step in plan for statement in self._step(step)])
 
     def _step(self, step: HostStep) -> Sequence[Statement]:
         match step:
@@ -213,6 +213,19 @@ class _Nest:
         space = "argument" if tensor.input and tensor.input.by_value else "global"
         self._parameters.append(Buffer(tensor.name, tensor.dtype, tensor.size, space, tensor.alignment, tensor))  # type: ignore[arg-type]
         return self._parameters[-1]
+
+
+def _declared_where_set(body: list[Statement]) -> Body:
+    """`double t = 0; ... t = a + b;` becomes `double t = a + b;`."""
+    for declaration in [
+        each for each in body if isinstance(each, Declare) and each.buffer.is_scalar and isinstance(each.fill, Const)
+    ]:
+        variable = declaration.buffer[ZERO]
+        first = next((each for each in body if variable in expressions((each,))), None)
+        if isinstance(first, Store) and first.target is variable and variable not in walk(first.value):
+            body[body.index(first)] = Declare(declaration.buffer, first.value, origin=first.origin)
+            body.remove(declaration)
+    return tuple(body)
 
 
 def _comment(origin: Origin) -> list[Statement]:

@@ -48,10 +48,19 @@ def _by_whole_vectors(launch: Launch, loop: For) -> Sequence[Statement]:
             cases.append((inside, replace(loop, body=body, stop=None)))
     if not 0 < len(cases) <= MAX_PIECES:
         return [loop]
-    result: Body = (replace(loop, kind="serial"),)
+    # What is left is often just the ragged end, which its loop's own bound takes care of.
+    ends = (each for each in index_conditions(loop.body) if loop.stop and _ends_at(each, loop))
+    rest = specialised(loop.body, dict.fromkeys(ends, TRUE), launch) if loop.stop else loop.body
+    result: Body = (replace(loop, kind="serial", body=rest),)
     for inside, plain in reversed(cases):
         result = tuple(fold(If(inside, (plain,), result)))
     return result
+
+
+def _ends_at(condition: Below, loop: For) -> bool:
+    """Whether it holds exactly up to the loop's `stop`."""
+    at_stop = instantiate(condition.operand, {loop.var: loop.stop})
+    return stride(condition.operand, loop.var) == 1 and at_stop is number(condition.n)
 
 
 def _stretches(index: Expr, limits: list[int], loop: For) -> Iterator[tuple[Expr, dict[Expr, Expr]]]:
