@@ -189,9 +189,7 @@ class Writer:
             if self.chance(0.4):
                 self.suite("else:", budget, in_loop)
         elif in_loop and self.chance(0.15):
-            self.add(
-                f"if {self.test()}: {self.pick('break', 'continue', 'break', 'continue', 'return s, c', 'raise KeyError')}"
-            )
+            self.add(f"if {self.test()}: {self.pick(*['break', 'continue'] * 2, 'return s, c', 'raise KeyError')}")
         else:
             self.simple()
 

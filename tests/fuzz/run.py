@@ -1,4 +1,7 @@
-"""The long fuzz run: `python tests/fuzz/run.py [PROGRAMS [WITH_KERNELS [FIRST_SEED [SCHEDULES [LARGE [PYTHON [LOOPS]]]]]]]`."""
+"""The long fuzz run.
+
+python tests/fuzz/run.py [PROGRAMS [WITH_KERNELS [FIRST_SEED [SCHEDULES [LARGE [PYTHON [LOOPS]]]]]]]
+"""
 
 import os
 import random

@@ -9,9 +9,9 @@ import numpy as np
 
 from workbench.frontend.evaluator import arrays
 from workbench.frontend.evaluator.builtin_calls import follows
+from workbench.frontend.evaluator.numbers import key_node
 from workbench.frontend.evaluator.operations import known
 from workbench.frontend.key import bits_of, misuse
-from workbench.frontend.keys import key_node
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.recording import current_recording

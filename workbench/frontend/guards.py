@@ -241,7 +241,7 @@ class Guards:
                 )
                 self.numbers[id(scalar)] = scalar, host
                 self.sizes[axis.history] = self.bind_size(scalar, "nmkl"[len(self.sizes) % 4], axis), host
-            lengths[place] = self.sizes[axis.history][0] if axis else n  # type: ignore[call-overload]
+            lengths[place] = self.sizes[axis.history][0] if axis else n
         self.miss_if(" or ".join(conditions), guard, shape)
         return Layout.dense(array.dtype, tuple(lengths))
 

@@ -15,9 +15,10 @@ from workbench.frontend.evaluator import operations as ops
 from workbench.frontend.evaluator.builtin_calls import follows
 from workbench.frontend.evaluator.containers import opened
 from workbench.frontend.evaluator.counted import called
+from workbench.frontend.evaluator.exits import Exits
 from workbench.frontend.evaluator.frames import CONTENTS, new_cell
+from workbench.frontend.evaluator.rolled import RolledLoop
 from workbench.frontend.evaluator.storage import load, store
-from workbench.frontend.evaluator.syntax import Walker
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.origins import callers_origin
 from workbench.frontend.trace import current_trace
@@ -124,7 +125,7 @@ def _cond(pred: Any, true_fun: Any, false_fun: Any, *operands: Any) -> Any:
     if type(pred) is not LazyArray:
         return _state(with_new_arrays(ways[not ops.truth(pred)]()))
     with _or_left_to_python("cond"):
-        return _state(branch(ops.lazy_truth(pred), [lambda way=way: _state(with_new_arrays(way())) for way in ways]))  # type: ignore[misc]
+        return _state(branch(ops.lazy_truth(pred), [lambda way=way: _state(with_new_arrays(way())) for way in ways]))
 
 
 @follows(fori_loop)
@@ -138,5 +139,5 @@ def _fori_loop(lower: Any, upper: Any, body_fun: Any, init_val: Any) -> Any:
         store(state, CONTENTS, body(index, load(state, CONTENTS, name)), name)
 
     with _or_left_to_python("fori_loop"):
-        Walker(None).rolled(source.steps, trip, index)  # type: ignore[arg-type]
+        RolledLoop(Exits(), trip, index).record(source.steps)
         return _state(with_new_arrays(load(state, CONTENTS, name)))

@@ -117,7 +117,7 @@ class Recording:
     def require(self, failed: Node, error: type[Exception], message: str, on_sizes: bool = False) -> None:
         """End the run here if `failed` is true. Python then runs the region instead."""
         self.flush_checks()
-        attrs = {"on_sizes": True} if on_sizes else {}
+        attrs: dict[str, Any] = {"on_sizes": True} if on_sizes else {}
         self.build.add("require", [failed], BOOL, (), failure=(error, f"{message} ({self.build.origin})"), **attrs)
 
     def flush_checks(self) -> None:
@@ -152,6 +152,13 @@ class Recording:
     def symbol_for(self, key: Hashable) -> Symbol | None:
         place, node = self._bound.get(key, (0, None))
         return node["symbol"] if node and self.build.nodes[place : place + 1] == [node] else None
+
+    def may_share(self, a: Node, b: Node) -> bool:
+        """Whether two arrays may have memory in common. One that has passed through a loop or a branch may be any."""
+        a, b = base_of(a), base_of(b)
+        if a is b or not self.by_value.isdisjoint((a, b)):
+            return True
+        return a in self.arrays and b in self.arrays and overlap(self.arrays[a], self.arrays[b])
 
     def has_written(self, array: Array) -> bool:
         return any(overlap(self.arrays[node], array) for node in self.written)

@@ -82,7 +82,7 @@ def _run_control_flow(
     if control.op == "if":
         return _run(control.bodies[0 if operands[-1] else 1], state + captured, xp, instead, symbols)
     for values in each_trip(control.attrs.get("trips"), symbols, lambda: "until" in control.attrs and state[0]):
-        state = _run(body, state + captured, xp, instead, values)
+        state[:] = _run(body, state + captured, xp, instead, values)
     return state
 
 

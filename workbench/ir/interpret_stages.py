@@ -77,7 +77,7 @@ def _run_stage(stage: Stage, memory: _Memory) -> None:
         return tuple(with_symbols(axis.length, memory.symbols) for axis in axes)
 
     def grid(axes: Sequence[Var]) -> dict[Expr, Array]:
-        return {**memory.symbols, **dict(zip(axes, np.indices(lengths(axes), sparse=True), strict=True))}
+        return dict([*memory.symbols.items(), *zip(axes, np.indices(lengths(axes), sparse=True), strict=True)])
 
     *values, guard = evaluate([*stage.body, stage.guard], grid(stage.domain), memory)
     shape = lengths(stage.axes)

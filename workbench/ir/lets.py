@@ -55,7 +55,7 @@ def _hint(value: Expr) -> str:
 
 
 def in_sequence(assignments: Sequence[Sequence[Store | Evaluate]], updated: Container[object] = ()) -> list[Statement]:
-    """Each list of assignments after the lets that it needs. The `updated` tensors come last, when all has read them."""
+    """Each list of assignments after the lets that it needs. The `updated` tensors come last, after all reads."""
     lets = Lets(root for each in assignments for statement in each for root in _operands(statement))
     body: list[Statement] = []
     updates: list[Statement] = []

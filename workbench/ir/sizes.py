@@ -138,6 +138,11 @@ def capacity(length: Size) -> int:
     return max(most(length), 2) if isinstance(length, Expr) else length
 
 
+def stop_at(length: Size) -> Expr | None:
+    """The `stop` of an axis or a loop of this length. One of a constant length ends at its capacity, and has none."""
+    return length if isinstance(length, Expr) else None
+
+
 def typical(length: Size) -> int:
     """What a cost model takes a length to be."""
     if not isinstance(length, Expr):
@@ -203,6 +208,6 @@ _arithmetic("le", _ordered)
 _arithmetic("lt", lambda a, b: _ordered(a + 1, b))
 _arithmetic("ge", lambda a, b: _ordered(b, a))
 _arithmetic("gt", lambda a, b: _ordered(b + 1, a))
-Expr.__neg__ = lambda index: index * -1  # type: ignore[attr-defined]
+Expr.__neg__ = lambda index: index * -1  # type: ignore[operator]
 for _name in ("index", "int", "float", "complex"):
     setattr(Expr, f"__{_name}__", _needs_the_number)

@@ -22,7 +22,7 @@ from workbench.ir.lines import Printable
 from workbench.ir.nest import Loop, Nest, ScheduleStep
 from workbench.ir.ops import POINTWISE
 from workbench.ir.reducers import Reducer
-from workbench.ir.sizes import capacity, is_symbolic, symbols_in, typical
+from workbench.ir.sizes import capacity, stop_at, symbols_in, typical
 
 Program = TypeVar("Program")
 Other = TypeVar("Other")
@@ -101,9 +101,7 @@ def fresh_index(shape: Shape, taken: Container[str] = ()) -> tuple[Expr, ...]:
     names = [name for name in "ijklmn" if name not in taken] if len(shape) <= 6 else []
     names += [f"i{axis}" for axis in range(len(names), len(shape))]
     axes = zip(names, shape, strict=False)
-    return tuple(
-        Var(name, capacity(n), INT64, n if is_symbolic(n) else None) if n != 1 and n else ZERO for name, n in axes
-    )
+    return tuple(Var(name, capacity(n), INT64, stop_at(n)) if n != 1 and n else ZERO for name, n in axes)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -314,7 +312,7 @@ class LibraryCall:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Nested(Generic[Program]):
-    """A loop or a branch. A body's inputs are the outer tensors that it reads, and its outputs those that it updates."""
+    """A loop or a branch. A body's inputs are the outer tensors that it reads, its outputs those that it updates."""
 
     kind: Literal["for", "while", "if"]
     bodies: tuple[Program, ...]

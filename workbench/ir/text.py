@@ -172,7 +172,8 @@ def ranges_text(axes: tuple[Var, ...]) -> str:
 def stage_lines(stage: Stage) -> list[str]:
     """A stage's formula, then the values that it names or shares."""
     printer, roots = Printer(), (*stage.index, *stage.body)
-    for axis in (*stage.symbols, *stage.domain):
+    named: list[Symbol | Var] = [*stage.symbols, *stage.domain]
+    for axis in named:
         printer.name(axis)
     binder = Lets(roots)
     bound = [binder.bind(root, stage.origin) for root in roots]
@@ -234,7 +235,7 @@ def item_text(item: Item | Nested[Any]) -> str:
         case Nested(kind="if"):
             text = f"if {item.flag}:"
         case Nested():
-            text = _loop_head(item.trips, item.flag and item.flag.name)
+            text = _loop_head(item.trips, item.flag.name if item.flag else None)
         case Bind():
             text = f"bind {item.symbol} = {item.operands[0]}"
         case Check():

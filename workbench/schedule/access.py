@@ -104,7 +104,7 @@ def are_apart(read: Read, write: Read) -> bool:
     def ends(index: Expr) -> tuple[Size, Size] | None:
         terms, constant = parts(index)
         axes = [(atom, factor) for atom, factor in terms if isinstance(atom, Var)]
-        start = linear((term for term in terms if term not in axes), constant)
+        start: Size = linear((term for term in terms if term not in axes), constant)
         if any(isinstance(node, Var | Read) for node in walk(start)):
             return None
         reaches = [((axis.length - 1) * factor, factor) for axis, factor in axes]

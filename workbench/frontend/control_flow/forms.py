@@ -266,7 +266,7 @@ class Padded(Form):
         return "an array whose size changes"
 
 
-def _corner(room: Node, shape: Shape) -> Node:
+def _corner(room: Node, shape: tuple[Size, ...]) -> Node:
     return o.build().add("slice", [room], room.dtype, shape, starts=(0,) * len(shape), steps=(1,) * len(shape))
 
 

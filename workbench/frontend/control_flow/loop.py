@@ -17,7 +17,7 @@ from workbench.frontend.numpy_ops.assignment import fill_with
 from workbench.frontend.recording import current_recording
 from workbench.frontend.trace import Place, current_trace
 from workbench.frontend.trees import repacked
-from workbench.frontend.values import GraphBreak, TypeChanges, Unusable
+from workbench.frontend.values import GraphBreak, Maybe, TypeChanges, Unusable
 from workbench.ir.basics import BOOL, SEVERAL
 from workbench.ir.control_flow import Trips, typical_trips
 from workbench.ir.graph import base_of
@@ -109,7 +109,7 @@ class Loop:
         initial = [node for place, form in carried.items() for node in form.nodes(starts[place], nothing)]
         op = "for" if self.trips else "while"
         body.insert(op, parameters, state, slots)
-        attrs = ({"trips": self.trips} if self.trips else {}) | ({"until": True} if stops else {})
+        attrs: dict[str, Any] = ({"trips": self.trips} if self.trips else {}) | ({"until": True} if stops else {})
         control = recording.build.add(op, initial, SEVERAL, (), **attrs)
         recording.loops[control] = aliasing.LoopFacts(is_entered, [self._arrays(starts)[i]._as_node() for i in cycles])
         parts = iter(parts_of(control, slots))
@@ -141,7 +141,7 @@ class Loop:
         return True
 
     def _cycles(self, body: Body) -> dict[int, int]:
-        """For arrays that only exchange their names, as in `a, b = b, a`: which each ends up as, by place in the state."""
+        """For arrays that only exchange their names, as in `a, b = b, a`: which each ends up as, by position."""
         tops, ends = (self._arrays(values) for values in (self._at_top, body.scope.values))
         places = {id(array): place for place, array in enumerate(tops)}
         source = [places.get(id(array)) for array in ends]
@@ -163,11 +163,11 @@ class Loop:
     def _put_back(self, cycles: dict[int, int], values: dict[Place, Any], body: Body) -> None:
         """Each such array gets its final value, and its name is then the very array, not a copy."""
         starts, tops, ends = (self._arrays(each) for each in (self._before, self._at_top, values))
-        for place, origin in cycles.items():
-            current_recording().by_value.discard(ends[place]._node)
+        for position, origin in cycles.items():
+            current_recording().by_value.discard(ends[position]._node)
             if any(tops[each]._node in body.written for each in cycles):
-                fill_with(starts[origin], ends[place])
-        originals = {id(ends[place]): starts[origin] for place, origin in cycles.items()}
+                fill_with(starts[origin], ends[position])
+        originals = {id(ends[position]): starts[origin] for position, origin in cycles.items()}
         for place in (each for each, form in self._forms.items() if forms.whole_arrays(form, values[each])):
             values[place] = repacked(values[place], current_trace().made, lambda leaf: originals.get(id(leaf), leaf))
 
@@ -182,7 +182,7 @@ def _carried(form: Form) -> Form:
 
 def _as_last_trip_left_it(value: Any, form: Form) -> Any:
     """After a trip, `s = 0` has become a NumPy scalar for sure, and a variable that was unbound has been set."""
-    if type(value) is forms.Maybe and not isinstance(form, forms.Optional | Known):
+    if type(value) is Maybe and not isinstance(form, forms.Optional | Known):
         value = value.value
     if isinstance(form, forms.Scalar) and not form.kinds[1:] and type(value) is not Unusable and value._kinds:
         return of_kind(value._node, form.kinds[0])

@@ -48,12 +48,12 @@ def record(name: str, apply: Callable[..., Any], args: Sequence[Any], kwargs: Ma
     for leaf in leaves_of(operands):
         if not (type(leaf) in (LazyArray, Host) or is_constant(leaf)):
             raise foreign_operand(name, leaf)
-    for mixed in (leaf for leaf in leaves_of(operands) if type(leaf) is LazyArray and leaf._kinds):
+    if mixed := [leaf for leaf in leaves_of(operands) if type(leaf) is LazyArray and leaf._kinds]:
 
-        def with_kind(scalar: LazyArray, mixed: LazyArray = mixed) -> Any:
-            return record(name, apply, *map_leaves(operands, lambda leaf: scalar if leaf is mixed else leaf))
+        def with_kind(scalar: LazyArray) -> Any:
+            return record(name, apply, *map_leaves(operands, lambda each: scalar if each is mixed[0] else each))
 
-        return for_each_kind(mixed, with_kind)
+        return for_each_kind(mixed[0], with_kind)
     xp = next((leaf._xp for leaf in leaves_of(operands) if type(leaf) is LazyArray and not leaf._is_scalar), np)
     for convert in (functools.partial(as_operand, xp=xp), _with_value):
         undo, trace.recording.may_bind = trace.recording.checkpoint(), trace.is_in_body or convert is _with_value
@@ -103,7 +103,8 @@ def _with_sizes_matched(
     if not (arrays and tries):
         raise Unsupported(f"the sizes {kept} and {replaced} may differ")
     views = {key: symbols.resized(array, replaced, kept) for key, array in arrays.items()}
-    result = _with_sizes_matched(apply, *map_leaves((args, kwargs), lambda leaf: views.get(id(leaf), leaf)), tries - 1)
+    args, kwargs = map_leaves((args, kwargs), lambda leaf: views.get(id(leaf), leaf))
+    result = _with_sizes_matched(apply, args, kwargs, tries - 1)
     return next((arrays[key] for key, view in views.items() if view is result), result)  # as `x += y` gives `x`
 
 

@@ -89,7 +89,8 @@ def called(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if function is reversed and len(args) == len(sources) == 1 and not kwargs:
         return Counted(call, lambda: _reversed(sources[0].steps()), sources[0].length)
     if function is enumerate and args[:1] == sources and len(args) + len(kwargs) <= 2 and set(kwargs) <= {"start"}:
-        if _is_integer(first := [*args[1:], *kwargs.values(), 0][0]):
+        first = [*args[1:], *kwargs.values(), 0][0]
+        if _is_integer(first):
             return Counted(call, lambda: _enumerated(sources[0].steps(), first), sources[0].length)
     if function is zip and args and len(args) == len(sources) and set(kwargs) <= {"strict"}:
         lengths = {each.length for each in sources}

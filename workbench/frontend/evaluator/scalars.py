@@ -35,7 +35,7 @@ def math_function(name: str, *numbers: Any) -> LazyArray:
     nodes = (each._as_node() for each in operands)
     result = o.build().pointwise(MATH_OPS[name], *nodes, dtype=np.dtype(bool if is_test else float))
     if not is_test and name not in ("fabs", "copysign", "atan", "atan2", "tanh", "erf", "erfc", "cbrt"):
-        o.check(~np.isfinite(of_kind(result, np.float64)), ValueError, f"math.{name} has no finite result")  # type: ignore[call-overload]
+        o.check(~np.isfinite(of_kind(result, np.float64)), ValueError, f"math.{name} has no finite result")
     return number_of(result)
 
 
@@ -43,7 +43,7 @@ def rounded(function: Any, number: LazyArray) -> LazyArray:
     """`int(x)`, `round(x)` and their like, which give a Python integer."""
     if number.dtype.kind in "biu" and not number.shape and (function is int or number._type is not np.bool_):
         if number.dtype == o.UINT64:
-            o.check(as_scalar(number, o.UINT64) >= 2**63, FuseError, "An integer does not fit 64 bits")  # type: ignore[operator]
+            o.check(np.greater_equal(as_scalar(number, o.UINT64), 2**63), FuseError, "An integer does not fit 64 bits")
         return number_of(
             o.node(number, INT64) if number._is_scalar else o.new(o.node(number, INT64), np)._as_node(), number._bounds
         )

@@ -5,7 +5,7 @@ A write is only noted, and later reads see the note. The real object changes whe
 
 import operator
 from collections import defaultdict
-from typing import Any
+from typing import Any, cast
 
 from workbench.frontend.evaluator.host import compute, example_of, flags_of, holds, source_of, text_of
 from workbench.frontend.guards import Guard
@@ -130,7 +130,8 @@ def store(holder: Outside | Instance, key: Any, value: Any, variable: str = "") 
     trace = current_trace()
     if trace.is_outside_body(holder) and type(key) is str:
         # A dict that gained or lost a key in a body could no longer be listed.
-        if variable or isinstance(holder, Instance) or not (value is ABSENT or load_original(holder, key) is ABSENT):
+        is_item = not variable and isinstance(holder, Outside)
+        if not (is_item and (value is ABSENT or load_original(cast(Outside, holder), key) is ABSENT)):
             trace.scopes[-1].values[Place(holder, key, variable or key)] = value
             return
     trace.effect(holder)

@@ -12,7 +12,8 @@ from workbench.frontend.evaluator import contexts, counted
 from workbench.frontend.evaluator import operations as ops
 from workbench.frontend.evaluator.attributes import get_attribute, set_attribute
 from workbench.frontend.evaluator.containers import get_item, is_dict, items_of
-from workbench.frontend.evaluator.flow import Exit, Flow, Outcome, Undecided, planned_trips
+from workbench.frontend.evaluator.exits import Exit, Outcome, Undecided
+from workbench.frontend.evaluator.flow import Flow, planned_trips
 from workbench.frontend.evaluator.frames import imported, imported_from, new_cell
 from workbench.frontend.source import nested_code
 from workbench.frontend.values import ABSENT, Closure, GraphBreak, Raises
@@ -52,7 +53,7 @@ class Walker(Flow):
             case ast.Continue():
                 return Exit.CONTINUE
             case ast.If():
-                return self._either(self._test(node.test), partial(self.run, node.body), partial(self.run, node.orelse))
+                return self.either(self._test(node.test), partial(self.run, node.body), partial(self.run, node.orelse))
             case ast.For() | ast.While():
                 return self._loop(node)
             case ast.Try():
@@ -132,7 +133,7 @@ class Walker(Flow):
         """If the body would raise, Python runs the statement. So no handler is ever needed."""
         self._trace.has_handlers = True
         with self._trace.handling():
-            outcome = self._unless(self.run(node.body), partial(self.run, node.orelse))
+            outcome = self.unless(self.run(node.body), partial(self.run, node.orelse))
         result = self.result
         if type(last := self.run(node.finalbody)) is Undecided:
             raise GraphBreak(ops.BRANCHES, needs_values=True)

@@ -23,6 +23,7 @@ from workbench.frontend.numpy_ops.views import ravel
 from workbench.frontend.recording import Unsupported
 from workbench.frontend.trees import like
 from workbench.ir.basics import SEVERAL, Shape
+from workbench.ir.graph import broadcast_shapes
 from workbench.ir.interpret_graph import quietly
 from workbench.ir.library import FAILURE_MARKS, library_function
 from workbench.ir.node import reduced_shape
@@ -83,7 +84,7 @@ def _square(shape: Shape, dropped: int = 0, **options: Any) -> Shape:
 def _solved(a: Shape, b: Shape) -> Shape:
     if _square(a)[-1] != b[-2:][0]:
         raise Unsupported("the shapes do not match")
-    return o.broadcast_shapes(a[:-2], b[:-2]) + b[-2:]
+    return broadcast_shapes(a[:-2], b[:-2]) + b[-2:]
 
 
 def _pairs_of_variables(shape: Shape, rowvar: bool = True, **options: Any) -> Shape:

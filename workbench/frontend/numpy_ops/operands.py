@@ -166,7 +166,7 @@ def fitted(value: Node, shape: Shape) -> Node:
     return build().broadcast(value, shape) if value.shape else value
 
 
-def check(failed: LazyArray, error: type[Exception], message: str) -> None:
+def check(failed: Any, error: type[Exception], message: str) -> None:
     """NumPy would raise `error` if any element of `failed` is true. Python then runs the region instead."""
     flag = node(failed, BOOL, failed._xp)
     if flag.shape or not current_trace().is_in_body:

@@ -15,6 +15,7 @@ from workbench.frontend.numpy_ops.nodes import copied, joined
 from workbench.frontend.numpy_ops.views import diagonal, diagonal_of, moveaxis, ravel, transpose
 from workbench.frontend.recording import Unsupported
 from workbench.ir.basics import BOOL
+from workbench.ir.graph import broadcast_shapes
 from workbench.ir.node import Node
 from workbench.ir.sizes import is_symbolic, require_same
 
@@ -27,7 +28,7 @@ def _einsum(factors: Sequence[Node], labels: Sequence[Labels], result: Labels) -
     lengths: dict[Hashable, int] = {}
     for factor, own in zip(factors, labels, strict=True):
         for label, n in zip(own, factor.shape, strict=True):
-            lengths[label] = o.broadcast_shapes((lengths.get(label, 1),), (n,))[0]
+            lengths[label] = broadcast_shapes((lengths.get(label, 1),), (n,))[0]
     letters = dict(zip(lengths, _LETTERS[: len(lengths)], strict=True))
     *operands, kept = ("".join(letters[label] for label in each) for each in (*labels, result))
     shape = tuple(lengths[label] for label in result)

@@ -135,7 +135,7 @@ def _overflows(op: str, operands: list[Any], result: Any) -> Any:
 def _complex_power(base: Any, exponent: Any) -> LazyArray:
     if type(exponent) is not int or exponent != 2:
         raise Unsupported("it raises a Python complex to a power")
-    square = np.multiply(value := as_scalar(base, complex), value) * np.complex128(1)  # Python starts from 1
+    square: Any = np.multiply(value := as_scalar(base, complex), value) * np.complex128(1)  # Python starts from 1
     o.check(~np.isfinite(square), OverflowError, "a complex power is out of range")
     return number_of(square._as_node())
 

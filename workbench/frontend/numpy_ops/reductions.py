@@ -14,6 +14,7 @@ from workbench.frontend.numpy_ops.pointwise import as_mask, deliver, in_order, t
 from workbench.frontend.recording import Unsupported
 from workbench.frontend.values import ABSENT
 from workbench.ir.basics import BOOL, FLOAT16, FLOAT32, INT64, DType, Shape
+from workbench.ir.graph import broadcast_shapes
 from workbench.ir.node import Node, reduced_shape
 
 # The reduction that folds each ufunc.
@@ -32,7 +33,7 @@ class Rows:
         self.keepdims = bool(operator.index(keepdims))
         self.shape = reduced_shape(self.a.shape, self.axes, self.keepdims)
         self.is_empty = any(self.a.shape[axis] == 0 for axis in self.axes)
-        if self.mask is not None and o.broadcast_shapes(self.mask.shape, self.a.shape) != self.a.shape:
+        if self.mask is not None and broadcast_shapes(self.mask.shape, self.a.shape) != self.a.shape:
             raise Unsupported("`where=` does not fit the array")
         masks = [] if self.mask is None else [self.mask]
         self.order = o.result_order(_probe, self.a, *masks, options=(self.axes, self.keepdims))

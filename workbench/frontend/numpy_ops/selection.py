@@ -17,7 +17,7 @@ from workbench.frontend.recording import Unsupported, current_recording
 from workbench.frontend.trace import current_trace
 from workbench.frontend.trees import leaves_of
 from workbench.ir.basics import BOOL, INT64, Shape
-from workbench.ir.graph import base_of
+from workbench.ir.graph import base_of, broadcast_shapes
 from workbench.ir.layout import Layout
 from workbench.ir.node import Node
 from workbench.ir.sizes import is_symbolic, least, require_same, typical
@@ -101,7 +101,7 @@ class Selection:
     @property
     def index_shape(self) -> Shape:
         """A mask counts as one element, since what is assigned through it must suit any number."""
-        return (1,) if self.mask is not None else o.broadcast_shapes(*(index.shape for index in self.indices))
+        return (1,) if self.mask is not None else broadcast_shapes(*(index.shape for index in self.indices))
 
     @property
     def rest(self) -> Shape:

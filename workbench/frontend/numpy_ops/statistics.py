@@ -12,6 +12,7 @@ from workbench.frontend.numpy_ops.pointwise import as_operand, common_dtype, del
 from workbench.frontend.numpy_ops.reductions import Rows
 from workbench.frontend.recording import Unsupported
 from workbench.ir.basics import FLOAT32, DType
+from workbench.ir.graph import broadcast_shapes
 
 
 def _working_dtype(a: LazyArray, dtype: Any, out: Any) -> DType:
@@ -81,7 +82,7 @@ def variance(rows: Rows, dtype: Any, out: Any, ddof: Any, centre: Any, nan_witho
     x = _widened(rows.a, np.result_type(rows.a.dtype, operand))
     if centre is None:
         centre = _per(_sum(rows, x, True), count(rows, True))
-    elif o.broadcast_shapes(np.shape(centre), x.shape) != x.shape:
+    elif broadcast_shapes(np.shape(centre), x.shape) != x.shape:
         raise Unsupported("`mean=` does not fit the array")
     elif dtype is None:
         result = np.finfo(common_dtype(operand.type(0), as_operand(centre, rows.xp))).dtype

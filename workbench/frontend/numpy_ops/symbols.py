@@ -139,8 +139,11 @@ def _clamped(end: Any, n: Size, low: int, name: str) -> Size:
 
 def _distance(start: Any, stop: Any) -> int | None:
     """The most that a slice can span, if that shows in how its ends were computed, as in `x[k : k + 4]`."""
-    if None not in (sizes := [0 if start is None else known_size(start), stop is not None and known_size(stop)]):
-        return most(sizes[1] - sizes[0]) if stop is not None and least(sizes[1]) >= 0 else None
+    if stop is None:
+        return None
+    low, high = 0 if start is None else known_size(start), known_size(stop)
+    if low is not None and high is not None:
+        return most(high - low) if least(high) >= 0 else None
     if not (o.is_lazy(start) and o.is_lazy(stop)):
         return None
     (base, first), (other, last) = (_with_offset(each._as_node()) for each in (start, stop))
@@ -188,8 +191,8 @@ def loop_end(value: LazyArray, name: str, usually: int, within: tuple[Size | Non
         return node
 
     own = int(max(low, -LARGEST)), int(min(high, LARGEST))
-    ends = (end if known is None else known for end, known in zip(own, within, strict=True))
-    return bound(("bound", value._as_node(), within), _name(value, name), checked, *ends, usually)
+    first, last = (end if known is None else known for end, known in zip(own, within, strict=True))
+    return bound(("bound", value._as_node(), within), _name(value, name), checked, first, last, usually)
 
 
 def smaller(a: Size, b: Size) -> Size:

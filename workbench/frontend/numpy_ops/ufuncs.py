@@ -13,6 +13,7 @@ from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.numpy_ops import pointwise
 from workbench.frontend.recording import Unsupported
 from workbench.ir.basics import BOOL, FLOAT16, INT64, DType, Shape
+from workbench.ir.graph import broadcast_shapes
 from workbench.ir.node import Node
 from workbench.ir.ops import POINTWISE
 
@@ -54,7 +55,7 @@ def apply_ufunc(
         raise Unsupported(f"kernels lack it for {loop[0]}")
 
     operands: list[Any] = [x for x in (*inputs, mask, *outs) if o.is_lazy(x)]
-    shape = o.broadcast_shapes(*{x.shape for x in operands})
+    shape = broadcast_shapes(*{x.shape for x in operands})
     axes = _order(order, operands, shape)
     if ufunc is np.power and loop[1:] and loop[1].kind == "i" and xp is np and 0 not in shape:
         _refuse_negative(inputs[1], loop[1], mask)

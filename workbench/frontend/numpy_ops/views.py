@@ -19,6 +19,7 @@ from workbench.frontend.numpy_ops.nodes import copied, resized
 from workbench.frontend.numpy_ops.pointwise import pointwise_order
 from workbench.frontend.recording import Unsupported
 from workbench.ir.basics import Shape
+from workbench.ir.graph import broadcast_shapes
 from workbench.ir.layout import Layout
 from workbench.ir.sizes import Undecided, is_symbolic
 
@@ -191,7 +192,7 @@ def _broadcast(a: LazyArray, shape: Shape, **attrs: Any) -> LazyArray:
 @spelling("broadcast_to")
 def broadcast_to(array: Any, shape: Any, subok: bool = False) -> LazyArray:
     array = viewable(array)
-    if o.broadcast_shapes(array.shape, shape := o.checked_shape(shape)) != shape:
+    if broadcast_shapes(array.shape, shape := o.checked_shape(shape)) != shape:
         raise ValueError("the array cannot be broadcast to this shape")
     return _broadcast(array, shape)
 
@@ -199,7 +200,7 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> LazyArray:
 @spelling("broadcast_arrays")
 def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[LazyArray, ...]:
     arrays = [a[...] if a._is_scalar else a for a in map(viewable, args)]
-    shape = o.broadcast_shapes(*(a.shape for a in arrays))
+    shape = broadcast_shapes(*(a.shape for a in arrays))
     return tuple(a if a.shape == shape else _broadcast(a, shape, unlocked=True) for a in arrays)
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import TypeAlias
 
-from workbench.frontend.evaluator.flow import Exit
+from workbench.frontend.evaluator.exits import Exit
 from workbench.frontend.regions.hoisting import SCOPES
 from workbench.frontend.regions.steps import Step, Suite, suites_of
 

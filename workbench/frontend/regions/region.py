@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeAlias
 from workbench.driver.program import Program
 from workbench.frontend.control_flow import aliasing
 from workbench.frontend.evaluator import operations as ops
-from workbench.frontend.evaluator.flow import Exit, code_of, ways_of
+from workbench.frontend.evaluator.exits import Exit, code_of, ways_of
 from workbench.frontend.evaluator.frames import Frame
 from workbench.frontend.evaluator.syntax import Walker
 from workbench.frontend.following import as_break

@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from types import CodeType
 from typing import Any
 
-from workbench.frontend.evaluator.flow import Exit
+from workbench.frontend.evaluator.exits import Exit
 from workbench.frontend.regions.hoisting import RESULT, SCOPES, assign, constant, replaced
 from workbench.frontend.regions.steps import LOOPS, Step, Suite, call_of, suites_of
 from workbench.frontend.source import FUTURE_FLAGS, Definition, compiled_quietly

@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from workbench.frontend.evaluator.flow import Exit
+from workbench.frontend.evaluator.exits import Exit
 from workbench.frontend.regions.hoisting import SCOPES, Opening, assign, constant
 
 LOOPS = (ast.For, ast.While)

@@ -102,7 +102,7 @@ def _low_bits(build: Builder, node: Node) -> Node | None:
 
 
 def _same_choices(build: Builder, node: Node) -> Node | None:
-    return build.broadcast(node.args[1], node.shape) if _are_equal(*node.args[1:]) else None
+    return build.broadcast(node.args[1], node.shape) if _are_equal(node.args[1], node.args[2]) else None
 
 
 def _are_equal(a: Node, b: Node, depth: int = 3) -> bool:

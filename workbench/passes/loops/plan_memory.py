@@ -50,6 +50,7 @@ def _planned(program: Loops, known: set[Tensor]) -> tuple[Loops, int]:
         inner = {body: _planned(body, set(known)) for body in step.bodies} if isinstance(step, Nested) else {}
         peak = max(peak, live + max((most for _, most in inner.values()), default=0))
         live -= sum(tensor.nbytes for tensor in dead)
-        plan += [replace(step, bodies=tuple(body for body, _ in inner.values())) if inner else step, *map(Free, dead)]  # type: ignore[call-arg]
+        plan.append(replace(step, bodies=tuple(b for b, _ in inner.values())) if isinstance(step, Nested) else step)
+        plan += map(Free, dead)
     plan += [Allocate(tensor) for tensor in program.outputs if tensor not in known]  # those with no elements
     return replace(program, plan=tuple(plan), is_planned=True), peak

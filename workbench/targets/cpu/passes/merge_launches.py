@@ -19,7 +19,7 @@ from workbench.ir.expr import FALSE, Const, Expr, Var, cast, const, transform, w
 from workbench.ir.indices import ZERO, Symbol, as_index
 from workbench.ir.loops import Allocate, HostStep, Launch, Loops
 from workbench.ir.nest import PARALLEL
-from workbench.ir.sizes import capacity, is_symbolic, most, symbols_in
+from workbench.ir.sizes import capacity, most, stop_at, symbols_in
 from workbench.ir.stages import Bind, Check, LibraryCall, Nested, Swap, Tensor
 from workbench.ir.stmt import (
     Body,
@@ -48,9 +48,13 @@ UNWATCHED_OPERATIONS = 10**7  # a loop with fewer in all does not look for Ctrl-
 
 @compiler_pass("loops", requires=["to_loops"], precedes=["plan_memory"], opt_level=2, whole_program=True)
 def merge_launches(program: Loops, context: Context) -> Loops:
+    return _merged(program, context)
+
+
+def _merged(program: Loops, context: Context) -> Loops:
     plan: list[HostStep] = []
     for step in program.plan:
-        if isinstance(step, Launch) and any(_is_parallel(each) and each.stop for each in statements(step.body)):  # type: ignore[attr-defined]
+        if isinstance(step, Launch) and any(map(_has_symbolic_rows, statements(step.body))):
             plan.append(replace(step, body=_pooled(step.body)))
         elif not isinstance(step, Nested):
             plan.append(step)
@@ -60,7 +64,7 @@ def merge_launches(program: Loops, context: Context) -> Loops:
         else:
             if step.kind != "if":
                 context.remark(f"the host runs this `{step.kind}`: {obstacle}", step.origin)
-            plan.append(step.map(lambda body: merge_launches.function(body, context)))  # type: ignore[arg-type]
+            plan.append(step.map(lambda body: _merged(body, context)))
     return replace(program, plan=tuple(plan))
 
 
@@ -79,9 +83,9 @@ def _obstacle(nested: Nested[Loops]) -> str | None:
     for step in _steps_in(nested):
         if isinstance(step, LibraryCall):
             return f"it calls the library's {step.function}"
-        if isinstance(step, Allocate) and own.intersection(symbols_in(step.tensor.shape)):
-            if _reserved(step.tensor).nbytes > MAX_RESERVED_BYTES:
-                return f"{step.tensor} could become too large to allocate once for all trips"
+        tensor = step.tensor if isinstance(step, Allocate) else None
+        if tensor and own.intersection(symbols_in(tensor.shape)) and _reserved(tensor).nbytes > MAX_RESERVED_BYTES:
+            return f"{tensor} could become too large to allocate once for all trips"
     return None
 
 
@@ -91,6 +95,10 @@ def _reserved(tensor: Tensor) -> Tensor:
 
 def _is_parallel(statement: Statement) -> bool:
     return isinstance(statement, For) and statement.kind == PARALLEL
+
+
+def _has_symbolic_rows(statement: Statement) -> bool:
+    return isinstance(statement, For) and statement.kind == PARALLEL and statement.stop is not None
 
 
 def _pooled(body: Body) -> Body:
@@ -236,4 +244,4 @@ def _copy(target: Buffer, source: Buffer) -> Statement:
     assert target.tensor
     count = math.prod(target.tensor.shape)
     element = Var("element", capacity(count))
-    return For(element, "serial", (Store(target[element], source[element]),), count if is_symbolic(count) else None)
+    return For(element, "serial", (Store(target[element], source[element]),), stop_at(count))

@@ -59,6 +59,7 @@ def _by_whole_vectors(launch: Launch, loop: For) -> Sequence[Statement]:
 
 def _ends_at(condition: Below, loop: For) -> bool:
     """Whether it holds exactly up to the loop's `stop`."""
+    assert loop.stop is not None
     at_stop = instantiate(condition.operand, {loop.var: loop.stop})
     return stride(condition.operand, loop.var) == 1 and at_stop is number(condition.n)
 
