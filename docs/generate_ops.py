@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from workbench.frontend.lazy import SPELLINGS
+from workbench.frontend.numpy_ops.weak import ON_SYMBOLIC_SIZES
 from workbench.ir.node import OPS
 from workbench.ir.ops import POINTWISE
 
@@ -21,7 +22,7 @@ INTRODUCTION = """\
 Everything listed here compiles with no graph break, for bool, int8 to uint64, float16, float32, float64,
 complex64 and complex128. Names are the same under `numpy` and `cupy`; `special.` stands for
 `scipy.special` and `cupyx.scipy.special`. Operators and NumPy's aliases, such as `abs` and `mod`, follow
-their ufuncs. [`wb.random`](random.md), [`wb.cond` and `wb.fori_loop`](blocks.md) compile too, and
+their ufuncs. [`wb.random`](random.md), [loops and branches](blocks.md) compile too, and
 [much of Python](regions.md#what-stays-in-a-region) is followed.
 
 Any other call, or a listed one with an argument that the compiler lacks, is a graph break. It is made by
@@ -74,6 +75,16 @@ def spellings() -> Iterator[str]:
     yield from table(["Family", "Functions", "Methods and attributes"], rows)
 
 
+def symbolic_sizes() -> Iterator[str]:
+    yield "## Sizes that are symbols\n"
+    names = code(sorted(SYNTAX.get(name, name) for name in ON_SYMBOLIC_SIZES))
+    yield textwrap.fill(
+        "An array with [a size that is not known until the program runs](blocks.md#sizes-that-change) can be an operand "
+        f"of any ufunc, and of: {names}.",
+        110,
+    )
+
+
 def pointwise_ops() -> Iterator[str]:
     def c(text: str | None) -> str:
         return "" if text is None else code([text.format(f="[f]")]) if text else "the operand"
@@ -101,7 +112,7 @@ def array_ops() -> Iterator[str]:
 
 
 def page() -> str:
-    return "\n".join([INTRODUCTION, *spellings(), "", *pointwise_ops(), "", *array_ops(), ""])
+    return "\n".join([INTRODUCTION, *spellings(), "", *symbolic_sizes(), "", *pointwise_ops(), "", *array_ops(), ""])
 
 
 if __name__ == "__main__":

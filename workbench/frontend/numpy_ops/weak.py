@@ -133,18 +133,18 @@ def _for_ufunc(ufunc: np.ufunc, args: Sequence[Any], kwargs: Mapping[str, Any], 
 
 
 # Other spellings may look at a size in ways that a symbolic one would mislead, such as whether it is 1.
-_ON_SYMBOLIC_SIZES = """getitem setitem ** where clip astype copy fill copyto shape ndim size result_type real imag
+ON_SYMBOLIC_SIZES = """getitem setitem ** where clip astype copy fill copyto shape ndim size result_type real imag
     sum prod max min amax amin any all argmax argmin mean var std count_nonzero linalg.norm ptp
     matmul dot inner outer vecdot vdot einsum tensordot take add.at round around
     reshape ravel flatten expand_dims transpose T mT swapaxes moveaxis broadcast_to flip flipud fliplr
     zeros_like ones_like empty_like full_like array asarray ascontiguousarray
-    flatnonzero gradient pad concatenate stack diff conj"""
+    flatnonzero gradient pad concatenate stack diff conj""".split()
 
 
 @spelling("symbolic sizes")
 def require_symbolic_sizes(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
     is_ufunc = isinstance(vars(np).get(name.removesuffix(".outer").removesuffix(".reduce")), np.ufunc)
-    if is_ufunc or name.lstrip(".") in _ON_SYMBOLIC_SIZES.split() or name.startswith("special.e"):
+    if is_ufunc or name.lstrip(".") in ON_SYMBOLIC_SIZES or name.startswith("special.e"):
         return
     if any(o.is_lazy(leaf) and is_symbolic(leaf.shape) for leaf in leaves_of((tuple(args), dict(kwargs)))):
         raise Undecided("it needs sizes that are known when it is compiled")
