@@ -79,8 +79,8 @@ def symbolic_sizes() -> Iterator[str]:
     yield "## Sizes that are symbols\n"
     names = code(sorted(SYNTAX.get(name, name) for name in ON_SYMBOLIC_SIZES))
     yield textwrap.fill(
-        "An array with [a size that is not known until the program runs](blocks.md#sizes-that-change) can be an operand "
-        f"of any ufunc, and of: {names}.",
+        "An array with [a size that is not known until the program runs](blocks.md#sizes-that-change) can be an "
+        f"operand of any ufunc, and of: {names}.",
         110,
     )
 

@@ -81,7 +81,7 @@ def scatter(x):
         (lambda x: x.sum(axis=1)[::-1] + 1, "at elements that other threads compute", 2 * 16 * 4),
         (lambda x: (np.sin(x), np.sin(x[0])), "they run over different axes", X.nbytes),
         (
-            lambda x: wb.fori_loop(0, 3, lambda i, v: v[::-1] * 2, np.exp(x)),
+            lambda x: wb.fori_loop(0, 3, lambda i, v: v[::-1] * 2, np.exp(x)) + 1,
             "a loop runs between kernels",
             2 * X.nbytes,
         ),

@@ -16,6 +16,7 @@ from fuzz.loops import described, judge_loops
 from support import check_cell
 
 import workbench as wb
+from workbench.ir.sizes import typical
 
 RNG = np.random.default_rng(0)
 X, M = RNG.integers(-4, 9, 40).astype(float), RNG.integers(0, 5, (20, 20)).astype(float)
@@ -474,6 +475,16 @@ def test_many_shapes_take_three_compilations():
         mine, theirs = x.copy(), x.copy()
         assert described((fused(mine, w), mine), []) == described((standardized(theirs, w), theirs), [])
     assert wb.explain(fused).attrs["compilations"] == 3
+
+
+def test_a_grid_follows_a_first_axis_that_changes():
+    fused = wb.fuse(lambda x: x * 2 + x[0], target="sim")
+    for rows in (100, 120, 700, 13):
+        x = RNG.integers(0, 9, (rows, 64)).astype(np.float32)
+        assert fused(x).tolist() == (x * 2 + x[0]).tolist()
+    _, symbolic = wb.explain(fused).compilation.dropna()
+    (launch,) = symbolic["to_loops"].after.ir.launches
+    assert typical(launch.grid_in_use[0]) * launch.block[0] * 4 < 2 * 120 * 64
 
 
 def test_sizes_that_were_equal_may_come_apart():

@@ -357,7 +357,7 @@ def increments(x):
         (lambda x, y: x * 2, np.add, "does not compute with y"),
         (lambda x: x, abs, "only returns a parameter"),
         (lambda x: x * 2 if x.sum() > 0 else x, abs, "branches on the value of an array"),
-        (lambda x: x[x > 0], abs, "graph break.*: the shape of a boolean selection"),
+        (lambda x: x[x > 0], abs, "a size that depends on data"),
         (lambda x: np.unique(x), abs, "unique needs the value"),
         (lambda x: x.sum() * Y, abs, "not one of its parameters"),
         (lambda x: (x + 1, x), abs, "returns a tuple"),

@@ -157,7 +157,7 @@ def test_explain_gives_each_compilation_with_its_reason():
         f(np.ones(size))
     table, first_line = wb.explain(f), f.__wrapped__.__code__.co_firstlineno
     assert table.attrs == {"calls": 3, "regions": 2, "compilations": 4}
-    compiled, (graph_break,) = events(f, "compiled"), events(f, "graph break").itertuples()
+    compiled, (graph_break, _) = events(f, "compiled"), events(f, "graph break").itertuples()
     assert list(compiled["count"]) == [2, 1, 2, 1] and list(compiled.region) == [1, 1, 2, 2]
     assert list(compiled.reason[:2]) == ["its first run", "the shape of x changed from (4,) to (5,)"]
     assert (graph_break.line, graph_break.count, graph_break.code) == (first_line + 3, 3, "if y.sum() > 0:")

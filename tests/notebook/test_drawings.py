@@ -95,8 +95,8 @@ def test_cell_text_stays_text(comment):
 
 def test_a_huge_graph_is_folded_to_its_first_change():
     def chain(x):
-        for _ in [None] * 2000:
-            x = np.sin(x)
+        for _ in [None] * 1000:
+            x = np.sin(np.sin(x))
         return np.exp(x) + np.exp(x)
 
     record = wb.compile(chain, X, until="cse", target="sim")["cse"]._record

@@ -135,7 +135,7 @@ def check_stepping_through_the_passes(notebook, stepper):
         assert re.sub("[-+−~ ]", "", before) == re.sub("[-+−~ ]", "", previous), name
         previous = after
     type_keys(stepper, "Home", "Shift+ArrowRight", lands_on="to_stages")
-    press(stepper, "Step ›", lands_on="inline")
+    press(stepper, "Step ›", lands_on="bufferize")
     go_to(stepper, "fuse")
     assert [text.count("kernel") for text in drawn_texts(stepper)] == [4, 1]
     expect(stepper.locator(".fuse-remarks")).to_contain_text("joins the kernel")
@@ -143,9 +143,9 @@ def check_stepping_through_the_passes(notebook, stepper):
 
 def check_undo_and_python_move_one_compilation(notebook, stepper):
     press(stepper, "Undo", lands_on="inline")
-    type_keys(stepper, "u", "u", "ArrowRight", lands_on="to_stages")
+    type_keys(stepper, "u", "u", "ArrowRight", lands_on="bufferize")
     expect(stepper.locator(".fuse-waiting").first).to_have_text("inline")
-    assert printed(notebook, "print(sm.steps[-1].name); sm.step();") == "to_stages"
+    assert printed(notebook, "print(sm.steps[-1].name); sm.step();") == "bufferize"
     settle(stepper, "inline")
     press(stepper, "Finish", lands_on="emit")
     assert printed(notebook, "print(sm)") == "<Compilation sm: 1 kernel>"

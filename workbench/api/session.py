@@ -21,6 +21,7 @@ from workbench.driver.run import Part, Run, hold_little
 from workbench.driver.traffic import bytes_moved
 from workbench.errors import FuseError
 from workbench.frontend import profit
+from workbench.frontend.numpy_ops.operands import MAX_RANK
 from workbench.frontend.recording import Operation
 from workbench.frontend.regions.account import Account, Kernels, Offer, graph_breaks
 from workbench.inspection.step import finish
@@ -89,9 +90,11 @@ class Session:
         return self._always or bool(watchers) or backend_for(self.options.target).simulated
 
     @property
-    def takes_symbolic_inputs(self) -> bool:
-        """A GPU's grid is sized for the capacity of a symbolic axis, and a schedule or a search is for one shape."""
-        return backend_for(self.options.target) is HOST and not (self.options.tune or self.options.schedule.loops)
+    def symbolic_axes(self) -> int:
+        """A schedule or a search is for one shape. A GPU's grid can end early only along its outermost axis."""
+        if self.options.tune or self.options.schedule.loops:
+            return 0
+        return MAX_RANK if backend_for(self.options.target) is HOST else 1
 
     def offer(self, program: Program, inputs: list[Array], operations: Sequence[Operation], runs_once: bool) -> Offer:
         start = time.perf_counter()

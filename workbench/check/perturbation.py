@@ -23,7 +23,7 @@ _SPECIAL_AT_ZERO = {"divide": 1, "reciprocal": 0, "log": 0, "log2": 0, "log10": 
 _EXACT = {
     *"constant negative positive fabs maximum minimum fmax fmin where real imag complex conjugate floor ceil".split(),
     *"trunc rint copysign heaviside fmod max min copy fill zero masked_fill index_put concatenate update".split(),
-    *"overlay gather scatter scatter_max part sort".split(),
+    *"overlay gather scatter scatter_apart scatter_max assign empty part sort".split(),
     *ABOUT_BITS,
 }
 _EXACT_ON_REALS = {"absolute", "sign"}

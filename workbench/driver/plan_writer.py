@@ -64,7 +64,7 @@ class PlanWriter(ABC):
                 names[step.tensor] = self._allocate(step)
             case Launch():
                 arguments = (f"np.int64({names[t.symbol]})" if t.symbol else names[t] for t in step.tensors)
-                self._launch(step, f"{step.grid}, {step.block}, {tuple_of(arguments)}")
+                self._launch(step, f"{self._grid(step)}, {step.block}, {tuple_of(arguments)}")
             case LibraryCall():
                 results = self._call_library(step, [names[t] for t in step.operands])
                 names.update(zip(step.tensors, results, strict=True))
@@ -82,6 +82,12 @@ class PlanWriter(ABC):
                 self._let(step)
             case Free():
                 self._free(step.tensor, names[step.tensor])
+
+    def _grid(self, launch: Launch) -> str:
+        def extent(used: Size, most: int) -> str:
+            return f"min(max({self.size_text(used)}, 1), {most})" if is_symbolic(used) else str(most)
+
+        return tuple_of(map(extent, launch.grid_in_use, launch.grid))
 
     def _nested(self, nested: Nested[Loops]) -> None:
         script, flag = self.script, nested.flag and self._names[nested.flag]

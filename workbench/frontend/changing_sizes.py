@@ -21,17 +21,20 @@ class Axis(NamedTuple):
 class ShapeHistory:
     """The shapes that the traces of one place in the code have met, by path."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_axes: int) -> None:
+        self._most_axes = most_axes
         self._shapes: dict[str, list[Shape]] = {}
         self.is_wanted = True
 
     def symbolic_axes(self, path: str, shape: Shape) -> dict[int, Axis]:
         shapes = self._shapes.setdefault(path, [])
         shapes[:] = [each for each in shapes if len(each) == len(shape) and each != shape][-2:] + [shape]
+        if len({each[self._most_axes :] for each in shapes}) > 1:  # each shape needs kernels of its own anyway
+            self.is_wanted = False
         if len(shapes) < 2 or not self.is_wanted or 0 in shape:
             return {}
         headroom, axes = HEADROOM[len(shapes) > 2], {}
-        for axis, lengths in enumerate(zip(*shapes, strict=True)):
+        for axis, lengths in enumerate(list(zip(*shapes, strict=True))[: self._most_axes]):
             has_changed, n = len(set(lengths)) > 1, shape[axis]
             if n > 1 and (has_changed or (len(shapes) > 2 and n > SHORT_AXIS and axis in self._likely(shapes))):
                 axes[axis] = Axis(max(min(lengths) // headroom, 2), max(lengths) * headroom, lengths[-2:])

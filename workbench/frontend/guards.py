@@ -222,7 +222,7 @@ class Guards:
         """Guard the shape, if some of its axes get symbols."""
         array, shapes = found.example, self.history and self.history.shapes
         axes = shapes.symbolic_axes(found.path, array.shape) if shapes and not found.is_random else {}
-        if not (axes and type(array) is np.ndarray and array.flags.c_contiguous):
+        if not (axes and array.flags.c_contiguous):
             return None
         shape, guard = (
             self.let(f"{found.variable}.shape", "shape"),

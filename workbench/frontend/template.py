@@ -56,6 +56,8 @@ def template(function: Callable[..., Any], types: Sequence[Type], dialect: Diale
         raise Untraceable(f"raises {type(error).__name__}: {error}", isinstance(error, _ABOUT_TYPES)) from error
     if not isinstance(result, Node):
         raise Untraceable(f"returns a {type(result).__name__}, and should return one array made from its parameters")
+    if trace.recording.symbol_count:
+        raise Untraceable("has a loop, or a size that depends on data")
     if trace.recording.arrays:
         raise Untraceable("uses an array or a random key that is not one of its parameters")
     return nested(Graph(tuple(variables), tuple(trace.recording.build.nodes), (Output(result.name, result),)))

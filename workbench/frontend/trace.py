@@ -1,6 +1,6 @@
 """A trace: what the evaluator has found out so far about one region."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import CodeType
@@ -83,6 +83,7 @@ class Trace:
         self.handler_depth = 0  # how many `try` and `with` it is inside, of those that may catch something
         self.most_trips = 1  # that those loops can take together
         self.is_dry_run = False
+        self.long_loops: set[Hashable] = set()  # those that a dry run has found too long to unroll
         self.logs: list[Log] = []
 
     @property

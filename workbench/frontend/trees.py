@@ -16,11 +16,12 @@ def like(sequence: Any, items: list[Any]) -> Any:
 
 def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
     """The same containers anew, with `change(leaf)` for all else. A slice counts as a container."""
-    if type(value) is list or is_tuple(value):
+    kind = type(value)
+    if kind is list or (issubclass(kind, tuple) and is_tuple(value)):
         return like(value, [map_leaves(each, change) for each in value])
-    if type(value) is slice:
+    if kind is slice:
         return slice(*map_leaves((value.start, value.stop, value.step), change))
-    return {key: map_leaves(each, change) for key, each in value.items()} if type(value) is dict else change(value)
+    return {key: map_leaves(each, change) for key, each in value.items()} if kind is dict else change(value)
 
 
 def repacked(tree: Any, note: Callable[[Any], Any] = lambda x: x, change: Callable[[Any], Any] = lambda x: x) -> Any:

@@ -166,6 +166,7 @@ class Maybe(Symbolic):
     flag: Any
     value: Any
     otherwise: Any
+    kinds: str = "one of two values"  # for messages
 
 
 @dataclass(eq=False, repr=False)

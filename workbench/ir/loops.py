@@ -12,9 +12,10 @@ from typing import ClassVar, TypeAlias
 
 from workbench.ir.basics import Origin, require
 from workbench.ir.context import CURRENT_STREAM
-from workbench.ir.expr import Expr, Var, walk
+from workbench.ir.expr import Expr, Var, variables, walk
 from workbench.ir.lines import Line, Printable
 from workbench.ir.nest import BLOCKS, PARALLEL, THREADS
+from workbench.ir.sizes import Size
 from workbench.ir.stages import Bind, Check, LibraryCall, Nested, Swap, Tensor
 from workbench.ir.stmt import Barrier, Body, Buffer, Declare, For, If, Let, Load, PolyFor, Repeat, Store
 from workbench.ir.traversal import statements, written_elements
@@ -43,6 +44,14 @@ class Launch:
         """Where a loop is parallel, x counts its iterations."""
         x, *rest = self._extents(BLOCKS)
         return x * self._extents((PARALLEL,))[0], *rest
+
+    @cached_property
+    def grid_in_use(self) -> tuple[Size, ...]:
+        """`grid` is for the capacity of each symbolic axis. Past these sizes, its blocks would have nothing to do."""
+        stops = {
+            s.kind: s.stop for s in statements(self.body) if isinstance(s, For) and s.stop and not variables(s.stop)
+        }
+        return tuple(stops.get(kind, most) for kind, most in zip(BLOCKS, self.grid, strict=True))
 
     @cached_property
     def block(self) -> tuple[int, ...]:

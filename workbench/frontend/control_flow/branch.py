@@ -66,8 +66,9 @@ def _merged(flag: Node, bodies: Sequence[Body], first_symbol: int, budget: float
         found.joined(found.form_of(a, old), found.form_of(b, old)) for a, b, old in zip(*values, olds, strict=True)
     ]
     if isinstance(merged[0], forms.Lost | forms.Optional):
-        results = (found.typed(body.result) for body in bodies)
-        raise TypeChanges("one way gives {}, and the other {}".format(*results))
+        first, second = (str(found.typed(body.result)) for body in bodies)
+        differs = f"one way gives {first}, and the other {second}"
+        raise TypeChanges(differs if first != second else f"what it gives would be {merged[0]}")
     slots = [slot for form in merged for slot in form.slots]
     states = [body.state(merged, each, [None] * len(slots)) for body, each in zip(bodies, values, strict=True)]
     if _are_cheap_scalars(bodies, budget) and not any(slot.is_mutable or slot.shape for slot in slots):

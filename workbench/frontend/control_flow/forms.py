@@ -91,6 +91,8 @@ class Known(Form):
         return self.known
 
     def __str__(self) -> str:
+        if o.is_lazy(self.known) and not self.known._is_scalar:
+            return str(Whole(self.known._layout, self.known._xp, True))
         return repr(self.known) if is_constant(self.known) else "another object"
 
 
@@ -324,7 +326,8 @@ class Optional(Form):
 
     def value(self, nodes: Iterator[Node]) -> Any:
         flag, value = of_kind(next(nodes), bool), self.form.value(nodes)
-        return value if type(value) is Unusable else Maybe(flag, value, self.otherwise.known)
+        kinds = f"{self.otherwise} or {self.form}"
+        return value if type(value) is Unusable else Maybe(flag, value, self.otherwise.known, kinds)
 
     def widened(self) -> "Optional":
         return replace(self, form=self.form.widened())

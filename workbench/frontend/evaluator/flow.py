@@ -95,11 +95,17 @@ class Flow(Exits, ABC):
         if trace.is_dry_run:
             return True
         limits = replace(SHORT_LOOPS, nodes=INNER_NODES) if trace.loop_depth else SHORT_LOOPS
+        # A loop around this one traces its body several times.
+        if (key := (node, source and source.length)) in trace.long_loops and trace.loop_depth:
+            return False
         result, trace.is_dry_run = self.result, True
         try:
             dry_run(partial(self._unrolled_loop, node, source, limits))
-        except Exception as error:
-            return type(error) is not _TooLong
+        except _TooLong:
+            trace.long_loops.add(key)
+            return False
+        except Exception:  # the real run meets it again
+            return True
         finally:
             self.result, trace.is_dry_run = result, False
             self._frame.at(node.lineno)

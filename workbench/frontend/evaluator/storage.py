@@ -49,7 +49,7 @@ def load(holder: Outside | Instance, key: Any, path: str | None = None) -> Any:
     if type(value) is Maybe:
         is_unread = value.otherwise is UNREAD and isinstance(holder, Outside)
         if (load_original(holder, key, path) if is_unread else value.otherwise) is not ABSENT:  # type: ignore[arg-type]
-            raise TypeChanges(f"the type of {path or 'a value'} depends on a loop or a branch")
+            raise TypeChanges(f"after a loop or a branch, {path or 'a value'} would be {value.kinds}")
         recording = current_trace().recording
         recording.require(
             recording.build.pointwise("logical_not", value.flag._as_node()), NameError, f"{path} is unbound"

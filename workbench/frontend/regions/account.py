@@ -53,8 +53,8 @@ class Compiler(Protocol):
         """Whether the user has asked to see a cell's kernels."""
 
     @property
-    def takes_symbolic_inputs(self) -> bool:
-        """Whether one kernel can serve inputs of many shapes at no great loss."""
+    def symbolic_axes(self) -> int:
+        """How many of an input's first axes can change in length under one kernel, at no great loss."""
 
     def offer(self, program: Program, inputs: list[Array], calls: Sequence[Operation], runs_once: bool, /) -> Offer: ...
 

@@ -44,8 +44,8 @@ class Site:
         self._account, self._new_trace, self._trace, self._plain = account, new_trace, trace, plain
         self._is_in_loop, self._runs_once = is_in_loop, runs_once
         self.history = History()
-        if account.compiler.takes_symbolic_inputs and not runs_once:
-            self.history.shapes = ShapeHistory()
+        if not runs_once and (axes := account.compiler.symbolic_axes):
+            self.history.shapes = ShapeHistory(axes)
         self.variants: tuple[Variant, ...] = ()  # the newest first
         self.log: list[Variant] = []
         self.back_offs: dict[tuple[Origin, str], int] = {}  # the runs that found no variant and made none

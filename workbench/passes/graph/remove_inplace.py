@@ -46,7 +46,8 @@ _IN_MEMORY = ("input", "empty", "part", "assign", "library", "scatter_add", "sca
 @compiler_pass("graph", requires=["cast_inplace"], opt_level=0, whole_program=True)
 def remove_inplace(graph: Graph, context: Context) -> Graph:
     state, outputs = _without_writes(graph, context, is_body=False)
-    writes = graph.writes + state.write_backs()
+    earlier = tuple(Write(state.read(each.target), state.read(each.value)) for each in graph.writes)
+    writes = earlier + state.write_backs()
     return Graph(graph.inputs, tuple(state.build.nodes), outputs, writes)
 
 

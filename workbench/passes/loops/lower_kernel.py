@@ -9,13 +9,13 @@ from typing import TypeAlias
 
 from workbench.ir.basics import is_anonymous
 from workbench.ir.expr import TRUE, Expr, Named, Var, all_of, conjuncts, transform, variables, walk
-from workbench.ir.indices import ZERO, Below, Divided, Quotient, at_least, complexity, flatten, linear, stride
+from workbench.ir.indices import Below, Divided, Quotient, at_least, bounds, complexity, flatten, linear, parts, stride
 from workbench.ir.layout import VECTOR_BYTES
 from workbench.ir.lets import in_sequence
 from workbench.ir.loops import Launch
-from workbench.ir.nest import PARALLEL, Loop, iterations, position
+from workbench.ir.nest import THREADS, Loop, iterations, position
 from workbench.ir.phases import LOAD, Phase, phases_of
-from workbench.ir.simplify import instantiate, simplify
+from workbench.ir.simplify import simplify
 from workbench.ir.sizes import is_symbolic, least, symbols_in
 from workbench.ir.stages import Group, Read, Stage, Tensor
 from workbench.ir.stmt import Body, Buffer, Comment, Declare, Evaluate, For, If, Load, Space, Statement, Store, guarded
@@ -101,17 +101,24 @@ class Lowering(ABC):
     def _stop(self, statement: For, around: frozenset[Var]) -> Expr | None:
         """The first iteration in which an axis has ended even for the first iterations of the loops inside."""
         loop = next((each for each in self.nest.loops if each.var is statement.var), None)
-        if loop is None or (loop.is_bound and (loop.kind != PARALLEL or self.group.cross_row_reductions)):
+        # Each thread of a block or a cluster has to reach its barriers, and each block leaves partial results.
+        if (
+            loop is None
+            or loop.kind in THREADS
+            or (loop.is_bound and (loop.reduces or self.group.cross_row_reductions))
+        ):
             return None
         # A row whose terms have all ended still has a result to write.
         terms = {each.var for each in self.nest.loops if each.reduces and not loop.reduces}
         conditions = (each.condition for each in statements(statement.body) if isinstance(each, If))
-        for guard in map(simplify, (part for condition in conditions for part in conjuncts(condition))):
-            if isinstance(guard, Below) and symbols_in(guard) and not variables(guard) & terms:
-                steps = {var: stride(guard.operand, var) or 0 for var in variables(guard) - around}
-                if loop.var in steps and min(steps.values()) > 0:
-                    first, step = instantiate(guard.operand, dict.fromkeys(steps, ZERO)), steps[loop.var]
-                    return simplify(Quotient(linear([(first, -1)], guard.n + step - 1), step))
+        for guard in (_undivided(simplify(part)) for condition in conditions for part in conjuncts(condition)):
+            if not isinstance(guard, Below) or not symbols_in(guard) or variables(guard) & terms:
+                continue
+            if (step := stride(guard.operand, loop.var) or 0) > 0:
+                rest = linear([(guard.operand, 1), (loop.var, -step)])
+                inner = linear(term for term in parts(rest)[0] if variables(term[0]) - around)
+                first = linear([(rest, 1), (inner, -1)], bounds(inner)[0])
+                return simplify(Quotient(linear([(first, -1)], guard.n + step - 1), step))
         return None
 
     def _phases(self) -> list[Statement]:
@@ -281,6 +288,16 @@ class Lowering(ABC):
         named = {node.origin for stage in stages for node in walk(*stage.body) if isinstance(node, Named)}
         origins = sorted(origin for origin in named | {stage.origin for stage in stages} if origin.line)
         return [Comment(str(origin), origin=origin) for origin in origins[-MAX_COMMENT_LINES:]]
+
+
+def _undivided(guard: Expr) -> Expr:
+    """`e // 8 < n`, which guards the outer of two merged axes, is `e < 8 * n`."""
+    moving = [term for term in parts(guard.operand)[0] if variables(term[0])] if isinstance(guard, Below) else []
+    match guard, moving:
+        case Below(), [(Quotient() as quotient, 1)]:
+            rest = linear([(guard.operand, 1), (quotient, -1)])
+            return Below(linear([(quotient.operand, 1), (rest, quotient.n)]), guard.n * quotient.n)
+    return guard
 
 
 def _in_range(read: Read, known: Expr) -> Expr:

@@ -1,11 +1,27 @@
 """Give writes back their place: a new value takes over the memory of an old one that nothing needs any more.
 
-    >>> def running_sum(x):
+    >>> def clear(x):
     ...     y = x * 2
-    ...     for i in range(1, len(y)):
-    ...         y[i] = y[i - 1] + x[i]
+    ...     for i in range(50):
+    ...         y[i] = 0
     ...     return y
-    >>> show(bufferize, running_sum, np.ones(99))
+    >>> show(bufferize, clear, np.ones(99))
+      stages(x: f64[99]):
+    -   kernel y(j < 99):
+    -     y[j] = x[j] * 2.0
+        kernel y_1(j < 99):
+    -     y_1[j] = y[j]
+    +     y_1[j] = x[j] * 2.0
+        for i in range(50):
+    -     kernel y_1_1(j < 99):
+    -       y_1_1[j] = y_1[j]
+    -     kernel y_1_1():
+    -       y_1_1[i] = 0.0
+    -     kernel y_1(j < 99):
+    -       y_1[j] = y_1_1[j]
+    +     kernel y_1():
+    +       y_1[i] = 0.0
+        return y_1
 
 `remove_inplace` made each write a new value of its whole array, which is a copy and then an update. If the old value
 is dead after the copy, the two tensors become one, and the write costs only the elements that it changes. This is

@@ -6,6 +6,17 @@
     ...         y[i] = x[i] - x[i - 1]
     ...     return y
     >>> show(parallelize, differences, np.ones(99))
+      stages(x: f64[99]):
+        kernel y(j < 99):
+          y[j] = 0.0
+    -   for i in range(1, 99):
+    -     kernel y():
+    -       %11 = x[i] - x[i - 1]
+    -       y[i] = %11
+    +   kernel y(i < 98):
+    +     %11[i] = x[i + 1] - x[i]
+    +     y[i + 1] = %11[i]
+        return y
 
 The trips then become threads or the lanes of vectors, as the schedule decides. The test is a simple *dependence
 analysis*: along some axis of each array that it writes, a trip must stay at a place that is its own.

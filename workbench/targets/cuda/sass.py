@@ -19,6 +19,7 @@ from workbench.ir.expr import Expr, variables
 from workbench.ir.interpret_stages import evaluate
 from workbench.ir.loops import Launch, Source
 from workbench.ir.nest import BLOCKS, THREADS, WARP
+from workbench.ir.sizes import symbols_in, typical
 from workbench.ir.stmt import Body, For, If, Statement, effect
 from workbench.ir.traversal import reads_memory, statements
 from workbench.runtime import nvrtc
@@ -90,7 +91,7 @@ class _Markers:
         result: list[Statement] = []
         for each in body:
             if isinstance(each, If) or (isinstance(each, For) and each.kind not in (*BLOCKS, *THREADS, "unrolled")):
-                self.times.append(each.var.extent if isinstance(each, For) else self._share(each.condition))
+                self.times.append(_trips(each) if isinstance(each, For) else self._share(each.condition))
                 result.append(replace(each, body=(effect(f"marker<{len(self.times) - 1}>"), *self.put_in(each.body))))
             else:
                 result.append(each.map_bodies(self.put_in))
@@ -106,7 +107,12 @@ class _Markers:
         indices = dict(zip(THREADS, np.unravel_index(lanes, self._block, order="F"), strict=True))
         values: dict[Expr, Array] = {var: random.integers(var.extent, size=(_SAMPLE, 1)) for var in free}
         values |= {var: indices[kind] for var, kind in self._threads.items()}
+        values |= {symbol: symbol.typical for symbol in symbols_in(condition)}
         return float(np.broadcast_to(evaluate([condition], values, {})[0], lanes.shape).any(1).mean())
+
+
+def _trips(loop: For) -> int:
+    return typical(loop.stop) if loop.stop and not variables(loop.stop) else loop.var.extent
 
 
 def _parse(listing: str) -> list[_Instruction]:
