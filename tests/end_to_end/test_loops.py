@@ -13,7 +13,7 @@ from random import Random
 import numpy as np
 import pytest
 from fuzz.loops import described, judge_loops
-from support import check_cell
+from support import check, check_cell
 
 import workbench as wb
 from workbench.ir.sizes import typical
@@ -270,6 +270,18 @@ def test_every_step_prints_and_runs(name):
         assert str(step.after.ir) and described((step.after.run(*mine), mine), []) == expected, step.name
 
 
+@pytest.mark.parametrize("name", ["recurrence", "exits", "sparse_rows", "rank_one_updates", "boolean_selections"])
+def test_on_the_arrays_of_either_module(name, xp):
+    function, args = WHOLE[name]
+    check(function, *args, xp=xp, steps=False)
+
+
+@pytest.mark.parametrize("name", ["forward_substitution", "buffers_that_swap_names", "a_list_of_what_it_finds"])
+def test_the_ledger_and_the_profile_take_loops(name):
+    c = wb.compile(WHOLE[name][0], *WHOLE[name][1], target="sim")
+    assert set(c.ledger().verdict) == {"exact"} and c.profile().launches.max() >= 20
+
+
 def remarks(function, *args, step):
     return "\n".join(wb.compile(function, *args, target="sim", until=step)[step].remarks)
 
@@ -477,12 +489,15 @@ def test_many_shapes_take_three_compilations():
     assert wb.explain(fused).attrs["compilations"] == 3
 
 
-def test_a_grid_follows_a_first_axis_that_changes():
-    fused = wb.fuse(lambda x: x * 2 + x[0], target="sim")
+def test_a_grid_follows_a_first_axis_that_changes(xp):
+    fused = wb.fuse(lambda x: x * 2 + x[0], target="cuda", strict=True)
     for rows in (100, 120, 700, 13):
-        x = RNG.integers(0, 9, (rows, 64)).astype(np.float32)
+        x = xp.asarray(RNG.integers(0, 9, (rows, 64)).astype(np.float32))
         assert fused(x).tolist() == (x * 2 + x[0]).tolist()
     _, symbolic = wb.explain(fused).compilation.dropna()
+    assert symbolic.run(x[:12]).tolist() == (x[:12] * 2 + x[0]).tolist()
+    with pytest.raises(wb.FuseError, match="for n from 12 to 960"):
+        symbolic.run(x[:11])
     (launch,) = symbolic["to_loops"].after.ir.launches
     assert typical(launch.grid_in_use[0]) * launch.block[0] * 4 < 2 * 120 * 64
 

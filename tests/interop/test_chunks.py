@@ -64,7 +64,16 @@ def with_blocks(x):
     return wb.cond(W.sum() > 0, lambda y: y + 1, lambda y: y * W, y)
 
 
+def sweeps(x):
+    wide = np.tile(x, 4) * W[LABELS][:, None]
+    for j in range(1, 24):
+        wide[:, j] = wide[:, j - 1] / 2 + wide[:, :j].max(1)
+    return wide
+
+
 MAPS = {
+    "a loop along the rows": sweeps,
+    "a selection of columns": lambda x: x[:, W > 0].sum(1),
     "captured operands": lambda x: x * W + COLUMN,
     "results of other shapes": lambda x: (x.sum(1), x.argmax(1), x.T, W * 2, x, W.sum()),
     "no input in the result": lambda x: np.ones_like(x),
@@ -184,7 +193,7 @@ REFUSED = [
     (lambda x: x + wb.random.uniform(wb.random.key(1), x.shape), "position"),
     (lambda x: wb.fori_loop(0, 2, lambda i, y: y - y.max(), x), "reduces over"),
     (lambda x: x if x[:, 0].any() else -x, r"needs real values, at line \d+"),
-    (lambda x: x[x > 0], "needs real values.*depends on data"),
+    (lambda x: x[x > 0], "size of a result depends on data"),
     (lambda x: x + da.ones(6), "needs real values"),
     (bump, "writes to its argument"),
     (bump_captured, "writes to"),
@@ -196,6 +205,16 @@ REFUSED = [
 def test_refusals(function, reason):
     with pytest.raises(wb.FuseError, match=reason):
         lazily(wb.fuse(function), da.from_array(X, ROWS))
+
+
+def test_an_index_out_of_range_raises_though_no_result_needs_it():
+    def looks_up(x, at):
+        W[at]
+        return wb.fori_loop(0, 20, lambda i, y: y + i, x + at[:, None])
+
+    result = wb.fuse(looks_up)(da.from_array(X, ROWS), da.from_array(np.arange(12), ROWS[:1]))
+    with pytest.raises(IndexError):
+        result.compute()
 
 
 def test_a_matrix_times_itself_needs_all_its_rows():

@@ -94,6 +94,24 @@ def blocks(x):
     return a, b, a[b[0].argmax() % 6]
 
 
+def loops(x):
+    y = x * 2
+    for i in range(1, 48):
+        if y[0, 0] < 99 and i % 2:
+            y[i % 6, : i % 8] += x[x > 0].max()
+    return y
+
+
+def test_an_axis_with_a_symbol_takes_any_length_in_its_range(load):
+    fused, held = wb.fuse(lambda x: x - x.max(0), target="cuda", strict=True), random((40, 8))
+    fused(X), fused(held)
+    function, moved = load(wb.explain(fused).compilation.dropna().iloc[-1])
+    for x in (random((rows, 8)) for rows in (2, 77)):
+        assert_values(function(*moved([x])), x - x.max(0))
+    with pytest.raises(ValueError, match="Axis 0 of x must have 2 to 320 elements"):
+        function(*moved([random((321, 8))]))
+
+
 def views(x):
     z = x.T * 1j
     windows = np.lib.stride_tricks.sliding_window_view(x, 3, axis=1)
@@ -109,7 +127,7 @@ def halves(x):
     return (x.astype(np.float16) * 2).sum(axis=0)
 
 
-@pytest.mark.parametrize("function", [libraries, factorizations, blocks, views, overlapping, halves])
+@pytest.mark.parametrize("function", [libraries, factorizations, loops, blocks, views, overlapping, halves])
 def test_it_gives_what_numpy_gives(load, function):
     args = [X[1:], X[:-1]] if function is overlapping else [X]
     exported, place = load(wb.compile(function, *args, target="cuda", strict=True))

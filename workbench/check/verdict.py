@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from workbench.ir import Graph, Node, Stages
 from workbench.ir.basics import Array, Origin, is_anonymous
 from workbench.ir.interpret_graph import evaluate, quietly, run_graph
 from workbench.ir.nest import SIDE_BY_SIDE
+from workbench.ir.node import Node
 from workbench.runtime import progress
 from workbench.runtime.arrays import copies, to_module
 
@@ -45,6 +46,10 @@ def are_equal(a: Results, b: Results) -> bool:
     return not any(differ(x, y).any() for x, y in zip(a, b, strict=True))
 
 
+def _with_ones_for_empty(xp: Any, node: Node, operands: list[Array]) -> Array:
+    return xp.ones(node.shape, node.dtype) if node.op == "empty" else evaluate(xp, node, operands)
+
+
 class Reference:
     """What a traced program should give for some arrays. They are only read."""
 
@@ -54,7 +59,11 @@ class Reference:
         self._places = [*range(len(outputs)), *(len(outputs) + i for i in written)]
         self._names = [(out.name, out.value.origin) for out in outputs]
         self._names += [(self.traced.inputs[i].name, Origin()) for i in written]
+        self._unwritten: Results = []
         self.expected = self.run(lambda inputs: run_graph(self.traced, inputs))
+        if any(node.op == "empty" for node in self.traced.nodes):
+            other = self.run(lambda inputs: run_graph(self.traced, inputs, np, _with_ones_for_empty))
+            self._unwritten = list(map(differ, self.expected, other))
         program.raise_failed_check(self.expected)
 
     def inputs(self, xp: object = np) -> list[Array]:
@@ -62,7 +71,11 @@ class Reference:
 
     def run(self, runnable: Callable[[list[Array]], list[Array]], xp: object = np) -> Results:
         inputs = self.inputs(xp)
-        return [to_module(each, np) for each in self._results(runnable(inputs) + inputs)]
+        results = [to_module(each, np) for each in self._results(runnable(inputs) + inputs)]
+        for result, is_unwritten in zip(results, self._unwritten, strict=False):
+            if is_unwritten.any():  # a kernel leaves there whatever the memory held
+                result[is_unwritten] = 0
+        return results
 
     def _results(self, everything: list[Array]) -> Results:
         return [everything[place] for place in self._places]

@@ -1,7 +1,7 @@
 """A caller's arrays: match them with a program's inputs, and bring them to where it was compiled to find them."""
 
 import weakref
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -12,7 +12,7 @@ from workbench.driver.program import Program
 from workbench.errors import FuseError, OutOfMemory
 from workbench.ir.basics import Array, type_text
 from workbench.ir.layout import Input
-from workbench.ir.sizes import with_symbols
+from workbench.ir.sizes import Size, symbols_in, with_symbols
 from workbench.runtime.arrays import concrete, copies, is_array, kernels_can_take, module_of, signature_of, to_module
 
 
@@ -63,13 +63,20 @@ def bind(program: Program, held: Sequence[Array], args: Sequence[Any], shape: Ar
                 "Any other argument was fixed when it was traced; compile again to change one."
             )
         given = dict(zip(names, args, strict=False))
-    binds = (node for node in program.graph.nodes if node.op == "bind" and node.args[0] in inputs)
-    sizes = {node["symbol"]: int(held[inputs.index(node.args[0])]) for node in binds if node["symbol"].number < 0}
+    places = program.graph.input_sizes
+    sizes = {symbol: int(held[place]) for symbol, place in places.items()}
     for i, array in given.items():
+        axes: Iterable[tuple[Size, int]] = zip(inputs[i].shape, array.shape, strict=False)
+        sizes |= {n: found for n, found in axes if n in places and n.low <= found <= n.high}
+    held = [*held]
+    for symbol, place in places.items():
+        held[place] = np.int64(sizes[symbol])
+    for i, array in ({i: each for i, each in enumerate(held) if places and is_array(each)} | given).items():
         has_changed = (array.dtype, array.shape) != (inputs[i].dtype, with_symbols(inputs[i].shape, sizes))
         if has_changed or (i in names and not kernels_can_take(array)):
             traced, found = type_text(inputs[i].dtype, inputs[i].shape), f"{array.dtype}{list(array.shape)}"
-            raise FuseError(f"{names[i]} was traced as {traced}, and this is {found}. Compile again.")
+            ranges = "".join(f", for {n} from {n.low} to {n.high}" for n in symbols_in(inputs[i].shape))
+            raise FuseError(f"{names[i]} was traced as {traced}{ranges}, and this is {found}. Compile again.")
         if i in program.written and not getattr(array.flags, "writeable", True):
             raise FuseError(f"{names[i]} is written to, and this array is read-only. Pass a copy.")
     held = [given.get(i) if array is None else array for i, array in enumerate(held)]

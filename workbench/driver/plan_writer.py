@@ -43,10 +43,7 @@ class PlanWriter(ABC):
         return nullcontext()
 
     def size_text(self, size: Size) -> str:
-        """An expression for a size, or for a tuple of them."""
-        if type(size) is tuple:
-            return tuple_of(map(self.size_text, size))
-        return _SizePrinter(self._names).expr(size) if is_symbolic(size) else str(size)
+        return size_text(size, self._names)
 
     def write(self, program: Loops, inputs: Sequence[str]) -> list[str]:
         """Write a plan whose inputs are in these variables, and return the variables of its outputs."""
@@ -100,6 +97,13 @@ class PlanWriter(ABC):
                 script.add_all([f"if {flag}: break"] if trips and flag else [] if body.plan else ["pass"])
                 for step in body.plan:
                     self._step(step)
+
+
+def size_text(size: Size, variables: Mapping[Any, str]) -> str:
+    """An expression for a size, or for a tuple of them, in the variables that hold its symbols."""
+    if type(size) is tuple:
+        return tuple_of(size_text(each, variables) for each in size)
+    return _SizePrinter(variables).expr(size) if is_symbolic(size) else str(size)
 
 
 class _SizePrinter(Printer):

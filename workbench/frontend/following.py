@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from workbench.frontend import keys  # noqa: F401  (it registers the handlers of random keys)
 from workbench.frontend.evaluator import calls
 from workbench.frontend.guards import Guards, History
 from workbench.frontend.trace import ANY_LOOP, Limits, Trace

@@ -13,10 +13,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from workbench.ir.basics import DTYPES, INT64, NOWHERE, SEVERAL, DType, Names, Shape, is_anonymous, require
+from workbench.ir.indices import Symbol
 from workbench.ir.layout import Input
 from workbench.ir.lines import Printable
 from workbench.ir.node import OPS, Node, reduced_shape
-from workbench.ir.sizes import Size, is_symbolic, require_same
+from workbench.ir.sizes import Size, is_symbolic, require_same, symbols_in
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,12 @@ class Graph(Printable):
     def signature(self) -> tuple[Input, ...]:
         """What is known of each input at compile time."""
         return tuple(node["input"] for node in self.inputs)
+
+    @property
+    def input_sizes(self) -> dict[Symbol, int]:
+        """Each symbol that is the length of an input's axis, with the place of the scalar input that brings it."""
+        own, binds = symbols_in(*(node.shape for node in self.inputs)), (n for n in self.nodes if n.op == "bind")
+        return {node["symbol"]: self.inputs.index(node.args[0]) for node in binds if node["symbol"] in own}
 
     @property
     def roots(self) -> list[Node]:

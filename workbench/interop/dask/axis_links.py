@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from workbench.ir.array_ops.assembly import own_axes
 from workbench.ir.array_ops.einsum import factors_and_result
 from workbench.ir.node import Node
 
@@ -77,6 +78,11 @@ def _candidates(node: Node, counters: Mapping[Node, int]) -> list[Link]:
             pairs = zip(node["steps"], rest[0].shape, node.shape, strict=True)
             partial = [axis for axis, (step, new, old) in enumerate(pairs) if step != 1 or new != old]
             return _beside(x, node, partial) + _beside(rest[0], node, partial)
+        case "assign":
+            places = {axis: i for i, axis in enumerate(own_axes(rest[0].shape)) if rest[0].shape[i] != 1}
+            whole = [(k, places[at]) for k, at in enumerate(node["at"]) if at in places]
+            whole = [(k, i) for k, i in whole if rest[0].shape[i] == node.shape[k]]
+            return [link for k, i in whole for link in (((x, k), (node, k)), ((rest[0], i), (node, k)))]
         case "concatenate" | "windows":
             return [link for arg in node.args for link in _beside(arg, node, but=[node["axis"]])]
         case "select":
@@ -87,8 +93,8 @@ def _candidates(node: Node, counters: Mapping[Node, int]) -> list[Link]:
             return _of_gather(node, counters)
         case "scatter" | "scatter_add" | "scatter_max":
             value, *indices = rest
-            whole = len(x.shape) - len(indices)
-            return _trailing(x, node, whole) + _trailing(value, node, whole)
+            count = len(x.shape) - len(indices)
+            return _trailing(x, node, count) + _trailing(value, node, count)
         case "einsum":
             factors, result = factors_and_result(node)
             axes = ((each, axis, label) for each, labels in factors for axis, label in enumerate(labels))

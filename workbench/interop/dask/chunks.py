@@ -113,7 +113,8 @@ class _Mapping:
         for cut in dict.fromkeys(self._cut_in(output.value) for output in outputs):
             group = [output for output in outputs if self._cut_in(output.value) == cut]
             due = {mask: check for mask, check in masks.items() if set(self._cut_in(mask.value)) <= set(cut)}
-            tasks = self._tasks(only(graph, [*group, *due]), cut, tuple(due.values()))
+            stops = [node for node in graph.checks if set(self._cut_in(*only(graph, (), [node]).all_nodes)) <= set(cut)]
+            tasks = self._tasks(only(graph, [*group, *due], stops), cut, tuple(due.values()))
             results |= {output: self._result(tasks, cut, i, output.value) for i, output in enumerate(group)}
         return self._whole.present([results[output] for output in outputs])
 
@@ -169,9 +170,9 @@ class _Task:
         return described, sys.modules["dask.base"].tokenize(self.options)
 
     def __call__(self, *operands: Any) -> tuple[Array, ...]:
-        shares = {None: 1} | {number: share.item() for number, share in zip(self.cut, operands, strict=False)}
+        shares = {number: share.item() for number, share in zip(self.cut, operands, strict=False)}
         shapes = {
-            node: tuple(int(length * shares[number]) for length, number in zip(node.shape, numbers, strict=True))
+            node: tuple(n if cut is None else int(n * shares[cut]) for n, cut in zip(node.shape, numbers, strict=True))
             for node, numbers in self.numbers.items()
         }
         pairs = zip(self.graph.inputs, operands[len(self.cut) :], strict=True)

@@ -11,8 +11,11 @@ from fractions import Fraction
 
 from workbench.interop.dask.axis_links import Axis, Link, axes_of, counting_indices, links_of
 from workbench.ir import Graph, Node
+from workbench.ir.array_ops.assembly import own_axes
 from workbench.ir.basics import Shape
+from workbench.ir.indices import as_index
 from workbench.ir.layout import Input, Layout
+from workbench.ir.sizes import as_size, is_symbolic
 
 _WORDS = {"library": "works along", "reduction": "reduces over", "source": "depends on the position along"}
 _WORDS["contraction"] = "sums products along"
@@ -24,6 +27,7 @@ class Families:
     def __init__(self, graph: Graph) -> None:
         self._parents: dict[Axis, Axis] = {}
         self._counters: dict[Node, int] = {}  # `arange` and its views, with the axis that they count along
+        self._tests = _only_tested(graph)
         self._needs: list[tuple[Axis, Node, str]] = []  # an axis that cannot be cut, the node to blame, and why
         for node in graph.all_nodes:
             self._add(node)
@@ -53,7 +57,7 @@ class Families:
                 return node, why
         lengths = {node.shape[axis]: node for node, axis in reversed(self.members[family])}
         for length, node in lengths.items():
-            if any((cut * length).denominator != 1 for cut in cuts):
+            if is_symbolic(length) or any((cut * length).denominator != 1 for cut in cuts):
                 return node, "makes groups that straddle the chunks of"
         return None
 
@@ -70,6 +74,8 @@ class Families:
         linked = {axis for link in links for axis in link}
         if node.op in ("input", "broadcast", "arange"):  # a new axis that only repeats or counts can be cut anywhere
             linked.update(axes_of(apart))
+        if node in self._tests:  # each piece checks its own part
+            linked.update(axis for twin in apart.args for axis in axes_of(twin))
         why = _WORDS.get(node.kind, "moves elements along")
         for twin, original in originals.items():
             self._needs += [((original, axis[1]), node, why) for axis in axes_of(twin) if axis not in linked]
@@ -86,6 +92,14 @@ class Families:
     def _note_position(self, value: Node, user: Node) -> None:
         if value in self._counters:
             self._needs.append(((value, self._counters[value]), user, _WORDS["source"]))
+
+
+def _only_tested(graph: Graph) -> set[Node]:
+    """Each `any` that serves only to fail a check."""
+    nodes = list(graph.all_nodes)
+    tested = {node.args[0] for node in nodes if node.op == "require" and node.args[0].op == "any"}
+    outputs = (output.value for each in (graph, *(b for node in nodes for b in node.bodies)) for output in each.outputs)
+    return tested.difference(outputs, *(node.args for node in nodes if node.op != "require"))
 
 
 def _counted_axis(node: Node, counters: Mapping[Node, int], links: Sequence[Link]) -> int | None:
@@ -105,7 +119,10 @@ def resized(graph: Graph, shapes: Mapping[Node, Shape], signature: Sequence[Inpu
         new[node] = replace(node, shape=shapes[node], attrs={"input": fact})
     for node in graph.nodes:
         bodies = {"bodies": tuple(resized(body, shapes) for body in node.bodies)} if node.bodies else {}
-        args = tuple(new[arg] for arg in node.args)
-        new[node] = replace(node, args=args, shape=shapes[node], attrs={**node.attrs, **bodies})
+        args, attrs = tuple(new[arg] for arg in node.args), {**node.attrs, **bodies}
+        if node.op == "assign":
+            axes = dict(zip(own_axes(node.args[1].shape), own_axes(args[1].shape), strict=True))
+            attrs["at"] = tuple(as_size(axes.get(each, as_index(each))) for each in node["at"])
+        new[node] = replace(node, args=args, shape=shapes[node], attrs=attrs)
     outputs = tuple(replace(output, value=new[output.value]) for output in graph.outputs)
     return Graph(tuple(new[node] for node in graph.inputs), tuple(new[node] for node in graph.nodes), outputs)

@@ -10,6 +10,7 @@ from workbench.frontend.regions.whole import trace_whole_call
 from workbench.ir.basics import Array
 from workbench.ir.graph import Builder, Graph, Output, needed_by
 from workbench.ir.node import Node
+from workbench.ir.sizes import is_symbolic
 from workbench.passes.framework import Settings, run_pass
 from workbench.passes.graph.cast_inplace import cast_inplace
 from workbench.passes.graph.remove_inplace import remove_inplace
@@ -53,8 +54,13 @@ def trace_whole(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[
     graph = _with_results_as_outputs(program)
     for a_pass in (cast_inplace, remove_inplace):
         graph = run_pass(a_pass, graph, Settings(Cpu())).after  # type: ignore[assignment]
+    for output in (each.value for each in graph.outputs if is_symbolic(each.value.shape)):
+        reason = f"the size of a result depends on data, at line {output.origin.line}"
+        raise Refusal(name, reason, "Use `np.where`, or `dask.array.map_blocks`")
     call.make_effects()
-    return WholeGraph(only(graph, graph.outputs, graph.inputs), inputs, program.checks, program.present)
+    return WholeGraph(
+        only(graph, graph.outputs, [*graph.inputs, *graph.checks]), inputs, program.checks, program.present
+    )
 
 
 def only(graph: Graph, outputs: Sequence[Output], also: Sequence[Node] = ()) -> Graph:

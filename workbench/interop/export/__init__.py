@@ -16,6 +16,10 @@ from workbench.targets.cuda.target import Cuda
 def export(run: Run, path: Any) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise FuseError(f'export takes the path of a file, such as "kernels.py", and got a {type(path).__name__}.')
+    if run.call and not run.breaks and len(run.parts) == 1:
+        raise FuseError(
+            "This code changes a list or an object, and a module of kernels cannot. Return its results as arrays."
+        )
     if run.call or run.breaks or len(run.parts) > 1:
         where = f" at {next(iter(run.breaks))}" if run.breaks else ""
         raise FuseError(

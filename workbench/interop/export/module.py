@@ -4,10 +4,11 @@ import ast
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files
+from typing import Any
 
 import numpy as np
 
-from workbench.driver.plan_writer import PlanWriter
+from workbench.driver.plan_writer import PlanWriter, size_text
 from workbench.driver.program import Program
 from workbench.errors import FuseError
 from workbench.interop.export.text import Code, comment, cuda_literal, literal, python_name, view_of
@@ -130,9 +131,15 @@ class Module:
 
     def _checks(self) -> Iterator[str]:
         facts, names, helper = self._program.graph.signature, self._inputs, self._script.helper
+        lengths = {symbol: names[place] for symbol, place in self._program.graph.input_sizes.items()}
+        for symbol, name in lengths.items():
+            axes: Any = ((i, axis, n) for i in self._arrays for axis, n in enumerate(facts[i].layout.shape))
+            i, axis = next((i, axis) for i, axis, n in axes if n is symbol)
+            yield f"{name} = " + helper("_length", f'"{names[i]}"', names[i], axis, symbol.low, symbol.high)
         for i in self._arrays:
             layout = facts[i].layout
-            expected = f'"{layout.dtype}", {layout.shape}, strides={layout.strides}, offset={facts[i].misalignment}'
+            shape, strides = (size_text(sizes, lengths) for sizes in (layout.shape, layout.strides))
+            expected = f'"{layout.dtype}", {shape}, strides={strides}, offset={facts[i].misalignment}'
             yield helper("_check", f'"{names[i]}"', names[i], expected)
         for i in sorted(self._program.written):
             if apart := {names[j]: Code(names[j]) for j in self._arrays if facts[j].memory != facts[i].memory}:
@@ -147,8 +154,9 @@ class Module:
         (positions, steps), script = keys, self._script
         first_derived, inputs = len(positions) - len(steps), self._program.graph.inputs
         variables = {place: self._inputs[i] for place, i in enumerate(positions) if i is not None}
+        derived = (*positions[first_derived:], *self._program.graph.input_sizes.values())
         for i, node in enumerate(inputs):
-            if node["input"].by_value and i not in positions[first_derived:]:
+            if node["input"].by_value and i not in derived:
                 name, is_key = self._inputs[i], node.name.startswith("key") and node.dtype == np.uint64
                 self._keywords.append(f"{name}={literal(self._held[i].item())}")
                 helper, types = ("_key", []) if is_key else ("_scalar", [f'"{node.dtype}"'])

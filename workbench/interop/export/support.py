@@ -52,6 +52,14 @@ def _check_distance(names: str, first: Any, second: Any, distance: int) -> None:
         raise ValueError(f"{names} must be views of one array, the second {distance} bytes after the first.")
 
 
+def _length(name: str, x: Any, axis: int, least: int, most: int) -> int:
+    """The kernels take any length of this axis, within a range."""
+    shape = np.shape(x)
+    if len(shape) <= axis or not least <= shape[axis] <= most:
+        raise ValueError(f"Axis {axis} of {name} must have {least} to {most} elements, and its shape is {shape}.")
+    return shape[axis]
+
+
 def _scalar(name: str, value: Any, dtype: str) -> Any:
     """A kernel reads the bytes that it is passed, whatever their type."""
     kinds = {"b": "b", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc"}[np.dtype(dtype).kind]
