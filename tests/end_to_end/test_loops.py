@@ -410,6 +410,29 @@ def test_overlapping_arguments_see_each_others_writes():
     assert mine.tolist() == theirs.tolist()
 
 
+def test_a_write_to_a_swapped_name_reaches_what_overlaps_it():
+    def alternate(a, b):
+        c = a + 1
+        for _ in range(18):
+            a, c = c, a
+            c += b
+
+    mine, theirs = X.copy(), X.copy()
+    wb.fuse(alternate, target="sim")(mine[1:], mine[:-1])
+    alternate(theirs[1:], theirs[:-1])
+    assert mine.tolist() == theirs.tolist()
+
+
+def test_one_operation_on_sizes_that_change():
+    def lower(x):
+        x[:] -= 1
+        return x[0] > 0
+
+    fused = wb.fuse(lower, target="sim")
+    for n in (70, 80, 90):
+        assert fused(x := np.full(n, 3.0)) and x.tolist() == [2.0] * n
+
+
 def test_every_name_of_a_cell_has_its_last_value():
     cell = """
 y = np.zeros(19)

@@ -24,7 +24,6 @@ from workbench.ir import Graph, Node, Stages
 from workbench.ir.basics import Array, Origin, is_anonymous
 from workbench.ir.interpret_graph import evaluate, quietly, run_graph
 from workbench.ir.nest import SIDE_BY_SIDE
-from workbench.ir.node import Node
 from workbench.runtime import progress
 from workbench.runtime.arrays import copies, to_module
 

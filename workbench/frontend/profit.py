@@ -18,7 +18,7 @@ from workbench.ir.graph import base_of, views_to
 from workbench.ir.library import needs_numpy
 from workbench.ir.loops import Emitted
 from workbench.ir.ops import CHEAP, POINTWISE
-from workbench.ir.sizes import is_symbolic, typical
+from workbench.ir.sizes import typical
 from workbench.ir.stages import Group, LibraryCall, Nested
 from workbench.passes.graph.products import expanded
 
@@ -194,17 +194,16 @@ def _items(program: Stages, trips: int = 1) -> Iterator[tuple[Group | LibraryCal
 def has_nothing_to_fuse(operations: Sequence[Operation]) -> bool:
     """Whether it is one operation of a kind at which NumPy's own loops are hard to beat."""
     computing = [each for each in operations if each.computes]
-    if len(computing) != 1 or computing[0].repeats > 1 or any(is_symbolic(node.shape) for node in operations[-1].nodes):
+    if len(computing) != 1 or computing[0].repeats > 1:
         return False
     if _runs_at_the_speed_of_memory(computing[0]):
         return True
     nodes = _opened(computing[0])
     reductions = [node for node in nodes if node.kind == "reduction" and node.op != "var"]
-    rows = [
-        node.args[0].shape[-1] if node.size > 1 else node.args[0].size for node in reductions if node.dtype.char != "e"
-    ]
-    terms = max((node.args[0].size for node in reductions), default=0)
-    temporaries = sum(node.kind == "pointwise" and 2 * node.size > terms for node in nodes)
+    native = [node for node in reductions if node.dtype.char != "e"]
+    rows = [typical(node.args[0].shape[-1]) if _size(node) > 1 else _size(node.args[0]) for node in native]
+    terms = max((_size(node.args[0]) for node in reductions), default=0)
+    temporaries = sum(node.kind == "pointwise" and 2 * _size(node) > terms for node in nodes)
     return _is_product(computing[0]) or (max(rows, default=0) >= LONG_ROW and temporaries <= MAX_TEMPORARIES)
 
 
@@ -213,7 +212,7 @@ def _runs_at_the_speed_of_memory(operation: Operation) -> bool:
     views = [view for node in operation.nodes for arg in node.args for view in views_to(arg)]
     is_strided = any(view.op == "transpose" or abs(view.attrs.get("steps", (1,))[-1]) > 1 for view in views)
     result, name = operation.nodes[-1], operation.name.rpartition(".")[2]
-    if is_strided or result.shape[-1:] < (LONG_ROW,):
+    if is_strided or tuple(map(typical, result.shape[-1:])) < (LONG_ROW,):
         return False
     if name in _COPIES or name in _TESTS:
         return True

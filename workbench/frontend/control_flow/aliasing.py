@@ -54,9 +54,15 @@ class _Analysis:
         return state
 
     def _reached(self, target: Node, state: _State) -> set[Node]:
+        """The arrays that a write would reach in Python, and does not reach here."""
+        twins = state.twins_of(target)
+        behind = set[Node]().union(*map(self._overlapping, twins))
+        return twins.union(behind, *map(state.twins_of, behind | self._overlapping(target))) - {target}
+
+    def _overlapping(self, node: Node) -> set[Node]:
+        """The other inputs that share memory with it."""
         arrays = self._recording.arrays
-        same = [each for each in arrays if overlap(arrays[each], arrays[target])] if target in arrays else []
-        return set().union(*map(state.twins_of, [target, *same]))
+        return {each for each in arrays if node in arrays and overlap(arrays[each], arrays[node])} - {node}
 
     def _handed(self, new: Sequence[Node], old: Sequence[Node], state: _State) -> _State:
         """The state once each new array has become the old one, all at the same time."""
