@@ -213,6 +213,18 @@ def escape_counts(x):
 
 
 @whole(X)
+def steps_that_are_computed(x):
+    is_prime = np.ones(40, bool)
+    for i in range(2, 40):
+        if is_prime[i]:
+            for j in range(i * i, 40, i):
+                is_prime[j] = False
+        for j in range(i, 5, int(x[i]) or -1):
+            x[j] += j % 2
+    return is_prime
+
+
+@whole(X)
 def a_list_of_what_it_finds(x):
     found, places = [0.5], []
     for i, value in enumerate(x):

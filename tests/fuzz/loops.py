@@ -167,6 +167,7 @@ class Writer:
     def loop(self, budget):
         i, outer = f"i{next(self.names)}", self.pick(*self.indices) if self.indices else "k"
         ranges = ["n", "n", "1, n", "n - 1", "n - 1, -1, -1", "0, n, 3", outer, f"{outer} + 1, n", "3", f"at[{outer}]"]
+        ranges.append(self.pick(f"k, n, {outer} + 1", f"n - 1, 0, -1 - at[{outer}]"))
         s, x = self.pick(*SCALARS), self.pick(*VECTORS)
         heads = [f"for {i} in range({self.pick(*ranges)}):"] * 6 + [f"for {i} in reversed(range(n)):"]
         heads += [f"for {i}, {s} in enumerate({x}):", f"for {i}, {s} in zip(at, {x}[{self.span()}]):"]

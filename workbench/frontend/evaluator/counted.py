@@ -16,7 +16,7 @@ from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.numpy_ops import symbols
 from workbench.frontend.numpy_ops.python_numbers import from_size
 from workbench.frontend.trace import current_trace
-from workbench.frontend.values import GraphBreak, Host
+from workbench.frontend.values import Host
 from workbench.ir.control_flow import Trips
 from workbench.ir.sizes import Size, is_symbolic, typical
 
@@ -115,8 +115,10 @@ def _range(ends: Sequence[Any]) -> Counted:
 
 
 def _range_steps(start: Any, stop: Any, step: Any) -> Steps:
-    if type(step) is LazyArray or not (step := operator.index(fixed(step))):
-        raise GraphBreak("the step of its range is zero, or is computed", needs_values=True)
+    if type(step) is LazyArray:
+        return _with_computed_step(start, stop, step)
+    if not (step := operator.index(fixed(step))):
+        raise ValueError("the step of a range is zero")
     on_host = None if LazyArray in map(type, (start, stop)) else compute(len, [compute(range, [start, stop, step])])
     if type(on_host) is Host and on_host.is_random:
         on_host = None
@@ -126,6 +128,14 @@ def _range_steps(start: Any, stop: Any, step: Any) -> Steps:
     # The guard above shows that there is a trip.
     beyond = None if on_host is None else (first + 1, None) if step > 0 else (None, first - 1)
     return Steps(first, _end(stop, "stop", beyond), step, from_size, on_host)
+
+
+def _with_computed_step(*ends: Any) -> Steps:
+    """Its trips are counted first. A step of zero fails that division's check."""
+    start, stop, step = (current_trace().call(int, [end], {}) for end in ends)
+    count = ops.binary("-", 0, ops.binary("//", ops.binary("-", start, stop), step))
+    places = _range_steps(0, current_trace().call(max, [count, 0], {}), 1)
+    return replace(places, item=lambda place: ops.binary("+", start, ops.binary("*", from_size(place), step)))
 
 
 def _end(end: Any, name: str, within: tuple[Size, Size] | None = None) -> Size:
