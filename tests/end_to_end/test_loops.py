@@ -392,8 +392,50 @@ def test_what_a_kernel_cannot_do_is_done_by_python(function):
     assert outcome(wb.fuse(function, target="cpu", strict=True)) == outcome(function)
 
 
-def returns_its_argument_or_not(x):
-    return x / 2 if x.sum() > 1e9 else x
+def clipped(x, limit):
+    if x.max() > limit:
+        x = x / 2
+    return x
+
+
+def settled(x, limit):
+    for _ in range(99):
+        x, last = x / 2, x
+        if (last - x).max() < limit:
+            break
+    return x, last
+
+
+def the_larger(x, limit):
+    return [X if x.max() > limit else x]
+
+
+@pytest.mark.parametrize("function", [clipped, settled, the_larger])
+@pytest.mark.parametrize("target", ["cpu", "sim"])
+def test_a_result_is_the_argument_itself_where_pythons_is(function, target):
+    fused, x = wb.fuse(function, target=target, strict=True), X + 1
+    for limit in (0.1, 99.0, 0.2):
+        assert described((fused(x, limit), x, X), []) == described((function(x, limit), x, X), [])
+    assert wb.explain(fused).set_index("event").loc[["compiled"], "count"].tolist() == [3]
+
+
+def test_a_branch_that_may_do_nothing_copies_no_large_array():
+    def rarely(x):
+        return np.tanh(x) * 2 + 1 if x[0] > 0 else x
+
+    fused, x = wb.fuse(rarely, target="cpu"), np.zeros(10**6)
+    fused(x)
+    tracemalloc.start()
+    assert fused(x) is x and tracemalloc.get_traced_memory()[1] < x.nbytes / 8
+    tracemalloc.stop()
+
+
+def returns_a_view_or_not(x):
+    return (x / 2 if x.sum() > 1e9 else x)[1:]
+
+
+def chooses_a_view_or_not(x):
+    return x / 2 if x.sum() > 1e9 else x[...]
 
 
 def writes_through_a_chosen_name(x):
@@ -404,10 +446,10 @@ def writes_through_a_chosen_name(x):
     return y
 
 
-@pytest.mark.parametrize("function", [returns_its_argument_or_not, writes_through_a_chosen_name])
+@pytest.mark.parametrize("function", [returns_a_view_or_not, chooses_a_view_or_not, writes_through_a_chosen_name])
 def test_aliasing_that_data_decides_is_left_to_python_and_says_so(function):
     assert_alike(function, (X,), target="sim")
-    with pytest.raises(wb.FuseError, match=r"branches on the value|which memory"):
+    with pytest.raises(wb.FuseError, match=r"branches on the value|which array"):
         wb.fuse(function, strict=True)(X.copy())
 
 

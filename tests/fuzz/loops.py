@@ -143,7 +143,7 @@ class Writer:
                 lambda: f"s, t = t, ({self.scalar(1)} + s) % 13",
                 lambda: f"{x} = ({self.vector(':')} % 9).astype({x}.dtype)",
                 lambda: f"{x} %= 5",
-                lambda: self.pick("c, d = d, c", "c, d = d, c", "a, c = c, a", f"{x} = {y}"),
+                lambda: self.pick("c, d = d, c", "c, d = d, c", "a, c = c, a", f"{x} = {y}", "w, a = a, a + 1"),
                 lambda: (
                     f"p[{span}, {other}] = (p[{span}, {other}] + np.outer({self.piece(span)}, {self.piece(other)})) % 7"
                 ),

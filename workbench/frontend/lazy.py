@@ -56,6 +56,7 @@ class LazyArray:
         self._writeable = True
         self._kinds: tuple[type, ...] = ()  # for a scalar whose type depends on a loop or a branch: those it may have
         self._tag: Node | None = None  # which of them it has
+        self._identity: LazyArray | None = None  # for an array that a loop or a branch chose: which input it is, or 0
 
     @staticmethod
     def _of(array: Array, name: str | None, source: Variable | None = None) -> "LazyArray":

@@ -70,6 +70,8 @@ class Recording:
         self.by_value: set[Node] = set()  # the state that stands for an array which could be written to
         self.unlike_their_copies: set[Node] = set()  # that which stands for a strided or read-only view
         self.loops: dict[Node, Any] = {}
+        self.originals: list[Any] = []  # the lazy inputs that an `_identity` may stand for, from 1 on
+        self.loses_identity = False  # whether a view has passed by value, which no `_identity` describes
         self._inputs: dict[int, Node] = {}
         self.written: set[Node] = set()
         self.is_spelling = False  # true while one operation is being recorded

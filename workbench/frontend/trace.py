@@ -73,6 +73,8 @@ class Trace:
         self.steps = 0
         self.calls: list[tuple[CodeType, int]] = []  # those under way, each with how many nodes there were before it
         self.views_on_host = False  # whether `x[i]`, with a changing `i`, may be an input of its own
+        self.tracks_identity = False  # whether arrays that pass by value say which input they are
+        self.is_forced = True  # whether to compile what may lose
         self.derived: dict[str, Any] = {}  # such inputs, and the bits of keys, by their expression
         self.has_handlers = False  # whether it has gone through a `try` or a `with`
         self.quiet_depth = 0  # how many `np.errstate` it is inside

@@ -45,6 +45,10 @@ class GraphBreak(Exception):
         self.origin: Origin = NOWHERE
 
 
+class IdentityShows(GraphBreak):
+    """A result may be one of the inputs itself, and is a copy."""
+
+
 class TypeChanges(GraphBreak):
     """A variable has no one type where two ways meet. In a loop, that may be true only of the first trips."""
 

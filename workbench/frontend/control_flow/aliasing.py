@@ -9,7 +9,9 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from workbench.frontend.lazy import LazyArray
 from workbench.frontend.nesting import Block, Item, blocks
+from workbench.frontend.values import GraphBreak, IdentityShows
 from workbench.ir.graph import base_of
 from workbench.ir.node import Node
 from workbench.runtime.arrays import overlap
@@ -97,13 +99,21 @@ def first_trip_differs(recording: Any, first_node: int) -> bool:
     return bool(analysis.misread or state.stale - set(recording.build.nodes[first_node:]))
 
 
-def hazard(recording: Any, results: Collection[Node]) -> Node | None:
-    """An array whose copy would show, in a region that gives these results."""
+def refuse_hazards(recording: Any, results: Collection[LazyArray]) -> None:
+    """Raise a graph break if some array's copy would show, in a region that gives these results."""
     if not recording.by_value:
-        return None
+        return
     analysis = _Analysis(recording)
     state = analysis.run(blocks(recording.build.nodes), _State())
-    seen = {*map(base_of, results), *recording.arrays}
-    shared = (node for pair in state.twins if pair <= seen for node in pair)
-    found = {*analysis.misread, *(state.stale | recording.unlike_their_copies) & seen, *shared}
-    return min(found, key=lambda node: (node not in recording.by_value, recording.names.get(node, "~")), default=None)
+    seen = {*(base_of(each._as_node()) for each in results), *recording.arrays}
+    shared = [pair for pair in state.twins if pair <= seen]
+    with_inputs = {node for pair in shared if not pair.isdisjoint(recording.arrays) for node in pair}
+    found = {*analysis.misread, *(state.stale | recording.unlike_their_copies) & seen}
+    found.update(*(pair for pair in shared if pair.isdisjoint(recording.arrays)))
+    # A result that says which input it is can be replaced by that input, once the region has run.
+    anonymous = {base_of(each._as_node()) for each in results if each._identity is None or recording.loses_identity}
+    for kind, nodes in (GraphBreak, found), (IdentityShows, with_inputs.difference(recording.arrays) & anonymous):
+        if nodes:
+            node = min(nodes, key=lambda each: (each not in recording.by_value, recording.names.get(each, "~")))
+            name = recording.names.get(node, "an array")
+            raise kind(f"which array {name} is depends on data, and a copy would show", needs_values=True)

@@ -12,12 +12,15 @@ from workbench.frontend.evaluator.storage import peek
 from workbench.frontend.lazy import LazyArray
 from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.recording import current_recording
-from workbench.frontend.values import Raises, TypeChanges
+from workbench.frontend.trace import current_trace
+from workbench.frontend.values import GraphBreak, Raises, TypeChanges
 from workbench.ir.basics import BOOL, SEVERAL
 from workbench.ir.node import Node
 from workbench.ir.ops import POINTWISE
+from workbench.ir.sizes import typical
 
 MAX_SPECULATED_COST = 32  # instructions of both ways together, that cost less than a branch which is hard to predict
+MAX_NEEDLESS_ELEMENTS = 4096  # take about as long to copy as a graph break does
 
 
 def branch(test: LazyArray, ways: Sequence[Callable[[], Any]], is_one_operation: bool = False) -> Any:
@@ -70,6 +73,7 @@ def _merged(flag: Node, bodies: Sequence[Body], first_symbol: int, budget: float
         differs = f"one way gives {first}, and the other {second}"
         raise TypeChanges(differs if first != second else f"what it gives would be {merged[0]}")
     slots = [slot for form in merged for slot in form.slots]
+    _refuse_needless_copies(bodies, slots)
     states = [body.state(merged, each, [None] * len(slots)) for body, each in zip(bodies, values, strict=True)]
     if _are_cheap_scalars(bodies, budget) and not any(slot.is_mutable or slot.shape for slot in slots):
         parts = _speculated(flag, bodies, states)
@@ -79,6 +83,20 @@ def _merged(flag: Node, bodies: Sequence[Body], first_symbol: int, budget: float
     result, *news = (form.value(nodes) for form in merged)
     assign_all(dict(zip(places, news, strict=True)))
     return result
+
+
+def _refuse_needless_copies(bodies: Sequence[Body], slots: Sequence[forms.Slot]) -> None:
+    """Each way fills the whole state. If Python's might touch no large array at all, a graph break costs less."""
+
+    def largest(nodes: Sequence[Node]) -> int:
+        work = (node for node in nodes if node.kind not in ("view", "source"))
+        return max((typical(each.size) for node in work for each in (node, *node.args)), default=0)
+
+    trace, size = current_trace(), max((typical(math.prod(slot.shape)) for slot in slots), default=0)
+    if trace.is_forced or trace.loop_depth or size <= MAX_NEEDLESS_ELEMENTS:
+        return
+    if size > 2 * max(largest(o.build().nodes), min(largest(body.nodes) for body in bodies)):
+        raise GraphBreak("one way would have to copy a large array")
 
 
 def _branched(flag: Node, bodies: Sequence[Body], states: list[list[Node]], slots: list[forms.Slot]) -> list[Node]:

@@ -4,7 +4,7 @@ A *form* is what the values on all the ways into a point have in common. It is t
 
     Known       the same object on every way, which needs no state
     Scalar      a number. If its type differs, as with `s = 0` and then `s += x[i]`, a tag says which it is
-    Whole       an array, by value. aliasing.py finds the programs that could tell
+    Whole       an array, by value. aliasing.py finds the programs that could tell, and some get its identity too
     Window      a view whose place or size changes. Only those numbers are passed on
     Padded      a new array whose size changes, in memory for the largest
     Container   a tuple, or a new list or dict, of any of these
@@ -92,7 +92,7 @@ class Known(Form):
 
     def __str__(self) -> str:
         if o.is_lazy(self.known) and not self.known._is_scalar:
-            return str(Whole(self.known._layout, self.known._xp, True))
+            return str(Whole.of(self.known))
         return repr(self.known) if is_constant(self.known) else "another object"
 
 
@@ -194,23 +194,42 @@ class Whole(Form):
     layout: Layout
     xp: Any
     is_writeable: bool
+    has_identity: bool
+
+    @staticmethod
+    def of(array: LazyArray) -> "Whole":
+        return Whole(array._layout, array._xp, array._writeable, current_trace().tracks_identity)
 
     @property
     def slots(self) -> list[Slot]:  # type: ignore[override]
-        return [Slot(self.layout.dtype, self.layout.shape, o.normal_order(self.layout.order, self.layout.shape), True)]
+        array = Slot(self.layout.dtype, self.layout.shape, o.normal_order(self.layout.order, self.layout.shape), True)
+        return [array, Slot(INT64)] if self.has_identity else [array]
 
     def _nodes(self, value: Any, old: list[Node | None]) -> list[Node]:
-        return [value._as_node()]
+        return [value._as_node(), _identity_of(value)] if self.has_identity else [value._as_node()]
 
     def value(self, nodes: Iterator[Node]) -> LazyArray:
         lazy = LazyArray(node := next(nodes), self.layout, self.xp)
         lazy._writeable = self.is_writeable
+        lazy._identity = of_kind(next(nodes), int) if self.has_identity else None
         if not (self.is_writeable and o.is_contiguous(lazy, self.slots[0].order)):
             current_recording().unlike_their_copies.add(node)
         return lazy
 
     def __str__(self) -> str:
         return f"a {'NumPy' if self.xp is np else 'CuPy'} array {type_text(self.layout.dtype, self.layout.shape)}"
+
+
+def _identity_of(array: LazyArray) -> Node:
+    recording, base = current_recording(), base_of(array._as_node())
+    if array._identity is not None:
+        return array._identity._as_node()
+    if not array._variable:
+        recording.loses_identity |= base in recording.arrays or base in recording.by_value
+        return o.build().constant(0, INT64)
+    if not any(each is array for each in recording.originals):
+        recording.originals.append(array)
+    return o.build().constant([each is array for each in recording.originals].index(True) + 1, INT64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -411,13 +430,13 @@ class Describer:
             return [n for n in leaves_of(sizes) if any(each.number >= self._first_symbol for each in symbols_in(n))]
 
         if array._node is None:
-            return Whole(array._layout, array._xp, array._writeable)
+            return Whole.of(array)
         views, base = views_to(array._node), base_of(array._node)
         moving = changing(*((view.shape, view.attrs.get("starts")) for view in views))
         if moving and base not in self._inside and all(len(view.args) == 1 for view in views):
             return Window(array, tuple(dict.fromkeys(moving)))
         if not changing(array.shape, array._layout.strides):
-            return Whole(array._layout, array._xp, array._writeable)
+            return Whole.of(array)
         padded = Padded(array)
         is_small = math.prod(padded.slots[0].shape) * array.itemsize <= MAX_PADDED_BYTES
         return padded if is_small and not views and self._uses[base] == 1 else Lost("an array whose size changes")
@@ -455,7 +474,7 @@ class Describer:
     def _by_value(self, form: Form) -> Form:
         """A window that has to meet another array is copied after all."""
         if isinstance(form, Window) and not symbols_in(form.example.shape):
-            return Whole(form.example._layout, form.example._xp, form.example._writeable)
+            return Whole.of(form.example)
         return self._typed_form(form)
 
     def _alike(self, a: Form, b: Form) -> Form:

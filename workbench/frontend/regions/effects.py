@@ -106,7 +106,11 @@ class Effects:
         if isinstance(value, Variable):
             return value.variable
         if type(value) is LazyArray:
-            return value._variable or f"result_{self.position(value)}"
+            own = value._variable or f"result_{self.position(value)}"
+            if value._identity is None:
+                return own
+            choices = tuple_of([own, *map(self.value, self._trace.recording.originals)])
+            return f"{choices}[{self.value(value._identity)}]"
         if type(value) is Bound and value.variable:
             return value.variable
         if id(value) in self._built:

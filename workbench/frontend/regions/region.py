@@ -56,9 +56,7 @@ def program_of(trace: Trace, effects: Effects) -> Program:
         Wanted(x._as_node(), x._xp, x._is_scalar, x._is_number or x._is_python_complex, x._kinds, x._tag)
         for x in effects.results
     ]
-    if node := aliasing.hazard(trace.recording, [each.node for each in results]):
-        name = trace.recording.names.get(node, "an array")
-        raise GraphBreak(f"a loop or a branch decides which memory {name} is, and that would show", needs_values=True)
+    aliasing.refuse_hazards(trace.recording, effects.results)
     program = trace.recording.program(results)
     tables = {id(lazy._value) for lazy in trace.guards.arrays if lazy._source is not None and lazy._source.is_fixed}
     arrays = enumerate(trace.recording.arrays.values())

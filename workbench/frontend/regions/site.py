@@ -19,7 +19,7 @@ from workbench.frontend.regions.misses import Misses
 from workbench.frontend.regions.region import Region
 from workbench.frontend.regions.replay import FAILED_CHECK, Replay
 from workbench.frontend.trace import Trace
-from workbench.frontend.values import GraphBreak
+from workbench.frontend.values import GraphBreak, IdentityShows
 from workbench.ir.basics import NOWHERE, Origin
 from workbench.runtime.arrays import overlap
 
@@ -43,6 +43,7 @@ class Site:
         """`plain` is the plan by which Python runs just this step."""
         self._account, self._new_trace, self._trace, self._plain = account, new_trace, trace, plain
         self._is_in_loop, self._runs_once = is_in_loop, runs_once
+        self._tracks_identity = False
         self.history = History()
         if not runs_once and (axes := account.compiler.symbolic_axes):
             self.history.shapes = ShapeHistory(axes)
@@ -164,7 +165,6 @@ class Site:
 
     def _region(self, scope: Any) -> Region | None:
         traces: list[Trace] = []
-
         had_symbols = False
 
         def met_symbols() -> bool:
@@ -176,11 +176,15 @@ class Site:
             self._pay_for(traces)
             traces.append(trace := self._new_trace(self.history))
             trace.guards.is_wary, trace.views_on_host = self._is_wary, self._views_on_host
+            trace.tracks_identity, trace.is_forced = self._tracks_identity, self._account.compiler.is_forced
             if not self._account.can_pay(trace.limits.steps * STEP_SECONDS):
                 trace.limits = replace(trace.limits, steps=max(int(self._account.credit / STEP_SECONDS), MIN_STEPS))
             return trace
 
         region = self._trace(new_trace, scope)
+        if region and type(region.cut) is IdentityShows and not self._tracks_identity:
+            self._tracks_identity = True
+            region = self._trace(new_trace, scope)
         if region and region.cut and (shapes := self.history.shapes) and met_symbols():
             shapes.is_wanted = False  # unless it ends at the same place without them
             if (plain := self._trace(new_trace, scope)) and plain.cut and plain.cut.origin == region.cut.origin:
