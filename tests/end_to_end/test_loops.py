@@ -321,6 +321,18 @@ def test_a_loop_is_one_c_function_whatever_its_trips():
     ]
 
 
+def test_the_kernels_between_two_library_calls_become_one():
+    def sorts(m, v):
+        for _ in range(30):
+            w = m @ v % 5
+            v = np.sort((m @ w + w.sum()) % 7)
+        return v
+
+    c = wb.compile(sorts, M[:4, :4].copy(), X[:4], target="cpu")
+    assert c.run().tolist() == sorts(M[:4, :4], X[:4]).tolist()
+    assert len(c["merge_launches"].after.ir.launches) < len(c["merge_launches"].before.ir.launches)
+
+
 def test_no_array_is_copied_in_a_trip():
     def run(x):
         y, u = np.zeros_like(x), x * 2

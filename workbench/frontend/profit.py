@@ -4,6 +4,7 @@ The rates are round figures for one recent processor. They only have to tell a g
 they give the same answer on every run. Those for a GPU come from data sheets, and have not been measured.
 """
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -125,15 +126,18 @@ def overhead_seconds(program: Stages, rates: Rates) -> float:
     return OVERHEAD_MARGIN * (REGION + INPUT * len(program.inputs) + _launch_seconds(program, rates))
 
 
-def _launch_seconds(program: Stages, rates: Rates) -> float:
+def _launch_seconds(program: Stages, rates: Rates, is_in_loop: bool = False) -> float:
     seconds = 0.0
-    for item in program.groups:
+    for before, item in itertools.pairwise([None, *program.groups]):
+        if rates is HOST and is_in_loop and isinstance(before, Group) and isinstance(item, Group):
+            continue  # they become one kernel
         if not isinstance(item, Nested):
             seconds += LIBRARY_CALL if isinstance(item, LibraryCall) else rates.launch * isinstance(item, Group)
         elif rates is HOST and item.kind != "if" and not calls_a_library(item):
             seconds += rates.launch  # the loop is one kernel
         else:
-            seconds += item.repeats * max(_launch_seconds(body, rates) for body in item.bodies)
+            inside = (_launch_seconds(body, rates, is_in_loop or item.kind != "if") for body in item.bodies)
+            seconds += item.repeats * max(inside)
     return seconds
 
 

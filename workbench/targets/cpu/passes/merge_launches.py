@@ -6,18 +6,20 @@
 
 Scalars become the kernel's own variables, and the arrays that live within one trip are allocated once, ahead of it. A
 failed check leaves its number in `status`, and a long loop looks for Ctrl-C. A loop that calls a library stays with the
-host, and the loops inside it are merged.
+host. The loops inside it are merged, and so are the small kernels between two calls.
 """
 
+import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
-from workbench.ir.basics import BOOL, INT64, Origin
+from workbench.ir.basics import BOOL, INT64, NOWHERE, Origin
 from workbench.ir.context import WORKSPACE
 from workbench.ir.expr import FALSE, Const, Expr, Var, cast, const, transform, walk
 from workbench.ir.indices import ZERO, Symbol, as_index
-from workbench.ir.loops import Allocate, HostStep, Launch, Loops
+from workbench.ir.loops import Allocate, HostStep, Launch, Loops, tensors_of
 from workbench.ir.nest import PARALLEL
 from workbench.ir.sizes import capacity, most, stop_at, symbols_in
 from workbench.ir.stages import Bind, Check, LibraryCall, Nested, Swap, Tensor
@@ -51,36 +53,54 @@ def merge_launches(program: Loops, context: Context) -> Loops:
     return _merged(program, context)
 
 
-def _merged(program: Loops, context: Context) -> Loops:
+def _merged(program: Loops, context: Context, is_in_loop: bool = False) -> Loops:
     plan: list[HostStep] = []
-    for step in program.plan:
+    for step in _with_runs_joined(program) if is_in_loop else program.plan:
         if isinstance(step, Launch) and any(map(_has_symbolic_rows, statements(step.body))):
             plan.append(replace(step, body=_pooled(step.body)))
         elif not isinstance(step, Nested):
             plan.append(step)
         elif step.kind != "if" and not (obstacle := _obstacle(step)):
-            plan += _Nest(step).steps()
+            plan += _Nest([step], step.tensors).steps("loop", step.origin)
             context.remark(f"this `{step.kind}` and the kernels in it become one kernel", step.origin)
         else:
             if step.kind != "if":
                 context.remark(f"the host runs this `{step.kind}`: {obstacle}", step.origin)
-            plan.append(step.map(lambda body: _merged(body, context)))
+            plan.append(step.map(partial(_merged, context=context, is_in_loop=is_in_loop or step.kind != "if")))
     return replace(program, plan=tuple(plan))
 
 
-def _steps_in(nested: Nested[Loops]) -> Iterator[HostStep]:
-    return (step for body in nested.bodies for step in body.all_steps)
+def _with_runs_joined(body: Loops) -> Iterator[HostStep]:
+    def is_small(step: HostStep) -> bool:
+        is_serial = isinstance(step, Launch) and not any(map(_is_parallel, statements(step.body)))
+        return is_serial or isinstance(step, Allocate)
+
+    for are_small, group in itertools.groupby(body.plan, is_small):
+        run = list(group)
+        launches = [step for step in run if isinstance(step, Launch)]
+        if not (are_small and launches[1:]):
+            yield from run
+            continue
+        others = [step for step in body.plan if step not in run and not isinstance(step, Allocate)]
+        needed = {*body.outputs, *(t for step in others for t in tensors_of(step))}
+        ahead = [step for step in run if isinstance(step, Allocate) and step.tensor in needed]
+        written = [buffer.tensor for each in launches for buffer in each.written if buffer.tensor]
+        yield from ahead
+        yield from _Nest([step for step in run if step not in ahead], written).steps(launches[-1].name)
 
 
-def _defined_in(nested: Nested[Loops]) -> set[Symbol]:
-    steps = (nested, *_steps_in(nested))
+def _all_steps(plan: Sequence[HostStep]) -> list[HostStep]:
+    return list(Loops((), tuple(plan), ()).all_steps)
+
+
+def _defined_in(steps: Sequence[HostStep]) -> set[Symbol]:
     indices = {step.trips.index for step in steps if isinstance(step, Nested) and step.trips}
     return indices | {step.symbol for step in steps if isinstance(step, Bind)}
 
 
 def _obstacle(nested: Nested[Loops]) -> str | None:
-    own = _defined_in(nested)
-    for step in _steps_in(nested):
+    own = _defined_in(steps := _all_steps([nested]))
+    for step in steps:
         if isinstance(step, LibraryCall):
             return f"it calls the library's {step.function}"
         tensor = step.tensor if isinstance(step, Allocate) else None
@@ -106,9 +126,9 @@ def _pooled(body: Body) -> Body:
 
 
 class _Nest:
-    def __init__(self, nested: Nested[Loops]) -> None:
-        self._nested, self._own_symbols = nested, _defined_in(nested)
-        steps = list(_steps_in(nested))
+    def __init__(self, plan: Sequence[HostStep], written: Collection[Tensor]) -> None:
+        steps = _all_steps(plan)
+        self._plan, self._written, self._own_symbols = plan, written, _defined_in(steps)
         self._launches = [step for step in steps if isinstance(step, Launch)]
         self._inner = {step.tensor for step in steps if isinstance(step, Allocate)}
         self._swapped = {tensor for step in steps if isinstance(step, Swap) for tensor in step.tensors}
@@ -117,15 +137,15 @@ class _Nest:
         self._shared = {b.tensor for each in shared for b in each.parameters if b.size > 1 or b in each.written}
         self._buffers: dict[Tensor, Buffer] = {}
         self._parameters: list[Buffer] = []
-        self._heads = {step.origin for step in (nested, *steps) if isinstance(step, Nested)}
+        self._heads = {step.origin for step in steps if isinstance(step, Nested)}
         self._ahead: list[HostStep] = []
         self._entry: list[Statement] = []
         self._exit: list[Statement] = []
         self._failures: list[tuple[type[Exception], str]] = []
         self._status = Buffer("status", INT64, 1, "global", 1, Tensor("status", INT64, ()))
 
-    def steps(self) -> list[HostStep]:
-        origin, body = self._nested.origin, self._statements([self._nested])
+    def steps(self, name: str, origin: Origin = NOWHERE) -> list[HostStep]:
+        body = self._statements(self._plan)
         outer = [
             each for each in symbols_in(tuple(expressions((*self._entry, *body)))) if each not in self._own_symbols
         ]
@@ -137,7 +157,7 @@ class _Nest:
             self._entry.append(Store(self._status[ZERO], const(0, INT64)))
             checks.append(Check((status,), tuple(self._failures), origin))
         launch = Launch(
-            "loop",
+            name,
             tuple(self._parameters),
             (*self._entry, *body, *self._exit),
             positions=tuple(position for each in self._launches for position in each.positions),
@@ -210,7 +230,7 @@ class _Nest:
             return outer
         own = Buffer(f"{tensor.name}_now", tensor.dtype, 1, "local")
         self._entry.append(Declare(own, outer[ZERO]))
-        self._exit += [Store(outer[ZERO], own[ZERO])] if tensor in self._nested.tensors else []
+        self._exit += [Store(outer[ZERO], own[ZERO])] if tensor in self._written else []
         return own
 
     def _temporary(self, tensor: Tensor) -> Buffer:
