@@ -333,6 +333,17 @@ def test_the_kernels_between_two_library_calls_become_one():
     assert len(c["merge_launches"].after.ir.launches) < len(c["merge_launches"].before.ir.launches)
 
 
+def test_a_cheap_update_of_a_selection_needs_no_positions():
+    def update(m, x):
+        rows, large = m[:, 0] > 1, m > 2
+        m[rows] = m[rows] * x[:20] + 1
+        m[large] = np.maximum(m[large] - m.T.copy()[large], 2)
+        return m
+
+    assert_alike(update, (M, X), target="cpu", strict=True)
+    assert "flatnonzero" not in str(wb.compile(update, M, X, until="dce")["dce"].after.ir)
+
+
 def test_no_array_is_copied_in_a_trip():
     def run(x):
         y, u = np.zeros_like(x), x * 2

@@ -21,6 +21,7 @@ import numpy as np
 from workbench.ir.graph import Builder, Graph, rewrite
 from workbench.ir.node import Node
 from workbench.passes.framework import Context, compiler_pass
+from workbench.passes.graph.selections import predicated
 
 Rule: TypeAlias = Callable[[Builder, Node], Node | None]
 _ROUNDINGS = ("floor", "ceil", "trunc", "rint")
@@ -129,6 +130,7 @@ EXACT: list[tuple[str, str, Rule]] = [
     ),
     ("remainder", "a remainder by a power of two is the low bits", _low_bits),
     ("where", "both choices are the same", _same_choices),
+    ("scatter_apart", "to update the chosen elements is to choose among updated ones", predicated),
     ("reshape", "two reshapes are one", _twice),
     ("broadcast", "two broadcasts are one", _twice),
     ("transpose", "two transposes are one", _twice),
