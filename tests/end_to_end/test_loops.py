@@ -510,6 +510,25 @@ def test_one_operation_on_sizes_that_change():
         assert fused(x := np.full(n, 3.0)) and x.tolist() == [2.0] * n
 
 
+@pytest.mark.parametrize("write", ["{} = {}", "np.copyto({}, {})"])
+@pytest.mark.parametrize(
+    "sides",
+    ["x[::2] x[:20]", "x[:20] x[::2]", "x[::-2] x[:19:-1]", "m[1:,19] m[3,1:]", "m[2:,2] m[2,2:]"],
+)
+def test_vectors_that_overlap_at_unequal_strides_get_numpys_values(write, sides):
+    check_cell("x, m = np.arange(40.0), np.arange(400.0).reshape(20, 20)", write.format(*sides.split()))
+
+
+@pytest.mark.parametrize("row", [None, 3])
+def test_a_column_from_a_row_in_each_trip(row):
+    def mirror(m):
+        for i in range(20):
+            m[i:, i] = m[i if row is None else row, i:]
+            m[1:, i] = m[i if row is None else row, 1:] if row else m[1:, i]
+
+    assert_alike(mirror, (np.arange(400.0).reshape(20, 20),), target="cpu", strict=True)
+
+
 def test_every_name_of_a_cell_has_its_last_value():
     cell = """
 y = np.zeros(19)

@@ -10,6 +10,7 @@ from workbench.frontend.lazy import LazyArray, spelling
 from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.numpy_ops.creation import eye
 from workbench.frontend.numpy_ops.indexing import along_axis
+from workbench.frontend.numpy_ops.overlap import refuse_reads_of_new_values
 from workbench.frontend.numpy_ops.selection import Selection, basic_view, is_basic, select
 from workbench.frontend.recording import Unsupported
 from workbench.ir.basics import BOOL, Shape
@@ -67,6 +68,7 @@ def _same_view(a: Node, b: Node) -> bool:
 
 def fill_with(target: LazyArray, value: Any) -> None:
     node = _assigned(value, target, target.shape)
+    refuse_reads_of_new_values(target, value)
     is_scalar = o.is_lazy(value) and value._is_scalar
     if is_scalar and target.dtype.kind == "i" and not np.can_cast(value.dtype, target.dtype):
         _check_that_it_fits(value, target)
@@ -146,6 +148,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
     src = src if o.is_number(src) else o.array(src, xp)
     np.copyto(converted, np.zeros((), src.dtype) if o.is_lazy(src) else src, casting)
     value = _assigned(src if o.is_lazy(src) else converted[()], dst, dst.shape)
+    refuse_reads_of_new_values(dst, src)
     if where is True:
         return o.write("copy_", dst, value)
     if (mask := o.node(where, None, xp)).dtype != BOOL:

@@ -38,6 +38,11 @@ def _select(xp: Any, node: Node, x: Array, index: Array) -> Array:
     return row if -len(x) <= int(index) < len(x) else row.copy()
 
 
+def _gather(xp: Any, node: Node, x: Array, *indices: Array) -> Array:
+    """Nothing uses what is read from a symbolic size that turns out to be 0."""
+    return x[_wrapped(x, indices)].copy() if x.size else xp.zeros(node.shape, x.dtype)
+
+
 def _index_put(xp: Any, node: Node, x: Array, value: Array, *indices: Array) -> Array:
     x[_wrapped(x, indices)] = value
     return x
@@ -56,7 +61,7 @@ def _on_copy(inplace: Callable[..., Array]) -> Callable[..., Array]:
 
 
 define("select", "view", _select, formula=_gathered)  # x[index], for one index
-define("gather", "assembly", lambda xp, node, x, *indices: x[_wrapped(x, indices)].copy(), formula=_gathered)
+define("gather", "assembly", _gather, formula=_gathered)
 define("scatter", "assembly", _on_copy(_index_put))
 define("scatter_apart", "assembly", _on_copy(_index_put))  # no two of its indices are the same
 define("scatter_add", "assembly", _on_copy(_index_at("add")))
