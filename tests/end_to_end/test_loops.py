@@ -17,6 +17,7 @@ from support import check, check_cell
 
 import workbench as wb
 from workbench.ir.sizes import typical
+from workbench.notebook.summary import summarise
 
 RNG = np.random.default_rng(0)
 X, M = RNG.integers(-4, 9, 40).astype(float), RNG.integers(0, 5, (20, 20)).astype(float)
@@ -550,6 +551,17 @@ def test_a_serial_loop_of_scalars_runs_on_the_cpu_and_says_so():
     fused = wb.fuse(recurrence, target="sim")
     assert fused(np.ones(5000)).tolist() == recurrence(np.ones(5000)).tolist()
     assert "runs on the CPU" in wb.explain(fused).reason.iloc[-1]
+
+
+def test_a_cells_summary_says_that_its_loop_ran_on_the_cpu():
+    run = check_cell("y = np.ones(5000)", "for i in range(1, 5000):\n    y[i] += y[i - 1]", target="sim")
+    assert "ran on the CPU at line 1: its loop" in str(summarise(run)) and not run.timing.simulated
+
+
+def test_a_loop_that_data_ends_claims_the_bytes_of_one_trip():
+    cell = "for _ in range(1000):\n    x = (x + 1) / 4\n    if x.max() < 1:\n        break"
+    run = check_cell("x = np.ones(4096)", cell, target="sim")
+    assert 0 < run.bytes_saved < 10 * 4096 * 8
 
 
 @pytest.mark.skipif(signal.getsignal(signal.SIGINT) is signal.SIG_IGN, reason="Ctrl-C is ignored in this process")

@@ -174,7 +174,7 @@ class Writer:
         head = self.pick(*heads, None, None)
         if head is None:
             self.add(f"{i} = -1")
-            head = f"while {i} < n - 1 and {self.pick(self.test(), 'True')}:\n{'    ' * (self.depth + 1)}{i} += 1"
+            head = f"while {i} < n - 1 and ({self.pick(self.test(), 'True')}):\n{'    ' * (self.depth + 1)}{i} += 1"
         self.indices.append(i)
         self.suite(head, budget, in_loop=True)
         self.indices.pop()

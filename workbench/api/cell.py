@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from workbench.api.compilation import Compilation
-from workbench.api.session import Observation, Session
+from workbench.api.session import SERIAL_LOOP, Observation, Session
 from workbench.bench import timings
 from workbench.bench.timings import Timing
 from workbench.check.ledger import Finding
@@ -44,6 +44,7 @@ class CellRun:
     result: str  # the cell's last, to give to `-o`; it may have none
     breaks: dict[Break, int]  # the graph breaks, with how often each happened
     back_offs: dict[Break, int]  # where NumPy ran what could have been compiled
+    on_cpu: tuple[Break, ...]  # the regions that another target left to the CPU
     ops: int
     bytes_saved: int
     timing: Timing
@@ -92,7 +93,10 @@ def fuse_cell(
     shapes = timings.shapes_text(run.parts[0].lowered.program.array_inputs)
     what = {"label": name, "variant": "fused", "target": checked.target, "shapes": shapes}
     before = {"compile_ms": seen.compile_seconds * 1e3, "transfer_us": seen.transfer_seconds * 1e6}
-    timing = Timing.on(backend, [seen.run_seconds], kernels=seen.kernels, bytes=seen.bytes, **what, **before)
+    moved = [part.lowered for part in run.parts if part.lowered.backend is not backend]
+    ran_on = moved[0].backend if len(moved) == len(run.parts) else backend
+    loops = (next(node for node in each.program.graph.nodes if node.bodies) for each in moved)
+    timing = Timing.on(ran_on, [seen.run_seconds], kernels=seen.kernels, bytes=seen.bytes, **what, **before)
     timings.record([timing])
     ran = [variant for site in account.sites for variant in site.log if variant.runs]
     return CellRun(
@@ -103,6 +107,7 @@ def fuse_cell(
         result=next((name for variant in reversed(ran) for name in reversed(variant.results)), ""),
         breaks={place: each.times for place, each in graph_breaks(account).items() if place in run.breaks},
         back_offs=back_offs(account),
+        on_cpu=tuple(Break(loop.origin, SERIAL_LOOP) for loop in loops),
         ops=seen.ops,
         bytes_saved=seen.bytes_saved,
         timing=timing,

@@ -36,7 +36,7 @@ from workbench.tune.memory import tune
 # Past these, compiling costs more than it can save, so NumPy or CuPy runs the region unless `strict` is set.
 MAX_DISTINCT_KERNELS = 128
 MAX_NODES = 2000  # unless the user has asked to see kernels
-ON_THE_CPU = "it runs on the CPU, since its loop takes single elements one after another"
+SERIAL_LOOP = "its loop takes single elements one after another"
 LONG_SECONDS = 0.25  # a region that may take longer must be able to stop at Ctrl-C
 
 # Each is given every fused function that is made, which then compiles all that it can, and what `wb.compile` returns.
@@ -133,7 +133,8 @@ class Session:
         is_numpys = {*part.lowered.program.modules, *part.inputs.modules} <= {np}
         if part.lowered.backend is not HOST and is_numpys and profit.has_serial_scalars(stages):
             on_host = Lowered.traced(part.lowered.program, Options("cpu", fast_math=self.options.fast_math), self.name)
-            return replace(self._offer(Part(on_host, part.inputs), operations, runs_once), note=ON_THE_CPU)
+            instead = self._offer(Part(on_host, part.inputs), operations, runs_once)
+            return replace(instead, note=f"it runs on the CPU, since {SERIAL_LOOP}")
         if not self.is_strict and len(set(emitted.sources.values())) > MAX_DISTINCT_KERNELS:
             return offer("it needs too many different kernels", lowering)
         if any(kernel.is_symbolic for kernel in stages.kernels):  # a schedule's loops have the capacities

@@ -157,7 +157,7 @@ def kernel_seconds(program: Stages, rates: Rates) -> float:
     libraries = sum(trips * tensor.nbytes for each, trips in calls for tensor in {*each.operands, *each.tensors})
     kernels = ((each, trips) for each, trips in _items(program) if isinstance(each, Group))
     computing = sum(trips * _stage_seconds(stage, rates) for each, trips in kernels for stage in each.stages)
-    return max(rates.byte * (bytes_moved(program) - libraries), computing)
+    return max(rates.byte * (bytes_moved(program, guesses_trips=True) - libraries), computing)
 
 
 def _stage_seconds(stage: Stage, rates: Rates) -> float:

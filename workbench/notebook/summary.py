@@ -43,6 +43,7 @@ def summarise(run: CellRun, benchmark: "pd.DataFrame | None" = None) -> Summary:
         what = "graph break" if count == 1 else counted(count, "graph break")
         notes.append(_note(what, place, f" ({size_text(stored)} stored)" if stored else ""))
     notes += [_note("left to NumPy", place) for place in run.back_offs]
+    notes += [_note("ran on the CPU", place) for place in run.on_cpu]
     return Summary(f"{timing.label}: {' · '.join(facts)}", (*notes, *_checks(run)))
 
 
