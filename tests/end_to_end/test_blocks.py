@@ -3,6 +3,7 @@
 import collections
 import random as python_random
 import re
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -521,8 +522,8 @@ def test_a_name_that_a_body_rebinds_is_never_stale():
     assert_same([fused["y"], fused["last"]], [plain["y"], plain["last"]])
 
 
-def test_the_examples_of_the_page_run():
+def test_the_examples_of_the_page_run(tmp_path):
     page = (Path(__file__).parents[2] / "docs" / "blocks.md").read_text()
-    namespace = {"__name__": "__main__"}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), namespace)
+    (tmp_path / "examples.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)))
+    namespace = runpy.run_path(tmp_path / "examples.py")
     assert_same(namespace["y"], namespace["relax"].__wrapped__(namespace["x"]))

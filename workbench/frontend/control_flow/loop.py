@@ -14,6 +14,7 @@ from workbench.frontend.evaluator.storage import peek
 from workbench.frontend.numpy_ops import operands as o
 from workbench.frontend.numpy_ops import symbols
 from workbench.frontend.numpy_ops.assignment import fill_with
+from workbench.frontend.numpy_ops.python_numbers import from_size
 from workbench.frontend.recording import current_recording
 from workbench.frontend.trace import Place, current_trace
 from workbench.frontend.trees import repacked
@@ -22,7 +23,7 @@ from workbench.ir.basics import BOOL, SEVERAL
 from workbench.ir.control_flow import Trips, typical_trips
 from workbench.ir.graph import base_of
 from workbench.ir.node import Node
-from workbench.ir.sizes import most, proves
+from workbench.ir.sizes import Size, most, proves, symbols_in, with_symbols
 
 MAX_ATTEMPTS = 8
 LONG_WHILE = 2**16  # trips, for which a list that it appends to gets room
@@ -98,7 +99,9 @@ class Loop:
         is_entered = self._is_entered()
         carried = {place: self._forms[place] for place in sorted(self._forms, key=lambda each: each != self.until)}
         starts = {place: peek(place) for place in carried}
-        for place in (each for each in news if each not in carried):  # only what follows the loop can read these
+        lasts = self._last_indices(body) if is_entered and not stops else {}
+        # Only what follows the loop can read these.
+        for place in (each for each in news if each not in carried and each not in lasts):
             starts[place] = UNDEFINED if is_entered or news[place] == Known(self._before[place]) else peek(place)
             carried[place] = found.joined(Known(starts[place]), news[place])
             self._parameters[place] = self._new_parameters(place, carried[place])
@@ -120,7 +123,19 @@ class Loop:
             self._put_back(cycles, values, body)
         if self.may_peel and aliasing.first_trip_differs(recording, first):
             raise TypeChanges("it writes to an array that it also passes on under another name")
-        assign_all(values)
+        assign_all(values | {place: from_size(size) for place, size in lasts.items()})
+
+    def _last_indices(self, body: Body) -> dict[Place, Size]:
+        """The loop's own variable, and what follows from it, needs no state: its last value is known."""
+        assert self.trips
+        index, lasts = self.trips.index, {}
+        last = self.trips.start + (self.trips.count - 1) * self.trips.step
+        for place, value in body.scope.values.items():
+            is_integer = o.is_lazy(value) and value._is_number and not value._kinds and value._node.op == "size"
+            size = value._node["size"] if is_integer and place not in self._forms else None
+            if size is not None and all(each.number <= index.number for each in symbols_in(size)):
+                lasts[place] = with_symbols(size, {index: last})
+        return lasts
 
     def _is_entered(self) -> bool:
         """Whether it takes a trip for sure. A loop that could hand back its caller's own object has to."""

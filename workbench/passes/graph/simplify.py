@@ -106,6 +106,14 @@ def _same_choices(build: Builder, node: Node) -> Node | None:
     return build.broadcast(node.args[1], node.shape) if _are_equal(node.args[1], node.args[2]) else None
 
 
+def _test_of_a_choice(build: Builder, node: Node) -> Node | None:
+    choice, other = node.args
+    if choice.op != "where" or choice.dtype.kind != "i" or choice.args[0].shape != node.shape:
+        return None
+    first, second, tested = map(_number, (*choice.args[1:], other))
+    return choice.args[0] if first is not None and tested is not None and first != tested == second else None
+
+
 def _are_equal(a: Node, b: Node, depth: int = 3) -> bool:
     """As `cse` will find them to be, for short formulas."""
     is_alike = depth > 0 and a.kind in ("pointwise", "source") and a.op != "input" and a.meaning == b.meaning
@@ -129,6 +137,7 @@ EXACT: list[tuple[str, str, Rule]] = [
         lambda build, node: node.args[0] if node.args[0].op in _ROUNDINGS else None,
     ),
     ("remainder", "a remainder by a power of two is the low bits", _low_bits),
+    ("not_equal", "where(c, a, b) != b is c, for two different integers", _test_of_a_choice),
     ("where", "both choices are the same", _same_choices),
     ("scatter_apart", "to update the chosen elements is to choose among updated ones", predicated),
     ("reshape", "two reshapes are one", _twice),

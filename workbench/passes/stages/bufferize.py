@@ -25,7 +25,7 @@
 
 `remove_inplace` made each write a new value of its whole array, which is a copy and then an update. If the old value
 is dead after the copy, the two tensors become one, and the write costs only the elements that it changes. This is
-*bufferization*. Where both are needed at once, as in `u = smooth(u)`, they swap their memory at the end of each trip.
+bufferization. Where both are needed at once, as in `u = smooth(u)`, they swap their memory at the end of each trip.
 
 A program's inputs are never taken over. They are written last, so that an error or Ctrl-C finds them as they were.
 """

@@ -18,8 +18,8 @@
     +     y[i + 1] = %11[i]
         return y
 
-The trips then become threads or the lanes of vectors, as the schedule decides. The test is a simple *dependence
-analysis*: along some axis of each array that it writes, a trip must stay at a place that is its own.
+The trips then become threads or the lanes of vectors, as the schedule decides. The test is a simple dependence
+analysis: along some axis of each array that it writes, a trip must stay at a place that is its own.
 
 Runs after `fuse`, since a value that passed from one kernel of the body to the next would need memory for every trip.
 """
