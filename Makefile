@@ -74,6 +74,6 @@ bench: setup
 	$(RUN) benchmarks/graph_break.py
 	$(RUN) benchmarks/cpu_maths.py 10
 	$(RUN) benchmarks/scaling.py growth
-	$(RUN) benchmarks/scaling.py loop
+	$(RUN) benchmarks/loops.py
 	$(RUN) benchmarks/stepper.py
 	$(RUN) benchmarks/scaling.py nvrtc

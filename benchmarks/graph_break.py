@@ -24,8 +24,8 @@ def around_an_effect(x):
 def around_a_branch(x):
     y = x * 2 + 1
     if y[0] > 0:
-        return y * y - x
-    return y
+        os.getpid()  # without it, the branch would be compiled
+    return y * y - x
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""How compile time and memory grow with a program, and what a long time loop costs."""
+"""How compile time and memory grow with a program."""
 
 import argparse
 import functools
@@ -8,39 +8,34 @@ import tracemalloc
 from collections.abc import Callable
 
 import numpy as np
-from common import describe_machine, peak_resident_bytes, verdict
+from common import describe_machine, verdict
 from workloads import WORKLOADS
 
 import workbench as wb
-from workbench import simulator
-from workbench.api.cell import fuse_cell
 from workbench.runtime import nvrtc
 
 SMALL, LARGE = 200, 2000
 ROUNDS = 5
-TIME_LOOP = """\
-for step in range(steps):
-    u[1:-1, 1:-1] = 0.25 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:])
-"""
 
+# The programs loop over lists, since a `range` would be compiled as a loop and not unrolled.
 Program = Callable[[np.ndarray, int], np.ndarray]
 
 
 def chain(x: np.ndarray, ops: int) -> np.ndarray:
-    for _ in range(ops // 2):
+    for _ in [None] * (ops // 2):
         x = np.sin(x) + 0.5
     return x
 
 
 def diamonds(x: np.ndarray, ops: int) -> np.ndarray:
     """Each value is used twice, so the paths through the graph double at every step."""
-    for _ in range(ops // 4):
+    for _ in [None] * (ops // 4):
         x = np.tanh(np.sin(x) * np.cos(x))
     return x
 
 
 def stencil_chain(x: np.ndarray, ops: int) -> np.ndarray:
-    for _ in range(ops // 4):
+    for _ in [None] * (ops // 4):
         x = 0.25 * (x[:-2] + 2 * x[1:-1] + x[2:])
     return x
 
@@ -99,29 +94,10 @@ def against_nvrtc() -> None:
     )
 
 
-def time_loop() -> None:
-    """The loop runs twice in one process. If its memory is bounded, the longer run hardly raises the peak."""
-    peaks = []
-    for steps in (2500, 10_000):
-        u = np.random.default_rng(0).random((64, 64))
-        plain, fused = ({"u": u.copy(), "steps": steps} for _ in range(2))
-        exec(TIME_LOOP, plain)
-        start, loaded = time.perf_counter(), simulator.load_kernel.cache_info().misses
-        run = fuse_cell(TIME_LOOP, fused, target="sim")
-        elapsed, kernels = time.perf_counter() - start, simulator.load_kernel.cache_info().misses
-        np.testing.assert_allclose(fused["u"], plain["u"])
-        assert run.timing.kernels >= steps, "NumPy ran the loop, not the kernels"
-        peaks.append(peak_resident_bytes() / 2**20)
-        print(f"time loop, {steps} steps: {elapsed:.1f} s, peak {peaks[-1]:.0f} MiB, {kernels - loaded} new kernels")
-    print(f"kernels compiled for both loops: {kernels}", verdict(kernels < 10, "fewer than 10"))
-    rise = peaks[1] / peaks[0]
-    print(f"four times the steps take {rise:.2f} times the memory", verdict(rise < 1.5, "bounded, so under 1.5"))
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    # One part for each process: the peak of memory never falls, and the loop's heap would slow the small programs.
-    parts = {"growth": growth, "loop": time_loop, "nvrtc": against_nvrtc}
+    # One part for each process, since the heap of the large programs would slow the small ones.
+    parts = {"growth": growth, "nvrtc": against_nvrtc}
     parser.add_argument("part", choices=parts)
     run_part = parts[parser.parse_args().part]
     print(describe_machine())

@@ -14,7 +14,7 @@ SETUP = """%load_ext workbench
 import numpy as np, workbench as wb
 
 def diamonds(x, ops):
-    for _ in range(ops // 4):
+    for _ in [None] * (ops // 4):  # a `range` would not be unrolled
         x = np.tanh(np.sin(x) * np.cos(x))
     for _ in range(ops % 4):
         x = x + 1

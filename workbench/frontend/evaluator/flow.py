@@ -16,7 +16,10 @@ from workbench.frontend.evaluator.host import example_of
 from workbench.frontend.evaluator.rolled import RolledLoop
 from workbench.frontend.trace import SHORT_LOOPS, Limits, current_trace
 from workbench.frontend.values import GraphBreak
+from workbench.ir.graph import base_of, views_to
+from workbench.ir.node import Node
 
+FEW_TRIPS = 4  # are unrolled even where each has to wait for the one before it
 PLAIN_TRIPS = 256  # of a loop with no array work, which adds nothing to the kernels
 INNER_NODES = 48  # so many are unrolled inside a loop that is compiled, where the back end can unroll for itself
 _DONE = -4  # the code of a `break` that has left its own loop, and still has to skip the `else`
@@ -135,13 +138,15 @@ class Flow(Exits, ABC):
 
     def _unrolled(self, items: Iterator[Any], node: Any, planned: int, limits: Limits) -> Iterator[Any]:
         """A long loop that is not compiled whole stays in Python, where its body is a region of its own."""
-        first = self._trace.node_count
+        trace, starts = self._trace, list[int]()
         for trips, item in enumerate(items, 1):
-            nodes = self._trace.node_count - first
-            if (
-                max(trips, planned) > (limits.trips if nodes else max(limits.trips, PLAIN_TRIPS))
-                or nodes > limits.nodes
-            ):
+            starts.append(trace.node_count)
+            nodes, most = starts[-1] - starts[0], max(trips, planned)
+            is_long = most > (limits.trips if nodes else max(limits.trips, PLAIN_TRIPS)) or nodes > limits.nodes
+            if trace.is_dry_run and trips == 3 and most > FEW_TRIPS:
+                recorded = trace.recording.build.nodes
+                is_long |= _waits_for(recorded[starts[1] :], recorded[starts[0] : starts[1]])
+            if is_long:
                 self._frame.at(node.lineno)
                 body = ", and its body is compiled on its own" if nodes else ""
                 stop = _TooLong(f"the loop is long, so Python runs it{body}")
@@ -155,6 +160,19 @@ class Flow(Exits, ABC):
         name = node.target.id if isinstance(node, ast.For) and isinstance(node.target, ast.Name) else "trip"
         test = partial(self._test, node.test) if isinstance(node, ast.While) else None
         return RolledLoop(self, partial(self._trip, node), name, test).record(source.steps if source else None)
+
+
+def _waits_for(later: Sequence[Node], earlier: Sequence[Node]) -> bool:
+    """Whether a trip reads the arrays of the one before it at other elements, so that the two hardly fuse."""
+    made = {base_of(node.args[0]) if node.kind == "inplace" else node for node in earlier if node.kind != "view"}
+    made = {node for node in made if node.shape and node.kind != "source"}
+    for node in (each for each in later if each.kind != "view"):
+        operands = [each for each in node.args[node.op in ("copy_", "fill_", "zero_") :] if base_of(each) in made]
+        is_pointwise = node.kind in ("pointwise", "inplace") or node.op == "copy"
+        if any(not is_pointwise or any(view.op == "slice" for view in views_to(each)) for each in operands):
+            return True
+        made.update([node] if operands else [])
+    return False
 
 
 def planned_trips(source: Any) -> int:

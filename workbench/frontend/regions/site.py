@@ -157,7 +157,10 @@ class Site:
                 variant.run, variant.guards = lambda scope: variant.fallback, []
                 self.variants = (*(each for each in self.variants if each not in twins), variant)
         if variant not in self.variants:
-            self.variants = (variant, *self.variants[: MAX_VARIANTS - 1])
+            # Kernels for one shape are the quicker, where they fit.
+            others, has_symbols = self.variants[: MAX_VARIANTS - 1], bool(region.trace.guards.sizes)
+            ahead = [each for each in others if has_symbols and each.kind == "compiled" and each.runs > 1]
+            self.variants = (*ahead, variant, *(each for each in others if each not in ahead))
         variant.cost = self._cost
         self._misses.note_variant(variant)
         self.log = [*self.log[-MAX_VARIANTS:], variant]

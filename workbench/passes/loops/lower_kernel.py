@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from workbench.ir.basics import is_anonymous
 from workbench.ir.expr import TRUE, Expr, Named, Var, all_of, conjuncts, transform, variables, walk
-from workbench.ir.indices import Below, Divided, Quotient, at_least, bounds, complexity, flatten, linear, parts, stride
+from workbench.ir.indices import Below, Divided, Quotient, at_least, bounds, complexity, flatten, linear, parts
 from workbench.ir.layout import VECTOR_BYTES
 from workbench.ir.lets import in_sequence
 from workbench.ir.loops import Launch
@@ -114,11 +114,17 @@ class Lowering(ABC):
         for guard in (_undivided(simplify(part)) for condition in conditions for part in conjuncts(condition)):
             if not isinstance(guard, Below) or not symbols_in(guard) or variables(guard) & terms:
                 continue
-            if (step := stride(guard.operand, loop.var) or 0) > 0:
-                rest = linear([(guard.operand, 1), (loop.var, -step)])
+            own = [term for term in parts(guard.operand)[0] if loop.var in variables(term[0])]
+            if len(own) != 1:
+                continue
+            ((atom, step),) = own
+            # In a merged loop, the axis moves on only after so many iterations.
+            period = atom.n if isinstance(atom, Quotient) and atom.operand is loop.var else 1 if atom is loop.var else 0
+            if step > 0 and period:
+                rest = linear([(guard.operand, 1), (atom, -step)])
                 inner = linear(term for term in parts(rest)[0] if variables(term[0]) - around)
                 first = linear([(rest, 1), (inner, -1)], bounds(inner)[0])
-                return simplify(Quotient(linear([(first, -1)], guard.n + step - 1), step))
+                return linear([(simplify(Quotient(linear([(first, -1)], guard.n + step - 1), step)), period)])
         return None
 
     def _phases(self) -> list[Statement]:

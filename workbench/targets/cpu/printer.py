@@ -11,7 +11,7 @@ from workbench.ir.loops import Source
 from workbench.ir.nest import PARALLEL
 from workbench.ir.reducers import REDUCERS
 from workbench.ir.stmt import Body, Buffer, Declare, Exchange, For, Let, Repeat, Return, Statement, Store
-from workbench.ir.traversal import statements
+from workbench.ir.traversal import expressions, statements
 from workbench.targets.c.expressions import Dialect, Expressions
 from workbench.targets.c.helpers import Helper, names_in, needed_helpers, portable_helpers, read_headers
 from workbench.targets.c.printer import KernelPrinter
@@ -47,7 +47,7 @@ class CPrinter(KernelPrinter):
         return Expressions(self._name, DIALECT)
 
     def _reserved(self) -> frozenset[str]:
-        return names_in(_header()) | {"first", "end", "half", "truth", "scratch_buffer", "fuel"}
+        return names_in(_header()) | {"first", "end", "half", "truth", "scratch_buffer", "fuel", "COMPLEX_SIMD"}
 
     def _preamble(self, used: frozenset[str]) -> list[str]:
         return ['#include "cpu.h"', *(helper.text for helper in needed_helpers(_shared_helpers(), used))]
@@ -81,7 +81,8 @@ class CPrinter(KernelPrinter):
             case Exchange(first=first, second=second):
                 yield self._expr.call("exchange", self._name(first.buffer), self._name(second.buffer)) + ";"
             case For(kind="vector"):
-                yield from self._braces(f"SIMD {self._loop_head(statement)}", statement.body)
+                is_complex = any(node.dtype.kind == "c" for node in expressions(statement.body))
+                yield from self._braces(f"{'COMPLEX_' * is_complex}SIMD {self._loop_head(statement)}", statement.body)
             case For(kind="unrolled"):
                 yield f"#pragma GCC unroll {statement.var.extent}"
                 yield from super()._statement(statement)

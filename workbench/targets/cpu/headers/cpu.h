@@ -13,6 +13,14 @@
 #endif
 
 //!
+// The same for complex numbers. Under `omp simd`, GCC puts each struct in memory, and then vectorises nothing.
+#ifdef __clang__
+#define COMPLEX_SIMD SIMD
+#else
+#define COMPLEX_SIMD _Pragma("GCC ivdep") _Pragma("GCC unroll 1")
+#endif
+
+//!
 using half = unsigned short;  // the bits of a float16
 using truth = unsigned char;  // 0 or 1; GCC vectorises few loops over an array of `bool`
 

@@ -1,7 +1,8 @@
 """Break a loop over lanes at what the C compiler cannot vectorise, so that it does all the rest.
 
-That is a gather, which gets a scalar loop, and a conversion of float16, which has vector instructions that
-compilers do not find. Values cross each gap in small arrays, which mostly stay in registers:
+That is a gather, or a strided store after a maths function, which get scalar loops, and a conversion of float16,
+which has vector instructions that compilers do not find. Values cross each gap in small arrays, which mostly stay in
+registers:
 
     for lane: y[lane] = f16(f32(x[lane]) * 2)     becomes     widen(wide, x)
                                                               for lane: t[lane] = wide[lane] * 2
@@ -16,6 +17,7 @@ from workbench.ir.basics import FLOAT16, FLOAT32, NOWHERE, DType
 from workbench.ir.expr import TRUE, Call, Expr, Var, substitute, transform, variables, walk
 from workbench.ir.indices import ZERO, Wrapped, stride
 from workbench.ir.loops import Loops
+from workbench.ir.ops import LIBM, POINTWISE
 from workbench.ir.simplify import instantiate
 from workbench.ir.stmt import Buffer, Declare, Evaluate, For, Let, Load, Statement, Store, effect
 from workbench.ir.traversal import expressions, map_loops, reads_memory
@@ -33,12 +35,18 @@ def distribute_loops(program: Loops, context: Context) -> Loops:
 def _distributed(loop: For) -> Sequence[Statement]:
     is_straight = all(isinstance(statement, Let | Store | Evaluate) for statement in loop.body)
     has_obstacle = any(n.dtype == FLOAT16 or _is_gather(n) or _is_wave(n) for n in expressions(loop.body))
-    is_worth_it = is_straight and has_obstacle and loop.var.extent >= MIN_LANES
-    return _Distribution(loop.var).of(loop.body) if is_worth_it else [loop]
+    is_long = any(isinstance(n, Call) and POINTWISE[n.op].cost >= LIBM for n in expressions(loop.body))
+    scatters = is_long and any(isinstance(each, Store) and _is_strided(each.target, loop.var) for each in loop.body)
+    is_worth_it = is_straight and (has_obstacle or scatters) and loop.var.extent >= MIN_LANES
+    return _Distribution(loop.var, scatters).of(loop.body) if is_worth_it else [loop]
 
 
 def _is_gather(node: Expr) -> bool:
     return isinstance(node, Load) and any(isinstance(each, Wrapped) for each in walk(node.index))
+
+
+def _is_strided(node: Expr, lane: Var) -> bool:
+    return isinstance(node, Load) and abs(stride(node.index, lane) or 0) > 1
 
 
 def _is_wave(node: Expr) -> bool:
@@ -52,8 +60,8 @@ def _cast_from(node: Expr, source: DType, target: DType) -> Expr | None:
 
 
 class _Distribution:
-    def __init__(self, lane: Var) -> None:
-        self._lane, self._origin = lane, NOWHERE
+    def __init__(self, lane: Var, parts_strided: bool) -> None:
+        self._lane, self._parts_strided, self._origin = lane, parts_strided, NOWHERE
         self._done: list[Statement] = []
         self._open: list[Statement] = []  # the body of the loop that is being gathered
         self._values: dict[Expr, Expr] = {}  # where each `let` is kept
@@ -68,6 +76,11 @@ class _Distribution:
                 self._values[statement.var] = self._kept(exprs["value"], statement.var.name)
             elif isinstance(statement, Store) and self._is_run(exprs["target"]) and self._narrows(exprs["value"]):
                 self._call("narrow", exprs["target"], self._in_array(exprs["value"].children[0], "t"))
+            elif isinstance(statement, Store) and self._parts_strided and _is_strided(exprs["target"], self._lane):
+                exprs["value"] = self._in_array(exprs["value"], f"{statement.target.buffer.name}_lanes")
+                self._close()
+                self._open.append(statement.with_fields(exprs))
+                self._close("serial")
             else:
                 self._open.append(statement.with_fields(exprs))
         self._close()
@@ -81,7 +94,8 @@ class _Distribution:
                 return self._ahead(Var("index", node.n), node)
             if isinstance(node, Wrapped):
                 return Wrapped(self._in_array(node.operand, "index"), node.n)
-            if isinstance(node, Load) and _is_gather(node) and self._lane in variables(node):
+            is_apart = _is_gather(node) or (self._parts_strided and _is_strided(node, self._lane))
+            if isinstance(node, Load) and is_apart and self._lane in variables(node):
                 self._close()
                 gathered = self._in_array(node, f"{node.buffer.name}_gathered")
                 self._close("serial")

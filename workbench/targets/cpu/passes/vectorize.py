@@ -9,14 +9,17 @@ This is *if-conversion*, the last of the steps that clear the C compiler's way. 
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from workbench.ir import Call, For, Let, Load, Loops, Store, Var, statements, transform, walk
-from workbench.ir.expr import Expr
+from workbench.ir.expr import Expr, call
 from workbench.ir.ops import LIBM, POINTWISE
 from workbench.ir.stmt import Statement
 from workbench.ir.traversal import map_loops
 from workbench.passes.framework import Context, compiler_pass
 
 _LONG_OPS = {name for name, op in POINTWISE.items() if op.cost >= LIBM}
+_PARTS = "real", "imag"
 
 
 @compiler_pass("loops", requires=["to_loops"], opt_level=2)
@@ -32,12 +35,19 @@ def _without_branches(loop: For) -> Sequence[Statement]:
     body: list[Statement] = []
 
     def ahead(operand: Expr) -> Expr:
-        if not any(isinstance(n, Load) or (isinstance(n, Call) and n.op in _LONG_OPS) for n in walk(operand)):
-            return operand
+        is_costly = any(isinstance(n, Load) or (isinstance(n, Call) and n.op in _LONG_OPS) for n in walk(operand))
+        return kept(operand) if is_costly else operand
+
+    def kept(operand: Expr) -> Var:
         body.append(Let(var := Var("t", 0, operand.dtype), operand, origin=statement.origin))
         return var
 
     def rule(node: Expr) -> Expr:
+        if isinstance(node, Call) and node.op == "where" and node.dtype.kind == "c":  # a vector holds no structs
+            condition, first, second = map(kept, node.args)
+            real = np.finfo(node.dtype).dtype
+            parts = (call("where", condition, Call(op, (first,), real), Call(op, (second,), real)) for op in _PARTS)
+            return Call("complex", tuple(parts), node.dtype)
         if isinstance(node, Call) and node.op == "where":
             return node.with_children([node.args[0], *map(ahead, node.args[1:])])
         return node
