@@ -633,6 +633,18 @@ def test_a_grid_follows_a_first_axis_that_changes(xp):
     assert typical(launch.grid_in_use[0]) * launch.block[0] * 4 < 2 * 120 * 64
 
 
+def test_large_arrays_of_many_shapes_are_shared_among_threads():
+    def edges(image):
+        slopes = np.abs(image[1:, 1:] - image[:-1, :-1]) + np.pad(image, 1, mode="edge")[3:, 3:]
+        return slopes.sum(), slopes.max(1), slopes.sum(0), np.sqrt(slopes[..., None] * np.arange(3.0))
+
+    fused = wb.fuse(edges, target="cpu", strict=True)
+    for shape in (300, 450), (301, 481), (77, 1500), (2000, 65), (64, 64):
+        image = RNG.integers(0, 9, shape).astype(float)
+        assert all(map(np.array_equal, fused(image), edges(image)))
+    assert wb.explain(fused).attrs["compilations"] == 2
+
+
 def test_sizes_that_were_equal_may_come_apart():
     fused = wb.fuse(lambda a, b: a[:, None] * b + 1, target="cpu", strict=True)
     for n, m in (30, 30), (40, 40), (41, 41), (42, 50), (9, 60), (1, 5), (0, 3):

@@ -60,6 +60,8 @@ def _in_terms_of(index: Expr, let: Let) -> Expr:
 
 def _bind(body: Body, lets: list[Let], scope: set[Var]) -> Body:
     """Put each let that is used right inside the last of the loops that it depends on."""
+    if body and isinstance(first := body[0], Let) and any(first.var in variables(let.value) for let in lets):
+        return (first, *_bind(body[1:], lets, scope | {first.var}))  # it stands in for a loop's variable
     used = {node for node in expressions(body) if isinstance(node, Var)}
     for let in reversed(lets):
         if let.var in used:

@@ -18,7 +18,7 @@ from functools import partial
 from workbench.ir.basics import BOOL, INT64, NOWHERE, Origin
 from workbench.ir.context import WORKSPACE
 from workbench.ir.expr import FALSE, Const, Expr, Var, cast, const, transform, walk
-from workbench.ir.indices import ZERO, Symbol, as_index
+from workbench.ir.indices import ZERO, Remainder, Symbol, as_index, linear
 from workbench.ir.loops import Allocate, HostStep, Launch, Loops, tensors_of
 from workbench.ir.nest import PARALLEL
 from workbench.ir.sizes import capacity, most, stop_at, symbols_in
@@ -45,6 +45,7 @@ from workbench.targets.cpu.passes.place_scratch import STACK_BYTES
 
 POOLED = "pooled"  # a parallel loop that the kernel itself hands to the pool of threads
 MAX_RESERVED_BYTES = 2**30  # for an array whose size changes from trip to trip, which gets the most that it could need
+MAX_INTERLEAVED = 2**15  # tasks, so that their arithmetic fits 32 bits
 UNWATCHED_OPERATIONS = 10**7  # a loop with fewer in all does not look for Ctrl-C
 
 
@@ -58,6 +59,8 @@ def _merged(program: Loops, context: Context, is_in_loop: bool = False) -> Loops
     for step in _with_runs_joined(program) if is_in_loop else program.plan:
         if isinstance(step, Launch) and any(map(_has_symbolic_rows, statements(step.body))):
             plan.append(replace(step, body=_pooled(step.body)))
+        elif isinstance(step, Launch) and step.grid[0] > 1 and any(tensor.symbol for tensor in step.tensors):
+            plan.append(replace(step, body=map_loops(step.body, PARALLEL, _interleaved)))
         elif not isinstance(step, Nested):
             plan.append(step)
         elif step.kind != "if" and not (obstacle := _obstacle(step)):
@@ -119,6 +122,15 @@ def _is_parallel(statement: Statement) -> bool:
 
 def _has_symbolic_rows(statement: Statement) -> bool:
     return isinstance(statement, For) and statement.kind == PARALLEL and statement.stop is not None
+
+
+def _interleaved(loop: For) -> Sequence[Statement]:
+    """If only the first tasks have work, and one thread took them as its share, the others would idle."""
+    count = loop.var.extent
+    if count > MAX_INTERLEAVED:
+        return [loop]
+    turn, step = Var("turn", count), next(n for n in itertools.count(int(0.618 * count)) if math.gcd(n, count) == 1)
+    return [replace(loop, var=turn, body=(Let(loop.var, Remainder(linear([(turn, step)]), count)), *loop.body))]
 
 
 def _pooled(body: Body) -> Body:

@@ -13,11 +13,11 @@ from dataclasses import replace
 from functools import partial
 
 from workbench.ir.expr import FALSE, TRUE, Expr, all_of, variables
-from workbench.ir.indices import ZERO, Below, Remainder, at_least, bounds, number, shifted, stride
+from workbench.ir.indices import ZERO, Below, Quotient, Remainder, at_least, bounds, linear, number, shifted, stride
 from workbench.ir.loops import Launch, Loops
 from workbench.ir.simplify import instantiate, simplify
 from workbench.ir.sizes import symbols_in
-from workbench.ir.stmt import Body, For, If, Let, Statement
+from workbench.ir.stmt import Body, Comment, Evaluate, For, If, Let, Statement
 from workbench.ir.traversal import expressions, index_conditions, map_loops, reads_memory, statements
 from workbench.passes.framework import Context, compiler_pass
 from workbench.passes.loops.tidy import fold, specialised
@@ -28,7 +28,38 @@ MIN_SHARE = 16  # a stretch is wide if it has more than one in so many of an ind
 
 @compiler_pass("loops", requires=["to_loops"], opt_level=2)
 def version_loops(program: Loops, context: Context) -> Loops:
-    return program.map_kernel_bodies(lambda k: map_loops(k.body, "vector", partial(_by_whole_vectors, k)))
+    def versioned(launch: Launch) -> Body:
+        body = map_loops(launch.body, "serial", partial(_without_its_guard, launch))
+        return map_loops(map_loops(body, "vector", partial(_by_whole_vectors, launch)), "serial", _ragged_end_apart)
+
+    return program.map_kernel_bodies(versioned)
+
+
+def _has_lanes(body: Body) -> bool:
+    return any(isinstance(each, For) and each.kind == "vector" for each in body)
+
+
+def _without_its_guard(launch: Launch, loop: For) -> Sequence[Statement]:
+    """A loop that ends with its symbolic axis need not test for that end. `_ragged_end_apart` needs the test."""
+    if _has_lanes(loop.body):
+        return [loop]
+    ends = [each for each in index_conditions(loop.body) if loop.stop and _ends_at(each, loop)]
+    return [replace(loop, body=specialised(loop.body, dict.fromkeys(ends, TRUE), launch)) if ends else loop]
+
+
+def _ragged_end_apart(loop: For) -> Sequence[Statement]:
+    """The whole vectors of a symbolic axis get a loop with no branch, in which running sums stay in registers."""
+    *ahead, choice = loop.body or [None]
+    if not (loop.stop and isinstance(choice, If) and choice.otherwise and isinstance(whole := choice.condition, Below)):
+        return [loop]
+    step = stride(whole.operand, loop.var) or 0
+    only_hints = all(isinstance(each, Comment) or (isinstance(each, Evaluate) and not each.outputs) for each in ahead)
+    if step <= 0 or not (only_hints and _has_lanes(choice.body)):
+        return [loop]
+    first, last = (instantiate(whole.operand, {loop.var: number(at)}) for at in (0, loop.var.extent - 1))
+    count = simplify(Quotient(linear([(first, -1)], whole.n + step - 1), step))
+    rest = replace(loop, body=(If(at_least(whole.operand, whole.n), choice.otherwise),))
+    return [replace(loop, stop=count, body=(*ahead, *choice.body)), *fold(If(at_least(last, whole.n), (rest,)))]
 
 
 def _by_whole_vectors(launch: Launch, loop: For) -> Sequence[Statement]:
