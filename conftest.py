@@ -5,13 +5,12 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from workbench.driver.backends import HOST
-
 # Tests that name no target are of CUDA, unless this says `cpu`. The processes that they start inherit it.
+# It is read when workbench is imported, so it has to come first.
 os.environ.setdefault("FUSE_TARGET", "cuda")
 
 import workbench as wb
-from workbench.driver.backends import backend_for
+from workbench.driver.backends import HOST, backend_for
 
 HAS_GPU = not backend_for("cuda").simulated
 

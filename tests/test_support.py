@@ -1,10 +1,13 @@
 """The comparison that the other tests rely on can fail: it rejects small mistakes, and accepts other roundings."""
 
+import os
+
 import numpy as np
 import pytest
 from support import assert_computes, assert_same, check, check_cell, precisely, random
 
 import workbench as wb
+from workbench.driver.backends import backend_for
 
 
 def total(x):
@@ -113,3 +116,7 @@ def test_no_ulps_means_equal():
     assert_same(np.nextafter(x, 9), x)
     with pytest.raises(AssertionError):
         assert_same(np.nextafter(x, 9), x, ulps=0)
+
+
+def test_a_test_that_names_no_target_gets_the_one_in_the_environment():
+    assert backend_for("auto") is backend_for(os.environ["FUSE_TARGET"])

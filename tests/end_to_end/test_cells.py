@@ -321,7 +321,8 @@ def test_the_body_of_a_long_loop_is_compiled_once():
 
 
 def test_ever_new_shapes_stop_being_compiled():
-    run = check_cell("x = rng.random(64); s = []", "for i in range(2, 40):\n    s.insert(0, (x[:i] * 2).sum())")
+    cell = "for i in range(2, 40):\n    s.insert(0, (x[:, :i] * 2).sum())"
+    run = check_cell("x = rng.random((2, 64)); s = []", cell)
     assert len(run.compilation.parts) <= 4 and "keeps changing" in next(iter(run.back_offs)).reason
 
 

@@ -18,6 +18,7 @@ from workbench.ir.basics import DType, Shape
 from workbench.ir.graph import Graph, Output
 from workbench.ir.layout import Input, Layout
 from workbench.ir.node import Node
+from workbench.ir.sizes import is_symbolic
 
 Type: TypeAlias = tuple[DType, Shape]
 
@@ -56,8 +57,8 @@ def template(function: Callable[..., Any], types: Sequence[Type], dialect: Diale
         raise Untraceable(f"raises {type(error).__name__}: {error}", isinstance(error, _ABOUT_TYPES)) from error
     if not isinstance(result, Node):
         raise Untraceable(f"returns a {type(result).__name__}, and should return one array made from its parameters")
-    if trace.recording.symbol_count:
-        raise Untraceable("has a loop, or a size that depends on data")
+    if is_symbolic(result.shape) or any(node.op == "bind" for node in trace.recording.build.nodes):
+        raise Untraceable("has a size that depends on data")
     if trace.recording.arrays:
         raise Untraceable("uses an array or a random key that is not one of its parameters")
     return nested(Graph(tuple(variables), tuple(trace.recording.build.nodes), (Output(result.name, result),)))

@@ -11,11 +11,11 @@
           y[j] = 0.0
     -   for i in range(1, 99):
     -     kernel y():
-    -       %11 = x[i] - x[i - 1]
-    -       y[i] = %11
+    -       %10 = x[i] - x[i - 1]
+    -       y[i] = %10
     +   kernel y(i < 98):
-    +     %11[i] = x[i + 1] - x[i]
-    +     y[i + 1] = %11[i]
+    +     %10[i] = x[i + 1] - x[i]
+    +     y[i + 1] = %10[i]
         return y
 
 The trips then become threads or the lanes of vectors, as the schedule decides. The test is a simple dependence

@@ -17,11 +17,11 @@ from workbench.ir.basics import FLOAT16, FLOAT32, NOWHERE, DType
 from workbench.ir.expr import TRUE, Call, Expr, Var, substitute, transform, variables, walk
 from workbench.ir.indices import ZERO, Wrapped, stride
 from workbench.ir.loops import Loops
-from workbench.ir.ops import LIBM, POINTWISE
 from workbench.ir.simplify import instantiate
 from workbench.ir.stmt import Buffer, Declare, Evaluate, For, Let, Load, Statement, Store, effect
 from workbench.ir.traversal import expressions, map_loops, reads_memory
 from workbench.passes.framework import Context, compiler_pass
+from workbench.targets.cpu.passes.vectorize import LONG_OPS
 
 MIN_LANES = 4
 _EXACT = ("negative", "absolute", "maximum", "minimum")
@@ -35,7 +35,7 @@ def distribute_loops(program: Loops, context: Context) -> Loops:
 def _distributed(loop: For) -> Sequence[Statement]:
     is_straight = all(isinstance(statement, Let | Store | Evaluate) for statement in loop.body)
     has_obstacle = any(n.dtype == FLOAT16 or _is_gather(n) or _is_wave(n) for n in expressions(loop.body))
-    is_long = any(isinstance(n, Call) and POINTWISE[n.op].cost >= LIBM for n in expressions(loop.body))
+    is_long = any(isinstance(n, Call) and n.op in LONG_OPS for n in expressions(loop.body))
     scatters = is_long and any(isinstance(each, Store) and _is_strided(each.target, loop.var) for each in loop.body)
     is_worth_it = is_straight and (has_obstacle or scatters) and loop.var.extent >= MIN_LANES
     return _Distribution(loop.var, scatters).of(loop.body) if is_worth_it else [loop]

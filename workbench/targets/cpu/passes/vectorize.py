@@ -18,7 +18,7 @@ from workbench.ir.stmt import Statement
 from workbench.ir.traversal import map_loops
 from workbench.passes.framework import Context, compiler_pass
 
-_LONG_OPS = {name for name, op in POINTWISE.items() if op.cost >= LIBM}
+LONG_OPS = {name for name, op in POINTWISE.items() if op.cost >= LIBM}
 _PARTS = "real", "imag"
 
 
@@ -35,7 +35,7 @@ def _without_branches(loop: For) -> Sequence[Statement]:
     body: list[Statement] = []
 
     def ahead(operand: Expr) -> Expr:
-        is_costly = any(isinstance(n, Load) or (isinstance(n, Call) and n.op in _LONG_OPS) for n in walk(operand))
+        is_costly = any(isinstance(n, Load) or (isinstance(n, Call) and n.op in LONG_OPS) for n in walk(operand))
         return kept(operand) if is_costly else operand
 
     def kept(operand: Expr) -> Var:
