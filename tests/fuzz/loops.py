@@ -6,6 +6,7 @@ Every value is kept a small integer, in whatever dtype. So sums are exact in any
 import linecache
 import math
 import warnings
+from dataclasses import replace
 from itertools import count
 from unittest import mock
 
@@ -15,7 +16,9 @@ from workbench.api.function import fused, state_of
 from workbench.api.session import Session
 from workbench.driver.options import Options
 from workbench.driver.pipeline import OPTIONAL
+from workbench.frontend.evaluator import flow
 from workbench.frontend.regions.account import graph_breaks
+from workbench.frontend.trace import SHORT_LOOPS
 from workbench.ir import Graph, Stages
 
 VECTORS, MATRICES, SCALARS = ["a", "b", "c", "d"], ["m", "p"], ["s", "t", "u"]
@@ -240,13 +243,16 @@ def judge_loops(random, kernels, target="cpu"):
     function = fused(namespace["program"], Session(Options.of(target=target, skip=skip), "program", always=True))
     dtypes = random.choices([np.float64, np.float64, np.float32, np.int64, np.int32], k=2)
     overlap, n = random.choice([None] * 6 + ["shifted", "same", "transposed"]), random.choice([2, 5, 18, 18, 23])
+    # The interpreters are slow on deep nests. So they get few trips, and even those are not unrolled.
+    n, limits = (n, SHORT_LOOPS) if kernels or n < 18 else (n // 3, replace(SHORT_LOOPS, trips=2))
     calls = [(n, 1), (n, 1)] + random.choice([[], [], [(n, 0), (n, n - 1)], [(n + 1, 1), (n + 4, 1), (1, 0)]])
 
     def interpreted(session, part):
         steps = [record.after for record in part.lowered.records[2:] if isinstance(record.after, Graph | Stages)]
         return part.lowered.runnable(random.choice([*steps, steps[-1]]))[0]
 
-    with mock.patch.object(Session, "_runner", Session._runner if kernels else interpreted):
+    runner = Session._runner if kernels else interpreted
+    with mock.patch.object(Session, "_runner", runner), mock.patch.object(flow, "SHORT_LOOPS", limits):
         for seed, (n, k) in enumerate(calls):
             try:
                 want, got = (
