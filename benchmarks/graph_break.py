@@ -23,7 +23,7 @@ def around_an_effect(x):
 
 def around_a_branch(x):
     y = x * 2 + 1
-    if y[0] > 0:
+    if y[0] < 0:
         os.getpid()  # without it, the branch would be compiled
     return y * y - x
 

@@ -39,6 +39,7 @@ complex `erf` and `erfc` |
 an `out` that would truncate the running total; `dtype` in a complex variance |
 | `linalg.norm` | every vector norm; the matrix norms `"fro"`, 1, -1, `inf` and `-inf` | 2, -2 and `"nuc"` of a matrix |
 | `linalg.eigh`, `linalg.svd`, `linalg.qr` | NumPy's arrays | CuPy's arrays; `hermitian`; `mode="raw"` |
+| assignment, `copyto` | sides that overlap | vectors of unequal strides, where NumPy reads what it has just written |
 | `cross` | vectors of three elements | vectors of two |
 | `special.logsumexp` | `axis` and `keepdims`, in float32 and float64 | `b`; `return_sign`; other dtypes |
 
