@@ -124,6 +124,6 @@ for kind in bool, int, float:
     setattr(
         cupy.ndarray, f"__{kind.__name__}__", functools.partialmethod(lambda array, kind: kind(on_host(array)), kind)
     )
-for name in "arange", "array", "matmul", "max", "stack", "sum", *ROUTINES:
+for name in "arange", "array", "flatnonzero", "matmul", "max", "stack", "sum", *ROUTINES:
     *package, function = name.split(".")
     setattr(functools.reduce(getattr, package, cupy), function, by_numpy(library_function(np, name)))

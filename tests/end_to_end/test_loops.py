@@ -283,7 +283,7 @@ def test_every_step_prints_and_runs(name):
         assert str(step.after.ir) and described((step.after.run(*mine), mine), []) == expected, step.name
 
 
-@pytest.mark.parametrize("name", ["recurrence", "exits", "sparse_rows", "rank_one_updates", "boolean_selections"])
+@pytest.mark.parametrize("name", ["recurrence", "exits", "until_it_settles", "rank_one_updates", "boolean_selections"])
 def test_on_the_arrays_of_either_module(name, xp):
     function, args = WHOLE[name]
     check(function, *args, xp=xp, steps=False)
