@@ -345,11 +345,13 @@ class Optional(Form):
 
     def value(self, nodes: Iterator[Node]) -> Any:
         flag, value = of_kind(next(nodes), bool), self.form.value(nodes)
-        kinds = f"{self.otherwise} or {self.form}"
-        return value if type(value) is Unusable else Maybe(flag, value, self.otherwise.known, kinds)
+        return value if type(value) is Unusable else Maybe(flag, value, self.otherwise.known, str(self))
 
     def widened(self) -> "Optional":
         return replace(self, form=self.form.widened())
+
+    def __str__(self) -> str:
+        return f"{self.otherwise} or {self.form}"
 
 
 def whole_arrays(form: Form, value: Any) -> list[LazyArray]:
