@@ -97,7 +97,7 @@ def _is_product(operation: Operation) -> bool:
 
 
 def _node_seconds(node: Node, rates: Rates) -> float:
-    largest = max((node, *node.args), key=lambda each: _size(each))
+    largest = max((node, *node.args), key=_size)
     if node.op in ("gather", "index_put_", "index_add_"):
         moved = node if node.op == "gather" else node.args[1]
         return rates.byte * 2 * moved.nbytes + (INDEXED_ELEMENT * _size(node.args[-1]) if rates is HOST else 0)

@@ -60,6 +60,11 @@ class Trips:
         return (distance + abs(self.step) - 1) // abs(self.step)
 
     @property
+    def last(self) -> Size:
+        """The index of the last trip, if there is one."""
+        return self.start + (self.count - 1) * self.step
+
+    @property
     def ends(self) -> tuple[Size, ...]:
         """As `range` would be given them."""
         if self.step != 1:

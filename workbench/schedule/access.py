@@ -43,11 +43,11 @@ def streams(group: Group) -> list[Read]:
 
 def is_all_pairs(group: Group, reuse: int = 2) -> bool:
     """Whether each element that it touches is needed at least `reuse` times, as when points meet centroids."""
-    touched = [min(access.tensor.size, _points(variables(access))) for access in traffic(group)]
-    return bool(touched) and max(touched) * reuse <= _points(group.domain)
+    touched = [min(access.tensor.size, typical_size(variables(access))) for access in traffic(group)]
+    return bool(touched) and max(touched) * reuse <= typical_size(group.domain)
 
 
-def _points(axes: Iterable[Var]) -> int:
+def typical_size(axes: Iterable[Var]) -> int:
     return math.prod(typical(axis.length) for axis in axes)
 
 

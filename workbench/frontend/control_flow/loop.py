@@ -129,12 +129,11 @@ class Loop:
         """The loop's own variable, and what follows from it, needs no state: its last value is known."""
         assert self.trips
         index, lasts = self.trips.index, {}
-        last = self.trips.start + (self.trips.count - 1) * self.trips.step
         for place, value in body.scope.values.items():
             is_integer = o.is_lazy(value) and value._is_number and not value._kinds and value._node.op == "size"
             size = value._node["size"] if is_integer and place not in self._forms else None
             if size is not None and all(each.number <= index.number for each in symbols_in(size)):
-                lasts[place] = with_symbols(size, {index: last})
+                lasts[place] = with_symbols(size, {index: self.trips.last})
         return lasts
 
     def _is_entered(self) -> bool:

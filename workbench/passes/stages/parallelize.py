@@ -32,7 +32,7 @@ from workbench.ir.control_flow import Trips
 from workbench.ir.expr import Expr, Var, transform, walk
 from workbench.ir.indices import Symbol, as_index, linear, parts
 from workbench.ir.simplify import instantiate
-from workbench.ir.sizes import Size, proves, symbols_in
+from workbench.ir.sizes import proves, symbols_in
 from workbench.ir.stages import Bind, Check, Group, Item, LibraryCall, Nested, Read, Stage, Stages, Tensor, fresh_index
 from workbench.ir.text import Printer
 from workbench.passes.framework import Context, compiler_pass
@@ -125,12 +125,11 @@ def _over_all_trips(access: Read, trips: Trips) -> Expr:
 
 
 def _as_kernels(body: Stages, trips: Trips, names: Names) -> Iterator[Group]:
-    last: Size = trips.start + (trips.count - 1) * trips.step
     for group in body.kernels:
         updates = [stage for stage in group.stages if stage.is_update]
         # What only the last trip leaves comes first, while the memory that it reads is as that trip would find it.
         if kept := [stage for stage in updates if _keeps_the_last(stage, trips.index)]:
-            yield from _widened(_needed_for(kept, group), (), trips.index, as_index(last), names)
+            yield from _widened(_needed_for(kept, group), (), trips.index, as_index(trips.last), names)
         if each := [stage for stage in updates if stage not in kept]:
             axis, index = _axis_for(trips)
             yield from _widened(_needed_for(each, group), (axis,), trips.index, index, None)

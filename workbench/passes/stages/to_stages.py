@@ -251,11 +251,11 @@ class _Lowering:
 
     def _control_flow(self, node: Node) -> None:
         """Each part of the state gets a tensor, which the bodies read and then overwrite."""
-        state = []
+        state, needed = [], needed_by(root for body in node.bodies for root in body.roots)
         for place, output in enumerate(node.bodies[0].outputs):
             unused = replace(output.value, name=output.name, order=output.order)
             state.append(self._tensor(self._parts.get((node, place), unused), node.bodies[0].inputs[place].name))
-            is_read = node.op != "if" or any(body.inputs[place] in needed_by(body.roots) for body in node.bodies)
+            is_read = node.op != "if" or any(body.inputs[place] in needed for body in node.bodies)
             if is_read and node.args[place].op != "empty":
                 self._fill(state[-1], node.args[place])
         operands = [*state, *map(self._stored, node.args[len(state) :])]

@@ -9,8 +9,7 @@ or they are too long for the cache, `rfactor` cuts them into parts. How many thr
 asked, so it cannot change a result.
 """
 
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from workbench.ir.basics import FLOAT16
@@ -18,9 +17,8 @@ from workbench.ir.expr import Call, Var, variables, walk
 from workbench.ir.indices import stride
 from workbench.ir.nest import SECTOR_BYTES, ScheduleStep
 from workbench.ir.phases import may_split_rows, waits_for_a_row
-from workbench.ir.sizes import typical
 from workbench.ir.stages import Group
-from workbench.schedule.access import even_pieces, is_all_pairs, starts_inside_sectors, streams, traffic
+from workbench.schedule.access import even_pieces, is_all_pairs, starts_inside_sectors, streams, traffic, typical_size
 from workbench.schedule.context import ScheduleContext
 from workbench.schedule.remat_cost import computed_values, held_bytes, holding_nothing
 from workbench.schedule.shorthand import ceil, power_of_two
@@ -50,10 +48,6 @@ class _Plan:
     spreads: bool
 
 
-def size(axes: Iterable[Var]) -> int:
-    return math.prod(typical(axis.length) for axis in axes)
-
-
 def candidates(group: Group, context: ScheduleContext) -> Iterator[list[ScheduleStep]]:
     if not group.domain or any(stage.is_scatter for stage in group.stages):
         yield []
@@ -71,7 +65,7 @@ def check_fusion(joined: Group) -> str | None:
     if waits_for_a_row(joined) and _plan(joined).spreads:
         return "its rows are few or long, so each is cut into parts, and threads do not wait for each other"
     state = sum(tensor.dtype.itemsize for stage in joined.cross_row_reductions for tensor in stage.tensors)
-    fits = state * size(joined.reduced) <= ROW_BYTES // 4 and size(joined.rows) >= ROWS_FOR_A_PARTIAL
+    fits = state * typical_size(joined.reduced) <= ROW_BYTES // 4 and typical_size(joined.rows) >= ROWS_FOR_A_PARTIAL
     if joined.cross_row_reductions and not (fits and _plan(joined).along[0] in joined.reduced):
         return "they reduce different axes, and a thread cannot keep all its columns' results over enough rows"
     return None
@@ -79,8 +73,8 @@ def check_fusion(joined: Group) -> str | None:
 
 def _plan(group: Group) -> _Plan:
     runs = runs_of(group)
-    long = [run for run in runs if size(run) >= MIN_LANES[run[0] in group.reduced]]
-    along = long[-1] if long else max(reversed(runs), key=size)
+    long = [run for run in runs if typical_size(run) >= MIN_LANES[run[0] in group.reduced]]
+    along = long[-1] if long else max(reversed(runs), key=typical_size)
     rows_are_lanes = is_all_pairs(group) and _would_gather(group, along) and any(run[0] in group.rows for run in long)
     if rows_are_lanes:
         along = [run for run in long if run[0] in group.rows][-1]
@@ -89,11 +83,16 @@ def _plan(group: Group) -> _Plan:
     cost = sum(stage.cost + 2 for stage in group.stages if not group.per_row(stage))
     lanes, reduces = _lanes(group, along, itemsize, cost), along[0] in group.reduced
 
-    length, inside = size(group.reduced), [run for run in runs[runs.index(along) + 1 :] if run[0] in group.rows]
-    columns = size(axis for run in inside for axis in run)
+    length, inside = typical_size(group.reduced), [run for run in runs[runs.index(along) + 1 :] if run[0] in group.rows]
+    columns = typical_size(axis for run in inside for axis in run)
     if not reduces:
-        columns *= min(size(along), lanes if length <= SHORT_RUN or rows_are_lanes else COLUMN_BYTES // itemsize)
-    is_few = ceil(size(group.rows), columns) < MIN_TASKS and size(group.domain) * cost >= 4 * MIN_PARALLEL_COST
+        columns *= min(
+            typical_size(along), lanes if length <= SHORT_RUN or rows_are_lanes else COLUMN_BYTES // itemsize
+        )
+    is_few = (
+        ceil(typical_size(group.rows), columns) < MIN_TASKS
+        and typical_size(group.domain) * cost >= 4 * MIN_PARALLEL_COST
+    )
     is_long = length > 4 * RUN * (lanes if reduces else 1) and length * columns * itemsize > ROW_BYTES
     spreads = length >= 4 * SHORT_RUN if is_few else is_long
     return _Plan(runs, along, lanes, cost, columns, spreads and bool(group.reduced))
@@ -107,7 +106,7 @@ def _lanes(group: Group, along: list[Var], itemsize: int, cost: int) -> int:
     widest, is_crowded = max(itemsize, min(max(computed, default=1), 4)), states > 2 or has_halves or cost > HEAVY_COST
     lanes = LANE_BYTES // widest // (2 if is_crowded else 1)
     if along[0] in group.reduced:
-        lanes = min(lanes, power_of_two(size(along) + 1) // 8)
+        lanes = min(lanes, power_of_two(typical_size(along) + 1) // 8)
     elif not group.reduced and any(tensor.dtype.itemsize == 1 for tensor in group.tensors):
         lanes = max(lanes, LANE_BYTES // 2)  # GCC uses no register that the lanes of the narrowest result do not fill
     return max(lanes, MIN_LANES[False])
@@ -154,7 +153,7 @@ def _loops(group: Group, plan: _Plan) -> list[ScheduleStep]:
     runs, reducing = writer.runs(reducing)
     writer.steps += [("rfactor", part.name) for part in parts]
 
-    is_cut = size(group.domain) * plan.cost >= MIN_PARALLEL_COST
+    is_cut = typical_size(group.domain) * plan.cost >= MIN_PARALLEL_COST
     budget = max(TASK_COST // (sweep * (terms if group.is_symbolic else iterations(runs + reducing))), 1)
     if group.cross_row_reductions:  # each task has one partial result, so the tasks also keep its sums short
         is_cut, budget = is_cut or iterations(rows) > RUN, ROWS_FOR_A_PARTIAL
@@ -169,6 +168,6 @@ def _loops(group: Group, plan: _Plan) -> list[ScheduleStep]:
 
 def _across_phases(group: Group, plan: _Plan, context: ScheduleContext) -> list[ScheduleStep]:
     """A result is read back from where it is stored. Other values wait in the scratch buffer, if they fit the cache."""
-    if held_bytes(group) * size(group.reduced) * plan.columns > 2 * ROW_BYTES:
+    if held_bytes(group) * typical_size(group.reduced) * plan.columns > 2 * ROW_BYTES:
         return holding_nothing(group, replace(context))[1]
     return [("cache", stage.name, "global") for stage in computed_values(group) if stage.tensors[0] in context.stored]
